@@ -1,0 +1,38 @@
+"""Linear models that come out right without tuning, at the speed of memory, on data of any size."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steepest.errors import ConvergenceWarning as ConvergenceWarning
+from steepest.errors import DivergenceError as DivergenceError
+from steepest.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from steepest.core.schedules import InverseScaling as InverseScaling
+    from steepest.core.schedules import InverseTime as InverseTime
+    from steepest.estimators.linear import LinearRegression as LinearRegression
+    from steepest.estimators.logistic import LogisticRegression as LogisticRegression
+    from steepest.estimators.poisson import PoissonRegression as PoissonRegression
+
+# Each name is imported on first use, so that nobody waits for a library that they do not need.
+_HOMES = {
+    "InverseScaling": "core.schedules",
+    "InverseTime": "core.schedules",
+    "LinearRegression": "estimators.linear",
+    "LogisticRegression": "estimators.logistic",
+    "PoissonRegression": "estimators.poisson",
+}
+
+__all__ = ["ConvergenceWarning", "DivergenceError", "InputError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steepest' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"steepest.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
