@@ -1,0 +1,1 @@
+"""Small frozen values and mergeable summaries that every layer shares."""

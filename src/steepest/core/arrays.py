@@ -1,0 +1,81 @@
+"""A data set held in memory, read on threads."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from steepest import kernels
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, Shape, Visit, Walk
+from steepest.core.threads import count_threads, in_lanes
+
+T = TypeVar("T")
+
+_BLOCK_CELLS = 1 << 22
+"""Enough to hide the cost of a call, and little enough to answer Ctrl-C promptly."""
+_BLOCK_ROWS = 1 << 17
+_THREAD_CELLS = 1 << 18
+"""Less than this is done before a thread would have started."""
+_RUN = 16
+"""Neighbouring rows that are fetched together in a shuffled pass."""
+_WINDOW = 2048
+"""Rows, in runs from all over the data, that are shuffled among themselves."""
+
+
+class Arrays(Dataset):
+    in_memory = True
+
+    def __init__(self, whole: Block, n_jobs: int | None = None) -> None:
+        self.whole = whole
+        sparse = (whole.sparse.width, whole.sparse.entries) if whole.sparse else (0, 0)
+        self.shape = Shape(len(whole), whole.dense.shape[1], *sparse, whole.y.shape[1])
+        self._cells = self.shape.cells + whole.y.size
+        work = self._cells * (1 + self.shape.dense // 64)
+        self.threads = max(1, min(count_threads(n_jobs), work // _THREAD_CELLS, len(whole)))
+
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        rows = len(self.whole)
+        # A summary is as long as the columns, so a block of sparse rows must hold many more cells.
+        cells = max(_BLOCK_CELLS, 16 * self.shape.sparse)
+        count = max(self._cells // cells, rows // max(_BLOCK_ROWS, 4 * self.shape.sparse))
+        per_lane = min(count // self.threads + 1, rows // self.threads)
+        if per_lane * self.threads <= 1:
+            return summarise(self.whole)
+        cuts = list(pairwise(np.linspace(0, rows, per_lane * self.threads + 1).astype(int).tolist()))
+        lanes = [cuts[begin : begin + per_lane] for begin in range(0, len(cuts), per_lane)]
+
+        def fold(_: int, spans: Iterator[tuple[int, int]]) -> T:
+            return reduce(merge, (summarise(self.whole.slice(*span)) for span in spans))
+
+        return reduce(merge, in_lanes(fold, lanes))
+
+    def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
+        rows, lanes = len(self.whole), 1 if in_sequence else self.threads
+        random = np.random.default_rng(seed)
+        run = _RUN if rows > 8 * _WINDOW or not self.whole.is_row_major and rows > _WINDOW else 1
+        shares = np.array_split(random.permutation(-(-rows // run)) * run, lanes)
+        seeds = random.integers(1 << 62, size=lanes)
+        visits = [self._visits(share, run, int(own)) for share, own in zip(shares, seeds, strict=True)]
+        return in_lanes(lambda lane, own: walk(own, min(rows, shares[lane].size * run)), visits)
+
+    def _visits(self, firsts: np.ndarray, run: int, seed: int) -> Iterator[Visit]:
+        whole, in_place = self.whole, self.whole.is_row_major
+        cells = _BLOCK_CELLS if in_place else _BLOCK_CELLS // 16
+        count = max(16, min(_BLOCK_ROWS, cells * len(whole) // self._cells) // run)
+        for begin in range(0, firsts.size, count):
+            piece = firsts[begin : begin + count]
+            if in_place:
+                yield Visit(whole, _shuffled(piece, run, len(whole), seed + begin))
+            else:
+                rows = (piece[:, None] + np.arange(run)).ravel()
+                block = whole.take(rows[rows < len(whole)])
+                yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
+
+
+def _shuffled(firsts: np.ndarray, run: int, rows: int, seed: int) -> np.ndarray:
+    order = np.empty(firsts.size * run, np.intp)
+    return order[: kernels.shuffling.shuffle_runs(firsts, run, rows, _WINDOW, seed, order)]

@@ -1,0 +1,99 @@
+"""The one seam: a data set applies a function to each of its row blocks and merges the results.
+
+Solvers see nothing else, so they never learn where rows come from. Functions that cross the seam
+may be pickled and may run twice, so they must have no effect but their result.
+"""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from numpy import ndarray
+
+from steepest.core.blocks import Block
+
+T = TypeVar("T")
+
+
+class Shape(NamedTuple):
+    rows: int
+    dense: int
+    sparse: int = 0
+    entries: int = 0
+    """Values stored in the sparse columns."""
+    targets: int = 1
+
+    @property
+    def columns(self) -> int:
+        return self.dense + self.sparse
+
+    @property
+    def cells(self) -> int:
+        return self.rows * self.dense + self.entries
+
+
+class Visit(NamedTuple):
+    """Some rows of a block, as positions (np.intp) in the order in which to step on them."""
+
+    block: Block
+    order: ndarray
+
+
+Walk = Callable[[Iterator[Visit], int], T]
+"""Takes one lane's visits and about how many rows they hold."""
+
+
+class Dataset(ABC):
+    """Rows in blocks. No block is empty, though all its weights may be zero."""
+
+    shape: Shape
+    in_memory: bool = False
+    """Whether passes are cheap and all blocks can be held at once."""
+
+    @abstractmethod
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        """Summarise every block and merge neighbours, earlier rows on the left, the same way each time."""
+
+    @abstractmethod
+    def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
+        """Hand out every row once, in an order drawn from the seed, and return each lane's result.
+
+        Lanes run side by side on their own share of the rows. `in_sequence` asks for a single lane.
+        """
+
+    def view(self, change: Callable[[Block], Block], shape: Shape | None = None) -> Dataset:
+        """The same rows, with each block changed as it is read."""
+        return View(self, change, shape or self.shape, self.in_memory)
+
+
+@dataclass
+class View(Dataset):
+    source: Dataset
+    change: Callable[[Block], Block]
+    shape: Shape
+    in_memory: bool
+
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        change = self.change
+        return self.source.reduce(lambda block: summarise(change(block)), merge)
+
+    def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
+        change = self.change
+        return self.source.sweep(lambda visits, rows: walk(_changed(visits, change), rows), seed, in_sequence)
+
+
+def _changed(visits: Iterator[Visit], change: Callable[[Block], Block]) -> Iterator[Visit]:
+    seen = None
+    for block, order in visits:
+        if block is not seen:
+            seen, changed = block, change(block)
+        yield Visit(changed, order)
+
+
+def add_each(left: tuple, right: tuple) -> tuple:
+    """Merge tuples of sums."""
+    return tuple(a + b for a, b in zip(left, right, strict=True))

@@ -1,0 +1,63 @@
+"""How the objective is minimised."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from steepest.core import options
+from steepest.core.result import Progress
+from steepest.core.schedules import Rate
+from steepest.errors import InputError
+
+DESCENTS = ("gd", "sgd", "minibatch")
+SOLVERS = ("auto", "exact", *DESCENTS)
+TOLERANCE = 1e-6
+MAX_ITER = 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    solver: str = "auto"
+    learning_rate: Rate | str = "auto"
+    batch_size: int | str = "auto"
+    max_iter: int = MAX_ITER
+    tol: float | None = TOLERANCE
+    seed: int = 0
+    z_scores: bool = False
+    """Whether a given learning rate runs on z-scores."""
+    folds: int = 5
+    validation: float | None = None
+    """The share of rows that early stopping watches. None switches it off."""
+    patience: int = 5
+    callback: Callable[[Progress], object] | None = None
+    """Called after each pass. A true result stops the fit."""
+
+    def __post_init__(self) -> None:
+        options.one_of("solver", self.solver, SOLVERS)
+        if self.rate is not None:
+            if not callable(self.learning_rate):
+                options.number("learning_rate", self.rate, strict=True, or_else="'auto', a schedule or ")
+            if self.solver not in DESCENTS:
+                raise InputError(
+                    f"The solver {self.solver!r} takes no learning rate: choose 'gd', 'sgd' or 'minibatch'."
+                )
+        if self.batch_size != "auto":
+            self._whole("batch_size", "batch_size", or_else="'auto' or ")
+        self._whole("max_iter", "max_iter")
+        self._whole("folds", "cv", 2)
+        self._whole("patience", "n_iter_no_change")
+        self._whole("seed", "The seed", 0)
+        if self.tol is not None:
+            options.number("tol", self.tol, or_else="None or ")
+        if self.validation is not None:
+            options.number("validation_fraction", self.validation, 0, 1, strict=True)
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(f"callback must be None or a function; got {self.callback!r}.")
+
+    def _whole(self, field: str, name: str, low: int = 1, or_else: str = "") -> None:
+        object.__setattr__(self, field, options.count(name, getattr(self, field), low, or_else=or_else))
+
+    @property
+    def rate(self) -> Rate | None:
+        """The learning rate that the user gave, if any."""
+        automatic = isinstance(self.learning_rate, str) and self.learning_rate == "auto"
+        return None if automatic else self.learning_rate  # type: ignore[return-value]

@@ -1,0 +1,188 @@
+"""The mergeable summary behind exact fits: weighted sums of products of all pairs of columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest import kernels
+from steepest.core.blocks import CACHED_CELLS, Block
+from steepest.core.moments import Moments, looks_constant
+from steepest.kernels.layout import aligned_zeros, padded
+
+_COMPILED_WIDTH = 320
+"""Past this many dense columns BLAS is faster than the kernel."""
+_DENSE_PAIRS = 1500
+"""Past this many sparse columns their products are kept sparse."""
+
+
+@dataclass(frozen=True)
+class Sums:
+    """With z = [dense, y] − origin followed by a 1, and s the sparse columns:
+
+    inner = Σ w·z·zᵀ, cross = Σ w·s·zᵀ and pairs = Σ w·s·sᵀ. The origin stays near the mean, so large
+    offsets cost no digits. Summaries with different numbers of sparse columns can be added.
+    """
+
+    rows: int
+    targets: int
+    origin: ndarray
+    inner: ndarray
+    cross: ndarray
+    pairs: Any
+
+    @classmethod
+    def of(cls, block: Block, dtype: type = np.float64, hurry: bool = False) -> Sums:
+        """Summarise a block. Wide blocks may use float32 products, for a preconditioner.
+
+        Small blocks are not worth loading Numba for, unless the caller has loaded it and is in a `hurry`.
+        """
+        with np.errstate(all="ignore"):
+            origin = guess_origin(block)
+            compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH
+            compiled &= hurry or block.cells > 4 * CACHED_CELLS
+            for _ in range(2):
+                sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype)
+                first = sums.inner[-1, :-1]
+                if not (first * first > 0.9 * sums.weight * sums.inner.diagonal()[:-1]).any():
+                    break
+                origin = origin + first / sums.weight
+        return sums
+
+    @property
+    def weight(self) -> float:
+        return float(self.inner[-1, -1])
+
+    def about(self, origin: ndarray) -> Sums:
+        """The same sums, taken from another origin."""
+        move = np.append(self.origin - origin, 0.0)
+        half = np.outer(move, self.inner[-1] + 0.5 * self.weight * move)
+        cross = self.cross + np.outer(self.cross[:, -1], move)
+        return replace(self, origin=origin, inner=self.inner + half + half.T, cross=cross)
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: Sums) -> Sums:
+        wide, narrow = (self, other) if len(self.cross) >= len(other.cross) else (other, self)
+        origin = merged_origin(*((part.origin, part.inner[-1, :-1], part.weight) for part in (self, other)))
+        wide, narrow = wide.about(origin), narrow.about(origin)
+        wide.cross[: len(narrow.cross)] += narrow.cross
+        pairs = _add_pairs(wide.pairs, narrow.pairs)
+        return Sums(
+            self.rows + other.rows, self.targets, origin, wide.inner + narrow.inner, wide.cross, pairs
+        )
+
+    @np.errstate(all="ignore")
+    def moments(self) -> Moments:
+        """Means and covariances, of the dense columns, then the sparse ones, then the targets."""
+        weight, size = self.weight, len(self.cross)
+        shift = self.inner[-1, :-1] / weight
+        inner = self.inner[:-1, :-1] / weight - shift[:, None] * shift
+        if not size:
+            return Moments(self.rows, weight, self.targets, self.origin, shift, inner)
+        split = shift.size - self.targets
+        own, rest = slice(split, split + size), np.r_[:split, split + size : shift.size + size]
+        mean = self.cross[:, -1] / weight
+        covariance = np.empty((shift.size + size,) * 2)
+        covariance[np.ix_(rest, rest)] = inner
+        covariance[own, rest] = cross = self.cross[:, :-1] / weight - np.outer(mean, shift)
+        covariance[rest, own] = cross.T
+        for begin in range(0, size, 256):
+            piece = self.pairs[begin : begin + 256] / weight
+            piece = piece if isinstance(piece, ndarray) else piece.toarray()
+            covariance[own, own][begin : begin + 256] = piece - np.outer(mean[begin : begin + 256], mean)
+        variance = covariance.diagonal()[own]
+        constant = looks_constant(mean, variance)
+        blur = 1 + float(np.max(mean**2 / variance, where=~constant, initial=0))
+        covariance[own][constant] = covariance[:, own][:, constant] = 0
+        origin, shift = np.insert(self.origin, split, np.zeros(size)), np.insert(shift, split, mean)
+        return Moments(self.rows, weight, self.targets, origin, shift, covariance, blur)
+
+
+def guess_origin(block: Block) -> ndarray:
+    """Near the mean of [dense, y], from a few rows. A constant column gets exactly its value."""
+    rows: Any = slice(None, None, len(block) // 32 + 1)
+    if block.weights is not None:
+        rows = np.flatnonzero(block.weights)
+        rows = rows[:: rows.size // 32 + 1]
+    sample = np.concatenate([block.dense[rows], block.y[rows]], axis=1, dtype=np.float64)
+    if not len(sample):
+        return np.zeros(sample.shape[1])
+    return sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
+
+
+def merged_origin(left: tuple[ndarray, ndarray, float], right: tuple[ndarray, ndarray, float]) -> ndarray:
+    """The joint mean of two parts, each given as its origin, Σ w·(x − origin) and Σ w."""
+    (origin, first, weight), (far, far_first, far_weight) = (
+        (left, right) if left[2] >= right[2] else (right, left)
+    )
+    if not weight:
+        return origin
+    return origin + (first + far_first + far_weight * (far - origin)) / (weight + far_weight)
+
+
+def _add_pairs(wide: Any, narrow: Any) -> Any:
+    if isinstance(wide, ndarray) and isinstance(narrow, ndarray):
+        total = wide.copy()
+        total[: len(narrow), : len(narrow)] += narrow
+        return total
+    from scipy.sparse import csr_array
+
+    narrow = csr_array(narrow, copy=True)
+    narrow.resize(wide.shape)
+    return csr_array(wide) + narrow
+
+
+def _count_rows(block: Block) -> int:
+    return len(block) if block.weights is None else int(np.count_nonzero(block.weights))
+
+
+def _sparse_pairs(block: Block) -> Any:
+    if not block.sparse:
+        return np.empty((0, 0))
+    matrix = block.sparse.to_scipy().astype(np.float64, copy=False)
+    weighted = matrix if block.weights is None else matrix.multiply(block.weights[:, None]).tocsr()
+    pairs = matrix.T.tocsr() @ weighted
+    return pairs.toarray() if block.sparse.width <= _DENSE_PAIRS else pairs
+
+
+def _by_kernel(block: Block, origin: ndarray) -> Sums:
+    split, size = block.dense.shape[1], origin.size + 1
+    step = -(-size // 8) * 8
+    step += 8 * (step % 64 == 0)  # Rows a power of two apart would share cache sets.
+    sparse = block.width - split
+    # A tile may read a few cells past the slab's last row, and sums them into rows that are dropped.
+    slab = aligned_zeros(max(64, min(256, 2048 // step)) + 1, step)[:-1]
+    inner, cross = aligned_zeros(size + 6, step), aligned_zeros(sparse, step)
+    pairs = np.zeros((sparse, sparse) if sparse <= _DENSE_PAIRS else (0, 0))
+    centre, level = padded(origin[:split]), origin[split:].copy()
+    for part in block.slabs(len(block) if block.dense.dtype.kind == "f" else 0):
+        kernels.gram.accumulate(part.rows(any_order=True), centre, level, slab, inner, cross, pairs)
+    inner = inner[:size, :size]
+    inner = np.where(np.tri(size, dtype=bool), inner, inner.T)
+    pairs = pairs + pairs.T if pairs.size else _sparse_pairs(block)
+    return Sums(_count_rows(block), block.y.shape[1], origin, inner, cross[:, :size], pairs)
+
+
+def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
+    split, size = block.dense.shape[1], origin.size + 1
+    cross = np.zeros((block.width - split, size))
+
+    def product(slab: Block) -> ndarray:
+        z: ndarray = np.empty(
+            (len(slab), size), dtype, order="C" if slab.is_row_major and split > 32 else "F"
+        )
+        np.subtract(slab.dense, origin[:split], out=z[:, :split])
+        np.subtract(slab.y, origin[split:], out=z[:, split:-1])
+        z[:, -1] = 1
+        if slab.weights is not None:
+            z *= np.sqrt(slab.weights).astype(dtype)[:, None]
+        if slab.sparse:
+            cross[...] += slab.sparse.to_scipy().T @ (z * z[:, -1:])
+        return (z.T @ z).astype(np.float64, copy=False)
+
+    inner = reduce(np.ndarray.__iadd__, (product(slab.live()) for slab in block.slabs(8192)))
+    return Sums(_count_rows(block), block.y.shape[1], origin, inner, cross, _sparse_pairs(block))

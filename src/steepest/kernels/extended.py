@@ -1,0 +1,71 @@
+"""The least-squares gradient in double-double arithmetic: each value is a sum of two float64.
+
+After Ogita, Rump and Oishi, "Accurate sum and dot product" (2005). Every operation is exact or
+rounds in a fixed order, so the kernel gives the same bits whether it is compiled or interpreted.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.kernels.compiler import inline, kernel
+
+
+def product_error(a: Any, b: Any, product: Any) -> Any:
+    """a·b − product, exactly, by Dekker's splitting. Compiled code has one instruction for it."""
+    a_big, b_big = a * 134217729.0, b * 134217729.0
+    a_high, b_high = a_big - (a_big - a), b_big - (b_big - b)
+    a_low, b_low = a - a_high, b - b_high
+    return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+@inline
+def add(high: Any, low: Any, value: Any) -> tuple[Any, Any]:
+    """(high + low) + value, keeping the rounding error."""
+    total = high + value
+    part = total - high
+    return total, low + ((high - (total - part)) + (value - part))
+
+
+@inline
+def add_product(high: Any, low: Any, x: Any, factor: Any, factor_low: Any) -> tuple[Any, Any]:
+    """(high + low) + x·(factor + factor_low), keeping the rounding errors."""
+    product = x * factor
+    return add(high, low + (product_error(x, factor, product) + x * factor_low), product)
+
+
+@kernel
+def correlate_residuals(
+    dense: ndarray,
+    values: ndarray,
+    columns: ndarray,
+    starts: ndarray,
+    y: ndarray,
+    weights: ndarray,
+    coef: ndarray,
+    high: ndarray,
+    low: ndarray,
+) -> float:
+    """Add Σ w·r·[x, 1] to high + low, where r = y − [x, 1]·coef, and return Σ w·r²."""
+    width, last, squares = dense.shape[1], coef.size - 1, 0.0
+    for i in range(y.size):
+        weight = weights[i] if weights.size else 1.0
+        if weight == 0.0:
+            continue
+        begin, end = (np.intp(starts[i]), np.intp(starts[i + 1])) if starts.size else (0, 0)
+        r, r_low = add(y[i], 0.0, -coef[last])
+        for j in range(width):
+            r, r_low = add_product(r, r_low, np.float64(dense[i, j]), -coef[j], 0.0)
+        for k in range(begin, end):
+            r, r_low = add_product(r, r_low, np.float64(values[k]), -coef[width + np.intp(columns[k])], 0.0)
+        r, r_low = add(r, 0.0, r_low)
+        squares += weight * r * r
+        r, r_low = add_product(0.0, 0.0, weight, r, r_low)
+        for j in range(width):
+            high[j], low[j] = add_product(high[j], low[j], np.float64(dense[i, j]), r, r_low)
+        for k in range(begin, end):
+            j = width + np.intp(columns[k])
+            high[j], low[j] = add_product(high[j], low[j], np.float64(values[k]), r, r_low)
+        high[last], low[last] = add_product(high[last], low[last], 1.0, r, r_low)
+    return squares

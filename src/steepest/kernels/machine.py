@@ -1,0 +1,162 @@
+"""Machine instructions that Numba does not offer: eight-wide vectors, prefetch, fused multiply-add.
+
+They are written in LLVM's portable terms, which it maps to AVX2, AVX-512 or NEON. An index counts
+elements from an array's first one, and nothing checks it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from steepest.kernels import extended
+
+WIDTH = 8
+_DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_DOUBLE, WIDTH)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Vector")
+
+
+vector = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    lanes = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(lanes, lanes, ir.VectorType(_INT, WIDTH)(None))
+
+
+@intrinsic
+def splat(typer: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    return vector(types.float64), lambda context, builder, signature, args: _repeat(builder, args[0])
+
+
+@intrinsic
+def peek(typer: Any, array: Any, index: Any) -> Any:
+    """One element as float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, args), align=1)
+        return context.cast(builder, value, array.dtype, types.float64)
+
+    return types.float64(array, types.intp), emit
+
+
+@intrinsic
+def load(typer: Any, array: Any, index: Any) -> Any:
+    """Eight float64 elements."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), _VECTOR.as_pointer())
+        return builder.load(address, align=8)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def load_up_to(typer: Any, array: Any, index: Any, count: Any) -> Any:
+    """At most `count` float32 or float64 elements, then zeros. Memory past them is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        address = builder.bitcast(_address(context, builder, signature, args), stored.as_pointer())
+        lanes = ir.VectorType(_INT, WIDTH)([_INT(lane) for lane in range(WIDTH)])
+        mask = builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(args[2], _INT)))
+        name = f"llvm.masked.load.v{WIDTH}f{array.dtype.bitwidth}.p0"
+        values = _call(builder, name, stored, address, _INT(1), mask, stored(None))
+        return values if stored == _VECTOR else builder.fpext(values, _VECTOR)
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(typer: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write eight float64 elements."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), _VECTOR.as_pointer())
+        builder.store(args[2], address, align=8)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element's cache line. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def total(typer: Any, values: Any) -> Any:
+    """The sum of the lanes, added pairwise."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for half in (4, 2, 1):
+            partners = ir.VectorType(_INT, WIDTH)([_INT(lane ^ half) for lane in range(WIDTH)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float64(vector), emit
+
+
+@intrinsic
+def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c. For numbers it is rounded once on every machine; for vectors, where that is fast."""
+    name = f"llvm.fmuladd.v{WIDTH}f64" if a == vector else "llvm.fma.f64"
+    return a(a, a, a), lambda context, builder, signature, args: _call(builder, name, args[0].type, *args)
+
+
+@intrinsic
+def larger(typer: Any, a: Any, b: Any) -> Any:
+    """The larger value in each lane."""
+    return vector(vector, vector), lambda context, builder, signature, args: builder.select(
+        builder.fcmp_ordered(">", *args), *args
+    )
+
+
+def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def lanewise(typer: Any, a: Any, b: Any) -> Any:
+        return vector(a, b), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def choose(a, b):  # type: ignore[no-untyped-def]
+        return (lambda a, b: lanewise(a, b)) if a == b == vector else None
+
+
+for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    _define(_symbol, _instruction)
+
+
+@overload(extended.product_error, jit_options={"forceinline": True})
+def _product_error(a, b, product):  # type: ignore[no-untyped-def]
+    return lambda a, b, product: fma(a, b, -product)
