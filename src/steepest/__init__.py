@@ -8,6 +8,8 @@ from steepest.errors import DivergenceError as DivergenceError
 from steepest.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from steepest.api import fit as fit
+    from steepest.api import load as load
     from steepest.core.schedules import InverseScaling as InverseScaling
     from steepest.core.schedules import InverseTime as InverseTime
     from steepest.estimators.linear import LinearRegression as LinearRegression
@@ -21,6 +23,8 @@ _HOMES = {
     "LinearRegression": "estimators.linear",
     "LogisticRegression": "estimators.logistic",
     "PoissonRegression": "estimators.poisson",
+    "fit": "api",
+    "load": "api",
 }
 
 __all__ = ["ConvergenceWarning", "DivergenceError", "InputError"]

@@ -1,0 +1,87 @@
+"""`steepest.fit` and `steepest.load`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from steepest.core.objective import Objective
+from steepest.core.options import flag
+from steepest.core.schedules import Rate
+from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
+from steepest.model import file
+from steepest.model.model import Model
+from steepest.tables.options import Reading
+from steepest.tables.output import Destination, check_destination
+from steepest.tables.roles import Choices, Key, Keys
+from steepest.tables.sources import Progress, open_table
+
+
+def fit(
+    data: Any,
+    target: Key | None = None,
+    *,
+    features: Keys | None = None,
+    drop: Keys = (),
+    categorical: Keys = (),
+    weights: Key | None = None,
+    offset: Key | None = None,
+    exposure: Key | None = None,
+    missing: str = "drop",
+    test_size: float | None = None,
+    loss: str = "squared",
+    alpha: float | str = 0.0,
+    l1_ratio: float = 0.0,
+    threshold: float | None = None,
+    standardize: bool | None = None,
+    fit_intercept: bool = True,
+    no_intercept: bool = False,
+    solver: str = "auto",
+    learning_rate: Rate | str = "auto",
+    batch_size: int | str = "auto",
+    max_iter: int = MAX_ITER,
+    tol: float | None = TOLERANCE,
+    folds: int = 5,
+    seed: int = 0,
+    callback: Callable[[Any], object] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    na: Sequence[str] | str = (),
+    out: Destination | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Fit a linear model to a table of any size.
+
+    `data` is a path, a pattern, a folder, "-" for standard input, a pandas, Polars or Arrow frame, a dict of
+    columns, or a list of these. The keywords are the options of `steepest fit`; `no_intercept=True` and the
+    estimators' `fit_intercept=False` mean the same. `progress(what, share)` is called as rows are read.
+
+    Raises `InputError` for a fault in the data or the options, and `DivergenceError` if a given learning
+    rate is too large. What was left out or assumed is in the model's `notes`.
+    """
+    from steepest.model.training import fit_table  # A loaded model needs no solver.
+
+    flag("fit_intercept", fit_intercept)
+    reading = Reading(format, encoding, separator, header, skip, sheet, decimal, date_order, na)  # type: ignore[arg-type]
+    choices = Choices(target, features, drop, categorical, weights, offset, exposure, missing, test_size)
+    scaled = True if standardize is None else standardize
+    objective = Objective(loss, alpha, l1_ratio, fit_intercept and not no_intercept, scaled, threshold)
+    settings = Settings(
+        solver, learning_rate, batch_size, max_iter, tol, seed, bool(standardize), folds, callback=callback
+    )
+    with open_table(data, reading, progress, repeatable=test_size is not None) as table:
+        if out is not None:
+            check_destination(out, table.paths)
+        model = fit_table(table, choices, objective, settings)
+    if out is not None:
+        model.save(out)
+    return model
+
+
+def load(path: Destination) -> Model:
+    """Read a model that `Model.save` or `steepest fit --out` wrote. Nothing in the file is run."""
+    return Model(**file.read(path))

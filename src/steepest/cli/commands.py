@@ -1,0 +1,103 @@
+"""fit, predict, score and show."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import steepest
+from steepest.cli import options
+from steepest.cli.terminal import print_notes, working
+
+if TYPE_CHECKING:
+    from steepest.model.model import Model
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="steepest")
+def main() -> None:
+    """Linear models that come out right without tuning, on tables of any size.
+
+    DATA is files, patterns or folders (CSV and other text, Parquet, Arrow, Excel, svmlight), or - for
+    standard input. Results go to standard output, and notes to standard error.
+    """
+
+
+@main.command()
+@options.data
+@options.columns
+@options.objective
+@options.solving
+@options.reading
+@click.option("--out", metavar="FILE", help="Save the model, as JSON.")
+@options.as_json
+def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
+    """Fit a model to a table and print it."""
+    with working() as bar:
+        model = steepest.fit(data, progress=bar, **options.given(keywords))
+    if keywords["out"] == "-":
+        print_notes(model.notes)
+    else:
+        _print_model(model, as_json)
+
+
+@main.command()
+@options.model
+@options.data
+@click.option("--out", metavar="FILE", default="-", help="A .csv, .tsv or .parquet file. Default: print CSV.")
+@click.option("--keep", metavar="A,B", multiple=True, help="Copy these columns of the input to the output.")
+@options.new_rows
+def predict(model_file: str, data: tuple[str, ...], out: str, **keywords: Any) -> None:
+    """Predict every row of a table, in order."""
+    from steepest.tables.output import check_destination
+
+    with working() as bar:
+        check_destination(out, [model_file])
+        notes = steepest.load(model_file).write_predictions(
+            data, out, progress=bar, **options.given(keywords)
+        )
+    print_notes(notes)
+
+
+@main.command()
+@options.model
+@options.data
+@options.new_rows
+@options.as_json
+def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
+    """Score a model on a table that has its target."""
+    from steepest.model.summary import score_line
+    from steepest.tables.names import counted
+
+    with working() as bar:
+        found = steepest.load(model_file).evaluate(data, progress=bar, **options.given(keywords))
+    if as_json:
+        counts = {"rows_used": found.rows_used, "rows_dropped": found.rows_dropped}
+        _print_json(found.scores | counts | {"notes": found.notes})
+    else:
+        click.echo(f"{counted(found.rows_used, 'row')}: {score_line(found.scores)}")
+    print_notes(found.notes)
+
+
+@main.command()
+@options.model
+@options.as_json
+def show(model_file: str, as_json: bool) -> None:
+    """Print a saved model."""
+    with working():
+        model = steepest.load(model_file)
+    _print_model(model, as_json)
+
+
+def _print_model(model: Model, as_json: bool) -> None:
+    if as_json:
+        _print_json(model.to_dict())
+    else:
+        click.echo(model.summary().results())
+    print_notes(model.notes)
+
+
+def _print_json(content: dict[str, Any]) -> None:
+    click.echo(json.dumps(content, indent=2, allow_nan=False))

@@ -1,0 +1,116 @@
+"""The command's options, in groups that commands share. Each is a keyword of the same name in Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click import Choice, option
+
+Decorator = Callable[[Any], Any]
+
+
+class NumberOr(click.ParamType):
+    """A number, or one word that stands for `meaning`."""
+
+    def __init__(self, word: str, meaning: object) -> None:
+        self.word, self.meaning, self.name = word, meaning, f"number|{word}"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).lower() == self.word:
+            return self.meaning
+        try:
+            return float(value)
+        except ValueError:
+            self.fail(f"{value!r} is neither a number nor {self.word!r}.", param, ctx)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user typed, so that each default is stated once, in the library."""
+    source = click.get_current_context().get_parameter_source
+    return {
+        name: value for name, value in options.items() if source(name) != click.core.ParameterSource.DEFAULT
+    }
+
+
+data = click.argument("data", nargs=-1, required=True)
+model = click.argument("model_file", metavar="MODEL")
+as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+columns = together(
+    option(
+        "--target",
+        metavar="COL",
+        help="The column to predict, by name or position from 1. Default: the last.",
+    ),
+    option("--features", metavar="A,B", multiple=True, help="Use only these columns."),
+    option("--drop", metavar="A,B", multiple=True, help="Leave these columns out."),
+    option("--categorical", metavar="A,B", multiple=True, help="Take these columns as categories."),
+    option("--weights", metavar="COL", help="Row weights: weight k counts as k copies."),
+    option("--offset", metavar="COL", help="A known term of the linear predictor."),
+    option("--exposure", metavar="COL", help="For Poisson counts: the time or size that each row covers."),
+    option(
+        "--missing",
+        type=Choice(["drop", "fill", "error"]),
+        help="Drop a row that lacks a number (the default), fill in the mean with an indicator, or stop.",
+    ),
+    option(
+        "--test-size", type=float, metavar="SHARE", help="Hold out this share of the rows, and score them."
+    ),
+)
+
+objective = together(
+    option("--loss", type=Choice(["squared", "huber", "logistic", "poisson"]), help="Default: squared."),
+    option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),
+    option("--l1-ratio", type=float, metavar="R", help="0 is ridge (the default) and 1 is lasso."),
+    option("--folds", type=int, metavar="K", help="For --alpha cv. Default: 5."),
+    option("--threshold", type=float, metavar="T", help="Huber's. Default: 1.345 robust deviations."),
+    option(
+        "--standardize/--no-standardize",
+        default=None,
+        help="The penalty is on z-scores unless this is off. Switched on, a given rate runs on them too.",
+    ),
+    option("--no-intercept", is_flag=True, help="Fit through the origin."),
+)
+
+solving = together(
+    option("--solver", type=Choice(["auto", "exact", "gd", "sgd", "minibatch"]), help="Default: auto."),
+    option("--learning-rate", type=NumberOr("auto", "auto"), help="A number is obeyed to the letter."),
+    option("--batch-size", type=NumberOr("auto", "auto"), help="Rows per minibatch update."),
+    option("--max-iter", type=float, metavar="N", help="The most passes over the data."),
+    option("--tol", type=NumberOr("none", None), help="Relative gap to the optimum. none runs every pass."),
+    option("--seed", type=int, metavar="N", help="For shuffles, folds and the held-out rows. Default: 0."),
+)
+
+reading = together(
+    option("--na", metavar="TEXT", multiple=True, help="Also read this as missing. Repeat it for more."),
+    option("--encoding", metavar="E", help="Of text files, such as latin-1. Default: UTF-8."),
+    option(
+        "--format",
+        type=Choice(["csv", "tsv", "text", "parquet", "arrow", "excel", "svmlight"]),
+        help="Default: as the content shows. text is aligned with spaces.",
+    ),
+    option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
+    option("--decimal", type=Choice([".", ","]), help="The decimal mark, where the cells leave it open."),
+    option("--date-order", type=Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/03."),
+    option("--header/--no-header", default=None, help="Whether the table's first row names its columns."),
+    option("--skip", type=int, metavar="N", help="Rows above the table."),
+    option("--sheet", metavar="NAME", help="Of a workbook, by name or position. Default: the first table."),
+)
+
+new_rows = together(
+    option(
+        "--missing",
+        type=Choice(["fill", "error"]),
+        help="Stand in for missing numbers and unseen levels (the default), or stop.",
+    ),
+    reading,
+)

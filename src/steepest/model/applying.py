@@ -1,0 +1,121 @@
+"""Predictions and scores for a table, a piece at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from steepest.core.blocks import Block
+from steepest.core.losses import LOSSES
+from steepest.core.options import one_of
+from steepest.core.scores import Scores
+from steepest.errors import InputError
+from steepest.model.record import Record, Values, finite
+from steepest.tables.design import Surprises
+from steepest.tables.matching import align, with_roles
+from steepest.tables.names import distinct_names, find_columns
+from steepest.tables.outcomes import check_domain
+from steepest.tables.roles import Keys, Roles
+from steepest.tables.rows import Ledger, Rows, Selection, read_rows
+from steepest.tables.sources import Table
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Values
+    rows_used: int
+    rows_dropped: int
+    notes: list[str]
+
+
+def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.ndarray:
+    """Summed in a fixed order, unlike BLAS, so that a row's bits do not depend on neighbours or threads."""
+    eta, split = np.full(len(block), intercept), block.dense.shape[1]
+    if len(block) > split:
+        for column, factor in zip(block.dense.T, coef[:split], strict=True):
+            eta += column * factor
+    else:
+        eta = np.column_stack([eta, block.dense * coef[:split]]).cumsum(axis=1)[:, -1]
+    if block.sparse:
+        values, columns, starts, _ = block.sparse.trimmed()
+        rows = np.repeat(np.arange(len(block)), np.diff(starts))
+        eta += np.bincount(rows, values * coef[split:][columns], len(block))
+    return eta if block.offset is None else eta + block.offset
+
+
+def _predicted(
+    model: Record, source: Iterator[Rows], surprises: Surprises
+) -> Iterator[tuple[Rows, Block, np.ndarray]]:
+    coef = model.design.with_averages(model.coef)
+    for rows in source:
+        block = model.design.block(rows, surprises)
+        yield rows, block, linear_predictor(block, coef, model.intercept)
+
+
+def _selection(missing: str) -> Selection:
+    one_of("missing", missing, ("fill", "error"))
+    return Selection(missing)
+
+
+def predict(
+    model: Record, table: Table, missing: str, keep: Keys, consume: Callable[[Iterator[pl.DataFrame]], T]
+) -> tuple[T, list[str]]:
+    """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes."""
+    selection, first_notes = _selection(missing), align(table, model.design)
+    carry = find_columns(keep, table.columns, "--keep")
+    table.require(carry, "--keep needs it in every part.")
+
+    def run(roles: Roles, notes: list[str]) -> tuple[T, list[str]]:
+        ledger, surprises = Ledger(), Surprises(strict=missing == "error")
+
+        def frames() -> Iterator[pl.DataFrame]:
+            source = read_rows(table, roles, selection, ledger, "Predicting", carry)
+            for rows, _, eta in _predicted(model, source, surprises):
+                yield _frame(model, eta, rows.carried.get_columns() if rows.carried is not None else [])
+            if not ledger.used:
+                yield _frame(model, np.empty(0), [pl.Series(name, dtype=pl.String) for name in carry])
+
+        return consume(frames()), first_notes + notes + ledger.notes() + surprises.notes()
+
+    return with_roles(table, model.design, False, run)
+
+
+def _frame(model: Record, eta: np.ndarray, carried: Sequence[pl.Series]) -> pl.DataFrame:
+    own = [pl.Series("prediction", LOSSES[model.loss].mean(eta))]
+    if model.loss == "logistic":
+        own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
+    names = distinct_names([column.name for column in (*own, *carried)])
+    columns = [column.alias(name) for column, name in zip((*own, *carried), names, strict=True)]
+    return pl.DataFrame(columns[len(own) :] + columns[: len(own)])
+
+
+def score_rows(model: Record, source: Iterator[Rows], surprises: Surprises) -> Values | None:
+    """None if there are no rows."""
+    total = None
+    for rows, block, eta in _predicted(model, source, surprises):
+        check_domain(rows, model.target, block.y[:, 0], model.loss)
+        scores = Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
+        total = scores if total is None else total + scores
+    return None if total is None else values_of(total)
+
+
+def values_of(scores: Scores) -> Values:
+    return {name: finite(value) for name, value in scores.values().items()}
+
+
+def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
+    selection, first_notes = _selection(missing), align(table, model.design)
+
+    def run(roles: Roles, notes: list[str]) -> Evaluation:
+        ledger, surprises = Ledger(), Surprises(strict=missing == "error")
+        scores = score_rows(model, read_rows(table, roles, selection, ledger, "Scoring"), surprises)
+        if scores is None:
+            raise InputError(f"There is no row with a value of {model.target!r} to score.")
+        notes = first_notes + notes + ledger.notes() + surprises.notes()
+        return Evaluation(scores, ledger.used, ledger.incomplete + ledger.weightless, notes)
+
+    return with_roles(table, model.design, True, run)

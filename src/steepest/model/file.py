@@ -1,0 +1,137 @@
+"""The model file: versioned JSON with a checksum. Floats are written so that they read back bit for bit."""
+
+import json
+import zlib
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steepest.core.objective import Objective
+from steepest.core.result import CrossValidation
+from steepest.errors import InputError
+from steepest.model.record import Record
+from steepest.tables.design import Category, Design, Number, Pairs, Target, Term
+from steepest.tables.kinds import Kind
+from steepest.tables.limits import MAX_INDEX
+from steepest.tables.output import Destination, atomic
+
+FORMAT, VERSION = "steepest-model", 1
+_TERMS = {"number": Number, "category": Category, "pairs": Pairs}
+_PLAIN = {"intercept": float, "solver": str, "converged": bool, "n_iter": int}
+_PLAIN |= {"rows_used": int, "rows_dropped": int, "rows_held_out": int}
+
+
+def write(model: Record, path: Destination) -> None:
+    design, cv = model.design, model.cv
+    types = {kind: name for name, kind in _TERMS.items()}
+    terms = [{"type": types[type(term)], **asdict(term)} for term in design.terms]
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        **{name: getattr(model, name) for name in _PLAIN},
+        "coefficients": dict(zip(design.names, model.coef.tolist(), strict=True)),
+        "objective": asdict(model.objective),
+        "design": {**{own.name: getattr(design, own.name) for own in fields(design)}, "terms": terms},
+        "cv": cv and {name: _listed(part) for name, part in asdict(cv).items()},
+        **{name: getattr(model, name) for name in ("scores", "test_scores", "na", "notes")},
+    }
+    content["design"]["target"] = asdict(design.target)
+    content["checksum"] = _checksum(json.dumps(content, default=np.generic.item))
+    with atomic(path) as file:
+        file.write(json.dumps(content, indent=1, allow_nan=False, default=np.generic.item).encode() + b"\n")
+
+
+def _listed(values: np.ndarray) -> list:
+    """JSON has no NaN, so null stands for it."""
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
+
+
+def _checksum(text: str) -> str:
+    """Of the content, so that a tool may lay the JSON out anew."""
+    content = json.loads(text, parse_int=float)
+    content.pop("checksum", None)
+    return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+
+
+def read(path: Destination) -> dict[str, Any]:
+    """The fields of a `Record`."""
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(4096)
+            text += file.read() if text.lstrip().startswith("{") else ""
+        content = json.loads(text)
+    except FileNotFoundError:
+        raise InputError(f"There is no model file {str(path)!r}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a model file: it is not valid JSON ({error})."
+        ) from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{path} is not a model file. `steepest fit --out` writes one.")
+    version = content.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{path} has format version {version}, from a newer steepest; this one reads {VERSION}. "
+            "Upgrade steepest."
+        )
+    try:
+        _require(version == VERSION, "its version is unknown")
+        _require(content["checksum"] == _checksum(text), "its content does not match its checksum")
+        return _record(content)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"The model file {path} is damaged: {reason}.") from None
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _record(content: dict[str, Any]) -> dict[str, Any]:
+    saved = content["design"]
+    target = saved["target"]
+    target = Target(str(target["column"]), Kind(**target["kind"]), tuple(target["classes"]))
+    terms, columns = tuple(map(_term, saved["terms"])), tuple(map(str, saved["columns"]))
+    design = Design(**saved | {"terms": terms, "target": target, "columns": columns})
+    _require(
+        sorted(design.names) == sorted(content["coefficients"]), "its coefficients do not match its columns"
+    )
+    coef = np.array([content["coefficients"][name] for name in design.names], np.float64)
+    plain = {name: kind(content[name]) for name, kind in _PLAIN.items()}
+    _require(
+        np.isfinite(design.with_averages(coef)).all() and np.isfinite(plain["intercept"]),
+        "a number is not finite",
+    )
+    objective, cv = Objective(**content["objective"]), content["cv"]
+    _require(
+        len(target.classes) == 2 or not (target.classes or objective.loss == "logistic"),
+        "it needs two classes",
+    )
+    return plain | {
+        "design": design,
+        "coef": coef,
+        "objective": objective,
+        "cv": cv and CrossValidation(**{name: np.array(part, np.float64) for name, part in cv.items()}),
+        "scores": dict(content["scores"]),
+        "test_scores": content["test_scores"] and dict(content["test_scores"]),
+        "na": tuple(map(str, content["na"])),
+        "notes": tuple(map(str, content["notes"])),
+    }
+
+
+def _term(saved: dict[str, Any]) -> Term:
+    kind, column = _TERMS[saved["type"]], str(saved["column"])
+    if kind is Number:
+        number = Number(column, Kind(**saved["kind"]), float(saved["mean"]), bool(saved["flagged"]))
+        _require(number.kind.is_numeric and np.isfinite(number.mean), f"{column!r} is not a number")
+        return number
+    if kind is Category:
+        levels, shares = tuple(map(str, saved["levels"])), tuple(map(float, saved["shares"]))
+        _require(len(levels) == len(shares) > 0, f"the levels of {column!r} do not match their shares")
+        return Category(column, levels, shares, bool(saved["baseline"]))
+    indices = tuple(map(int, saved["indices"]))
+    _require(all(0 <= index <= MAX_INDEX for index in indices), "a feature's index is out of range")
+    return Pairs(column, indices)

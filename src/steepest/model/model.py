@@ -1,0 +1,116 @@
+"""The fitted model of a table."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from steepest.core.result import History
+from steepest.errors import InputError
+from steepest.model import applying, file
+from steepest.model.applying import Evaluation
+from steepest.model.record import Record
+from steepest.model.summary import Summary
+from steepest.tables.options import Reading
+from steepest.tables.output import Destination, check_destination, write_frames
+from steepest.tables.roles import Keys
+from steepest.tables.sources import Progress, Table, open_table
+
+_MAIN_SCORES = {"logistic": "accuracy", "poisson": "d2"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Record):
+    """What `steepest.fit` and `steepest.load` return.
+
+    Methods that take `data` accept whatever `steepest.fit` does, with its keywords for reading files. They
+    match columns by name. A missing number counts as its training mean and an unseen level as the average
+    level, unless `missing="error"`.
+    """
+
+    history: History | None = None
+    """Of the descent, if there was one. It is not saved."""
+    inputs: tuple[Path, ...] = ()
+    """The files that it was fitted to, which `save` will not overwrite."""
+
+    def predict(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
+        """One prediction per row, in order. For the logistic loss, the probability of `classes[1]`."""
+        return self._column("prediction", data, missing, reading)
+
+    def classify(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
+        """The likelier class of each row."""
+        if self.loss != "logistic":
+            raise InputError(f"Only a logistic model has classes, and this one's loss is {self.loss}.")
+        return self._column("class", data, missing, reading)
+
+    def write_predictions(
+        self,
+        data: Any,
+        out: Destination,
+        *,
+        keep: Keys = (),
+        missing: str = "fill",
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> list[str]:
+        """Stream the columns in `keep` and the predictions to .csv, .tsv or .parquet. Returns notes."""
+        with self._open(data, reading, progress) as table:
+            check_destination(out, [*table.paths, *self.inputs])
+            more, notes = applying.predict(
+                self, table, missing, keep, lambda frames: write_frames(frames, out)
+            )
+        return notes + more
+
+    def evaluate(
+        self, data: Any, *, missing: str = "fill", progress: Progress | None = None, **reading: Any
+    ) -> Evaluation:
+        """All the scores that suit the loss, on every row that has a target."""
+        with self._open(data, reading, progress) as table:
+            return applying.evaluate(self, table, missing)
+
+    def score(self, data: Any, *, missing: str = "fill", **reading: Any) -> float:
+        """R², or for the logistic loss accuracy, or for the Poisson loss the share of deviance explained."""
+        evaluation = self.evaluate(data, missing=missing, **reading)
+        _warn(evaluation.notes, depth=3)
+        score = evaluation.scores[_MAIN_SCORES.get(self.loss, "r2")]
+        return np.nan if score is None else score
+
+    def summary(self) -> Summary:
+        return Summary(self)
+
+    def save(self, path: Destination) -> None:
+        check_destination(path, self.inputs)
+        file.write(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"<steepest model of {self.target!r}: {self.coef.size:,} coefficients, {self.rows_used:,} rows>"
+        )
+
+    def _open(
+        self, data: Any, options: dict[str, Any], progress: Progress | None
+    ) -> AbstractContextManager[Table]:
+        reading = Reading(**options)
+        form = reading.format or ("svmlight" if self.design.pairs else None)
+        return open_table(data, replace(reading, format=form, na=(*self.na, *reading.na)), progress)
+
+    def _column(self, name: str, data: Any, missing: str, reading: dict[str, Any]) -> np.ndarray:
+        def gather(frames: Iterator[pl.DataFrame]) -> np.ndarray:
+            return np.concatenate([frame[name].to_numpy() for frame in frames])
+
+        with self._open(data, reading, None) as table:
+            values, notes = applying.predict(self, table, missing, (), gather)
+        _warn(notes, depth=4)
+        return values
+
+
+def _warn(notes: list[str], depth: int) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=depth)

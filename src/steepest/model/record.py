@@ -1,0 +1,116 @@
+"""What a table fit found: all that a model file holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from steepest.core.objective import Objective
+from steepest.core.result import CrossValidation
+from steepest.tables.design import Design
+
+Values = dict[str, float | None]
+"""Scores by name. One that is undefined is None."""
+_REPORTED = (
+    *(
+        "target",
+        "loss",
+        "intercept",
+        "coefficients",
+        "std_errors",
+        "baselines",
+        "r2",
+        "scores",
+        "test_scores",
+    ),
+    *("rows_used", "rows_dropped", "rows_held_out", "solver", "converged", "n_iter", "alpha", "threshold"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    design: Design
+    coef: np.ndarray
+    """In the order of `design.names`."""
+    intercept: float
+    objective: Objective
+    """With the alpha and the threshold that were used."""
+    solver: str
+    converged: bool
+    n_iter: int
+    rows_used: int
+    rows_dropped: int
+    rows_held_out: int = 0
+    scores: Values = field(default_factory=dict)
+    """On the rows used."""
+    test_scores: Values | None = None
+    cv: CrossValidation | None = None
+    na: tuple[str, ...] = ()
+    """The user's markers of a missing value, which hold for new rows too."""
+    notes: tuple[str, ...] = ()
+
+    def by_name(self, values: np.ndarray) -> dict[str, Any]:
+        """Values in the order of `design.names`, named and in the table's order."""
+        named = dict(zip(self.design.names, values.tolist(), strict=True))
+        return {name: named[name] for term in self.design.terms for name in term.names}
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """In the user's units. A level is named column[level]."""
+        return self.by_name(self.coef)
+
+    @property
+    def std_errors(self) -> dict[str, float | None]:
+        return dict.fromkeys(self.coefficients)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        return {term.column: term.levels[0] for term in self.design.categories if term.baseline}
+
+    @property
+    def target(self) -> str:
+        return self.design.target.column
+
+    @property
+    def classes(self) -> tuple[str | float, ...]:
+        """The values of the target that count as 0 and 1, if it is classes."""
+        return tuple(
+            int(label) if isinstance(label, float) and label.is_integer() else label
+            for label in self.design.target.classes
+        )
+
+    @property
+    def loss(self) -> str:
+        return self.objective.loss
+
+    @property
+    def alpha(self) -> float:
+        return float(self.objective.alpha)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.objective.threshold
+
+    @property
+    def r2(self) -> float | None:
+        """On the rows used. Logistic and Poisson fits have other `scores`."""
+        return self.scores.get("r2")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        path = None
+        if self.cv is not None:
+            path = {"alphas": self.cv.alphas.tolist(), "loss": [finite(loss) for loss in self.cv.loss]}
+        return {
+            **{name: getattr(self, name) for name in _REPORTED},
+            "l1_ratio": self.objective.l1_ratio,
+            "classes": list(self.classes) or None,
+            "cv": path,
+            "notes": list(self.notes),
+        }
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

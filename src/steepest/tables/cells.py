@@ -1,0 +1,28 @@
+"""What a cell is before its column's kind matters: missing or not, and its text as a level."""
+
+import polars as pl
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+)
+# This text always reads as missing, so no real level can share the name.
+MISSING_LEVEL = "NA"
+_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def stripped(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
+    """Text without outer spaces, null where it says that the value is missing."""
+    cells = cells.str.strip_chars()
+    return cells.set(cells.is_in([*MISSING, *na]).fill_null(False), None)
+
+
+def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
+    """Cells of any type as level names, so that 3, 3.0 and ' 3' are one level in every container."""
+    text = stripped(cells.cast(pl.String), na).str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+    return stripped(text.replace(_TRUTHS), na).fill_null(MISSING_LEVEL)
+
+
+def in_order(levels: list[str]) -> list[str]:
+    """Code-point order, with missing last."""
+    return sorted(levels, key=lambda level: (level == MISSING_LEVEL, level))

@@ -1,0 +1,218 @@
+"""The design: how columns become features. It is fixed by the fit, and encodes any rows ever after."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from steepest.core.blocks import Block, Sparse
+from steepest.tables.cells import MISSING_LEVEL
+from steepest.tables.kinds import CATEGORY, Kind
+from steepest.tables.names import listing
+from steepest.tables.rows import Rows
+
+
+@dataclass(frozen=True)
+class Number:
+    column: str
+    kind: Kind
+    mean: float
+    flagged: bool = False
+    """Whether a missing value also switches on an indicator."""
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column, f"{self.column}[{MISSING_LEVEL}]"][: 1 + self.flagged]
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    """Of the training weight. They make the average level."""
+    baseline: bool = True
+    """Whether the first level has no coefficient."""
+    kind = CATEGORY
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column}[{level}]" for level in self.levels[self.baseline :]]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each level's place among `names`; −1 for the baseline."""
+        return {level: at - self.baseline for at, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The features of svmlight text, which are named by their indices."""
+
+    column: str
+    indices: tuple[int, ...]
+    kind = Kind("pairs")
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.indices))
+
+    @cached_property
+    def lookup(self) -> np.ndarray:
+        """Each index's place among `names`, or −1, as for all past the end."""
+        lookup = np.full(max(self.indices, default=0) + 2, -1, np.int32)
+        lookup[list(self.indices)] = np.arange(len(self.indices))
+        return lookup
+
+
+Term = Number | Category | Pairs
+
+
+@dataclass(frozen=True)
+class Target:
+    column: str
+    kind: Kind
+    classes: tuple[str, ...] | tuple[float, ...] = ()
+    """The two that count as 0 and 1, if the target is classes."""
+
+    def of(self, rows: Rows) -> np.ndarray:
+        if self.kind == CATEGORY:
+            levels, codes = rows.typed.labels[self.column]
+            given = np.array(levels.to_list(), object)
+            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)[codes]
+        else:
+            given = rows.number(self.column)
+            if not self.classes:
+                return given
+            codes = np.arange(len(rows))
+            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)
+        known = listing(self.classes)
+        rows.refuse(
+            np.isnan(y),
+            self.column,
+            lambda at: f"{given.item(codes[at])!r} is not one of the classes {known}.",
+        )
+        return y
+
+
+@dataclass
+class Surprises:
+    """By column, the cells that the design had to stand in for. If `strict`, the first is an error."""
+
+    strict: bool = False
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    def notes(self) -> list[str]:
+        kinds = {"Missing numbers count as their training mean": self.missing}
+        kinds["Levels that the fit never saw count as the average level"] = self.unseen
+        return [
+            f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
+            for text, counts in kinds.items()
+            if counts
+        ]
+
+
+@dataclass(frozen=True)
+class Design:
+    terms: tuple[Term, ...]
+    """In the table's order."""
+    target: Target
+    weights: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    columns: tuple[str, ...] = ()
+    """All that the table had, by which a file without a header is read."""
+
+    @cached_property
+    def numbers(self) -> list[Number]:
+        return [term for term in self.terms if isinstance(term, Number)]
+
+    @cached_property
+    def categories(self) -> list[Category]:
+        return [term for term in self.terms if isinstance(term, Category)]
+
+    @cached_property
+    def pairs(self) -> Pairs | None:
+        return next((term for term in self.terms if isinstance(term, Pairs)), None)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of a block's columns: the numbers, then (sparse) their indicators and the levels, or the pairs."""
+        flags = [term.names[1] for term in self.numbers if term.flagged]
+        rest = [name for term in self.terms if not isinstance(term, Number) for name in term.names]
+        return [*(term.column for term in self.numbers), *flags, *rest]
+
+    def with_averages(self, values: np.ndarray) -> np.ndarray:
+        """Values by column (along the first axis), then those of each category's average level."""
+        at, averages = len(self.numbers) + sum(term.flagged for term in self.numbers), []
+        for term in self.categories:
+            shares = np.array(term.shares[term.baseline :])
+            averages.append((values[at : at + shares.size].T * shares).sum(axis=-1, keepdims=True).T)
+            at += shares.size
+        return np.concatenate([values, *averages])
+
+    def block(self, rows: Rows, surprises: Surprises | None = None) -> Block:
+        """Encode rows. With `surprises`, each category has one more column, as in `with_averages`."""
+        typed, count = rows.typed, len(self.numbers)
+        dense, width = typed.numbers[:, :count], len(self.names) - count
+        codes, at = [], 0
+        for position, number in enumerate(self.numbers):
+            if (gap := typed.gaps.get(position)) is not None:
+                dense[gap, position] = number.mean
+                if surprises and gap.any():
+                    surprises.missing[number.column] += int(gap.sum())
+                if number.flagged:
+                    codes.append(np.where(gap, at, -1))
+            at += number.flagged
+        for extra, term in enumerate(self.categories):
+            codes.append(_level_columns(rows, term, at, width + extra, surprises or Surprises(strict=True)))
+            at += len(term.levels) - term.baseline
+        width += len(self.categories) if surprises else 0
+        sparse = indicators(codes, len(rows), width)
+        if self.pairs and typed.pairs:
+            sparse = renumbered(typed.pairs, self.pairs.lookup, width)
+        y = np.zeros(len(rows)) if rows.roles.target is None else self.target.of(rows)
+        return rows.block(dense, sparse, y)
+
+
+def _level_columns(rows: Rows, term: Category, first: int, average: int, surprises: Surprises) -> np.ndarray:
+    levels, codes = rows.typed.labels[term.column]
+    places = np.array([term.positions.get(level, -2) for level in levels.to_list()], np.int32)
+    if (places == -2).any() and (unseen := (places == -2)[codes]).any():
+        if surprises.strict:
+            rows.refuse(
+                unseen, term.column, lambda at: f"the fit never saw the level {levels[int(codes[at])]!r}."
+            )
+        surprises.unseen[term.column] += int(unseen.sum())
+    return np.select([places == -2, places == -1], [average, -1], places + first)[codes]
+
+
+def indicators(codes: Sequence[np.ndarray], height: int, width: int) -> Sparse | None:
+    """Rows with a 1 in the column that each array of codes gives them, where that is not −1."""
+    if not width:
+        return None
+    table = np.empty((height, len(codes)), np.int32)
+    for at, column in enumerate(codes):
+        table[:, at] = column
+    starts = np.arange(height + 1, dtype=np.int32) * len(codes)
+    return _without_gaps(None, table.ravel(), starts, width)
+
+
+def renumbered(sparse: Sparse, lookup: np.ndarray, width: int) -> Sparse | None:
+    """The same rows with column j moved to `lookup[j]`, or left out where that is −1."""
+    values, columns, starts, _ = sparse.trimmed()
+    return _without_gaps(values, lookup.take(columns, mode="clip"), starts, width) if width else None
+
+
+def _without_gaps(values: np.ndarray | None, columns: np.ndarray, starts: np.ndarray, width: int) -> Sparse:
+    keep = columns >= 0
+    if not keep.all():
+        before = np.zeros(keep.size + 1, np.int32)
+        np.cumsum(keep, out=before[1:])
+        values, columns, starts = None if values is None else values[keep], columns[keep], before[starts]
+    return Sparse(np.ones(columns.size) if values is None else values, columns, starts, width)

@@ -1,0 +1,114 @@
+"""A mergeable count of how each column's cells look, from which `kinds` decides what they are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from steepest.tables.cells import stripped
+from steepest.tables.dates import DATE, read_dates
+from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
+from steepest.tables.options import DATE_ORDERS
+from steepest.tables.readers.svmlight import PAIRS
+
+MANY = 20
+"""More distinct values than this are many."""
+
+
+@dataclass
+class Evidence:
+    counts: Counter[str] = field(default_factory=Counter)
+    """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'whole' and not 0; readable only with
+    the decimal mark '.' or ','; like '1.234' or '1,234'; dates that need the order 'dmy', 'mdy' or 'ymd'."""
+    units: Counter[str] = field(default_factory=Counter)
+    values: set[str] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+    """Like `values`, it stops growing once there are many."""
+
+    def absorb(self, other: Evidence) -> None:
+        self.counts.update(other.counts)
+        self.units.update(dict(other.units.most_common(MANY)))
+        for own, more in ((self.values, other.values), (self.words, other.words)):
+            if len(own) <= MANY:
+                own |= more
+
+
+def examine(frame: pl.DataFrame, na: tuple[str, ...]) -> dict[str, Evidence]:
+    found, texts = {}, []
+    for column in frame.iter_columns():
+        found[column.name] = evidence = Evidence()
+        if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
+            texts.append(column.cast(pl.String))
+        else:
+            evidence.counts.update(_typed(column, na))
+    if texts and frame.height:
+        # One long column serves a table of any width in a fixed number of steps.
+        at = np.repeat(np.arange(len(texts), dtype=np.int32), frame.height)
+        cells = pl.DataFrame({"at": at, "text": pl.concat(texts), "cells": np.ones(at.size, np.int64)})
+        examine_text(cells, [found[column.name] for column in texts], na)
+    return found
+
+
+def _typed(column: pl.Series, na: tuple[str, ...]) -> dict[str, int]:
+    dtype, filled = column.dtype, len(column) - column.null_count()
+    if dtype.is_numeric():
+        values = column.cast(pl.Float64).to_numpy()
+        filled = int(np.count_nonzero(~np.isnan(values) & ~np.isin(values, numeric_markers(na, "."))))
+        return {"filled": filled, "number": filled}
+    if isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
+        return {"filled": filled, "date": filled}
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        return {"filled": filled, "pairs" if dtype == PAIRS else "nested": filled}
+    return {"filled": filled}
+
+
+def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]) -> None:
+    """Add to `found[at]` that it has so many `cells` of each `text`."""
+    text, value = pl.col("text"), pl.col("value")
+    cells = cells.with_columns(text=stripped(cells["text"], na)).drop_nulls()
+    cells = cells.with_columns(value=text.cast(pl.Float64, strict=False))
+    plain = cells.filter(value.is_not_nan() & ~value.is_in(numeric_markers(na, ".")))
+    pointed, twofold = text.str.contains(".", literal=True), text.str.contains(TWO_READINGS)
+    traits = {
+        "number": pl.lit(True),
+        ".": pointed & ~twofold,
+        "1.234": twofold,
+        "whole": ~pointed & (value != 0),
+    }
+    _tally(plain, traits, found)
+
+    odd = cells.filter(value.is_null()).group_by("at", "text").agg(pl.col("cells").sum())
+    if odd.is_empty():
+        return
+    odd = odd.hstack(readings(odd["text"]))
+    point, comma = pl.col(".").is_not_null(), pl.col(",").is_not_null()
+    differ, has_comma = (pl.col(".") != pl.col(",")).fill_null(False), text.str.contains("[,，]")
+    traits = {"number": point | comma, ".": point & ~comma, ",": comma & ~point}
+    traits |= {"1.234": differ & ~has_comma, "1,234": differ & has_comma}
+    dated = odd["text"].str.contains(DATE)
+    if dated.any():
+        dates = odd["text"].set(~dated, None)
+        fits = {order: pl.lit(read_dates(dates, order).is_not_null()) for order in (None, *DATE_ORDERS)}
+        traits["date"] = pl.any_horizontal(fits.values())
+        traits |= {order: fits[order] & ~fits[None] for order in DATE_ORDERS}
+        traits["ordered"] = traits["date"] & ~fits[None]
+    _tally(odd, traits, found)
+    units = odd.filter((point | comma) & (pl.col("unit") != "")).group_by("at", "unit")
+    for at, unit, count in units.agg(pl.col("cells").sum()).sort("unit").iter_rows():
+        found[at].units[unit] += count
+
+
+def _tally(cells: pl.DataFrame, traits: dict[str, pl.Expr], found: list[Evidence]) -> None:
+    cells = cells.select("at", "text", "cells", filled=pl.lit(True), **traits)
+    valued = pl.col("number") | pl.col("date") if "date" in traits else pl.col("number")
+    totals = cells.group_by("at").agg(
+        *((pl.col("cells") * pl.col(trait)).sum().alias(trait) for trait in ("filled", *traits)),
+        values=pl.col("text").filter(valued).head(50 * MANY).unique().head(MANY + 1),
+        words=pl.col("text").filter(~valued).head(MANY + 1),
+    )
+    for row in totals.iter_rows(named=True):
+        evidence, values, words = found[row.pop("at")], row.pop("values"), row.pop("words")
+        evidence.absorb(Evidence(Counter(row), Counter(), set(values), set(words)))

@@ -1,0 +1,96 @@
+"""The levels of a text column, discovered as rows go by."""
+
+import numpy as np
+import polars as pl
+
+from steepest.errors import InputError
+from steepest.tables.cells import MISSING_LEVEL, in_order
+from steepest.tables.design import Category
+from steepest.tables.evidence import MANY, Evidence, examine_text
+from steepest.tables.kinds import kind_name
+from steepest.tables.limits import MAX_LEVELS
+from steepest.tables.typed import Labels
+
+_ROWS_PER_LEVEL = 5
+_SKETCH = 4096
+
+
+class Levels:
+    """Codes in order of appearance. Past the limit only an estimate of their number is kept."""
+
+    def __init__(self, column: str, forced: bool) -> None:
+        self.column, self.forced = column, forced
+        self.codes: dict[str, int] = {}
+        self.rows: np.ndarray = np.zeros(0, np.int64)
+        self.weights: np.ndarray = np.zeros(0)
+        self.filled = 0
+        self.hashes: np.ndarray | None = None
+
+    def add(self, labels: Labels, weights: np.ndarray | None) -> np.ndarray | None:
+        """Count some rows and return their codes, unless there are too many levels to keep."""
+        levels, local = labels
+        rows = np.bincount(local, minlength=len(levels))
+        self.filled += int(rows[(levels != MISSING_LEVEL).to_numpy()].sum())
+        present = np.flatnonzero(rows)
+        names = levels.gather(present)
+        if self.hashes is not None:
+            self._sketch(names)
+            return None
+        known = self.codes
+        codes = np.zeros(len(levels), np.int32)
+        codes[present] = [known.setdefault(name, len(known)) for name in names.to_list()]
+        self.rows, self.weights = (
+            np.pad(old, (0, len(known) - old.size)) for old in (self.rows, self.weights)
+        )
+        self.rows[codes[present]] += rows[present]
+        self.weights[codes[present]] += (rows if weights is None else np.bincount(local, weights))[present]
+        if len(known) > MAX_LEVELS:
+            self.check_limit()
+            self.hashes = np.empty(0, np.uint64)
+            self._sketch(pl.Series(list(known)))
+            return None
+        return codes[local]
+
+    def _sketch(self, names: pl.Series) -> None:
+        """The k smallest hashes tell how many distinct values there are, to about 1/√k."""
+        assert self.hashes is not None
+        hashes = names.hash().to_numpy()
+        if self.hashes.size == _SKETCH:
+            hashes = hashes[hashes < self.hashes[-1]]
+        self.hashes = np.union1d(self.hashes, hashes)[:_SKETCH]
+
+    @property
+    def count(self) -> int:
+        if self.hashes is None:
+            return len(self.codes) - (MISSING_LEVEL in self.codes)
+        return int((self.hashes.size - 1) * 2.0**64 / float(self.hashes[-1]))
+
+    @property
+    def is_identifier(self) -> bool:
+        return not self.forced and self.count > MANY and self.filled < _ROWS_PER_LEVEL * self.count
+
+    @property
+    def is_mostly_distinct(self) -> bool:
+        """Whether more rows are unlikely to make a category of it."""
+        return self.is_identifier and self.filled < 1.1 * self.count and self.count > 1000
+
+    def check_limit(self) -> None:
+        if len(self.codes) > MAX_LEVELS and not self.is_identifier:
+            raise InputError(
+                f"The column {self.column!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+                "Group its levels, or leave it out with --drop."
+            )
+
+    def reads_as_text(self, na: tuple[str, ...]) -> bool:
+        """Whether all the cells seen, like the first ones, are words and not mostly numbers or dates."""
+        evidence = Evidence()
+        cells = pl.DataFrame({"text": pl.Series(list(self.codes), dtype=pl.String), "cells": self.rows})
+        examine_text(cells.with_columns(at=0), [evidence], na)
+        return self.forced or kind_name(evidence) in ("category", "empty")
+
+    def term(self, baseline: bool) -> tuple[Category, np.ndarray]:
+        """The finished term, and the codes of its levels."""
+        levels = in_order(list(self.codes))
+        codes = np.array([self.codes[level] for level in levels], np.intp)
+        shares = self.weights[codes] / self.weights.sum()
+        return Category(self.column, tuple(levels), tuple(shares.tolist()), baseline), codes

@@ -1,0 +1,79 @@
+"""Column names: tidying them, and finding the column that a user means."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from steepest.errors import InputError
+
+
+def tidy(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip()
+
+
+def distinct_names(header: Sequence[object]) -> list[str]:
+    """A column without a name is called by its position, and the second 'x' is called 'x (2)'."""
+    names = [tidy(name) for name in header]
+    taken, seen = set(names), Counter[str]()
+    for position, name in enumerate(names):
+        seen[name] += 1
+        if name and seen[name] == 1:
+            continue
+        name = f"{name} ({seen[name]})" if name else str(position + 1)
+        while name in taken:
+            name += "_"
+        names[position] = name
+        taken.add(name)
+    return names
+
+
+def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
+    """Map each name to the wanted one that it stands for: itself, or its only twin in another case."""
+    wanted, names = set(wanted), set(names)
+    matches = {name: name for name in wanted & names}
+    left = Counter(name.casefold() for name in wanted - names)
+    right = Counter(name.casefold() for name in names - wanted)
+    twins = {name.casefold(): name for name in wanted - names}
+    for name in names - wanted:
+        if left[name.casefold()] == right[name.casefold()] == 1:
+            matches[name] = twins[name.casefold()]
+    return matches
+
+
+def find_column(key: str | int, columns: Sequence[str], option: str) -> str:
+    """The column with this header, else with it in another letter case, else at this position from 1."""
+    name = tidy(key)
+    if name in columns:
+        return name
+    twins = [column for column in columns if column.casefold() == name.casefold()]
+    if len(twins) == 1:
+        return twins[0]
+    if twins:
+        raise InputError(f"{option} {name!r} could mean {listing(twins)}. Spell it exactly.")
+    if name.isdecimal() and 1 <= int(name) <= len(columns):
+        return columns[int(name) - 1]
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, columns, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(f"{option}: there is no column {name!r}.{hint} The columns are {listing(columns, 30)}.")
+
+
+def find_columns(keys: str | int | Iterable[str | int], columns: Sequence[str], option: str) -> list[str]:
+    """Columns given as a list, or as text with commas. A name that holds a comma is tried whole first."""
+    known = set(columns)
+    found: list[str] = []
+    for key in [keys] if isinstance(keys, str | int) else keys:
+        items = [tidy(key)] if tidy(key) in known else [tidy(item) for item in str(key).split(",")]
+        found += [item if item in known else find_column(item, columns, option) for item in items if item]
+    return list(dict.fromkeys(found))
+
+
+def listing(names: Iterable[object], most: int = 10) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,74 @@
+"""Numbers as people write them: decimal commas, thousands marks, currency signs, (negatives)."""
+
+from functools import cache
+
+import polars as pl
+
+_LOOKALIKES = dict(
+    zip("０１２３４５６７８９．，－＋％−–’\u00a0\u202f\u2009", "0123456789.,-+%--'   ", strict=True)
+)
+_PREFIX = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF"
+_SUFFIX = r" ?(?:\p{Sc}|%|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|m?s|h|ft|mi|m?l|kWh?)| \p{L}[\p{L}/²³]{0,7}"
+_PARTS = (
+    rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? ?(?<inner>-)?"
+    rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"
+)
+# With one mark before three digits, the mark may be a decimal or a thousands mark.
+TWO_READINGS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+# In place of a decimal mark: a point is assumed, but nothing shows yet what a comma would mean.
+PLAIN = "plain"
+
+
+def _value(decimal: str) -> pl.Expr:
+    marks = "[,' ]" if decimal == "." else "[.' ]"
+    # Groups of three, or India's groups of two before the last three.
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    body = pl.col("body")
+    valid = body.str.contains(rf"^(?:[0-9]*|{grouped})(?:[{decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?$")
+    value = body.str.replace_all(marks, "").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    opened, closed = pl.col("open").is_not_null(), pl.col("close").eq_missing(")")
+    minuses = pl.sum_horizontal(
+        opened, *(pl.col(name).eq_missing("-") for name in ("sign", "inner", "close"))
+    )
+    return pl.when(valid & (opened == closed) & (minuses <= 1)).then(value * (1.0 - 2.0 * minuses))
+
+
+def readings(cells: pl.Series) -> pl.DataFrame:
+    """Each stripped cell's value if the decimal mark is '.' and if it is ',' (or null), and its unit."""
+    parts = cells.str.replace_many(_LOOKALIKES).str.extract_groups(_PARTS).struct.unnest()
+    return parts.select(
+        _value(".").alias("."),
+        _value(",").alias(","),
+        unit=pl.concat_str("prefix", "suffix", ignore_nulls=True).str.strip_chars(),
+    )
+
+
+def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
+    """The quick reading of cells without marks or units. Whatever it leaves null goes to `read_numbers`."""
+    if decimal in (".", PLAIN):
+        return cells.cast(pl.Float64, strict=False)
+    pointless = pl.when(~cells.str.contains(".", literal=True)).then(cells)
+    if decimal == ",":
+        pointless = pointless.str.replace(",", ".", literal=True)
+    return pointless.cast(pl.Float64, strict=False)
+
+
+def read_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
+    """Stripped cells as floats, null where unreadable. With no `decimal`, two readings are unreadable."""
+    point, comma = pl.col("."), pl.col(",")
+    value: pl.Expr = pl.col(decimal) if decimal else pl.when(point == comma).then(point)
+    if decimal == PLAIN:
+        value = pl.when(~cells.str.contains("[,，]")).then(point)
+    # Among percentages, a bare 0.5 may mean 0.5% or 50%.
+    bare = (pl.col("unit") == "") & ((value == 0) if unit == "%" else True)
+    return readings(cells).select(pl.when(bare | (pl.col("unit") == unit)).then(value)).to_series()
+
+
+@cache
+def numeric_markers(na: tuple[str, ...], decimal: str | None) -> list[float]:
+    """The user's markers of a missing value that are numbers, so that -200 also stands for -200,0."""
+    if not na:
+        return []
+    markers = pl.Series(na, dtype=pl.String)
+    local = readings(markers)["," if decimal == "," else "."]
+    return local.fill_null(markers.cast(pl.Float64, strict=False)).drop_nulls().to_list()

@@ -1,0 +1,130 @@
+"""Writing results: whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from steepest.errors import InputError
+
+Destination = str | os.PathLike[str]
+_FORMULA = r"^[=@\t\r]|^[-+].*[^0-9.,' eE%+-]"
+_CONTROL = {chr(code): f"\\x{code:02x}" for code in (*range(9), 11, 12, *range(14, 32), *range(127, 160))}
+_UNWRITTEN = (".xlsx", ".xls", ".json", ".arrow", ".feather", ".gz", ".zst", ".zip")
+
+
+def check_destination(out: Destination, inputs: Iterable[Destination]) -> None:
+    """Refuse before the work starts what could not be written after it."""
+    path = Path(out).expanduser()
+    if out == "-":
+        return
+    if path.is_dir():
+        raise InputError(f"{os.fspath(out)!r} is a folder. Name a file to write.")
+    if not path.parent.is_dir():
+        raise InputError(f"{out} cannot be written: there is no folder {path.parent}.")
+    if path.is_file():
+        own, others = path.stat(), [os.stat(other) for other in inputs if os.path.exists(other)]
+        with suppress(OSError, ValueError, AttributeError):
+            others.append(os.fstat(sys.stdin.fileno()))
+        if any(os.path.samestat(own, other) for other in others):
+            raise InputError(f"{out} is an input, and would be overwritten. Choose another name.")
+
+
+@contextmanager
+def atomic(out: Destination) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `out` only once it is complete. '-' is standard output."""
+    path = Path(out).expanduser()
+    if out == "-" or (path.exists() and not path.is_file()):
+        with tempfile.TemporaryFile() as file, ExitStack() as stack:
+            yield file
+            file.seek(0)
+            stream = sys.stdout.buffer if out == "-" else stack.enter_context(path.open("wb"))
+            shutil.copyfileobj(file, stream)
+            stream.flush()
+        return
+    path = path.resolve()
+    draft = path.with_name(f".steepest-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(out)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_frames(frames: Iterator[pl.DataFrame], out: Destination) -> list[str]:
+    """Write Parquet, TSV or (by default) CSV, as the name ends. There must be a frame. Returns notes."""
+    suffix = Path(out).suffix.lower()
+    if suffix in _UNWRITTEN:
+        raise InputError(f"{out}: predictions are written as .csv, .tsv or .parquet.")
+    with atomic(out) as file:
+        if suffix in (".parquet", ".pq"):
+            _write_parquet(frames, file)
+            return []
+        quoted = 0
+        for number, frame in enumerate(frames):
+            texts = [pl.Series(frame.columns), *(_as_text(column) for column in frame.iter_columns())]
+            for at, text in enumerate(texts):
+                if text.dtype == pl.String:
+                    quoted += int(text.str.contains(_FORMULA).sum()) if at or not number else 0
+                    text = text.str.replace(f"^(?s)({_FORMULA})", "'$1")
+                    texts[at] = text.str.replace_many(_CONTROL) if out == "-" else text
+            frame = pl.DataFrame(dict(zip(texts[0], texts[1:], strict=True)))
+            frame.write_csv(file, include_header=not number, separator="\t" if suffix == ".tsv" else ",")
+    note = (
+        f"Put ' before {quoted:,} of the cells, which a spreadsheet would run. Parquet keeps them unchanged."
+    )
+    return [note] if quoted else []
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        raise InputError(
+            f"CSV cannot hold the column {column.name!r}, of the type {column.dtype}. Write .parquet."
+        )
+    return column.cast(pl.String) if isinstance(column.dtype, pl.Categorical | pl.Enum) else column
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    from polars.io.plugins import register_io_source
+
+    first, failures = next(frames), []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            for frame in chain([first], frames):
+                yield _like(first, frame)
+        except BaseException as error:  # Polars would wrap it in one of its own.
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(None, str(error)) from None
+    if failures:
+        raise failures[0]
+
+
+def _like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    for (name, dtype), other in zip(first.schema.items(), frame.dtypes, strict=True):
+        if other != dtype:
+            raise InputError(
+                f"The column {name!r} is {dtype} in one part and {other} in another. Write .csv."
+            )
+    return frame

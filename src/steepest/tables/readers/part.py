@@ -1,0 +1,107 @@
+"""What every reader offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from steepest.errors import InputError
+from steepest.tables.limits import MAX_COLUMNS
+from steepest.tables.names import distinct_names, listing, tidy
+
+# A piece holds about this many cells, whatever the table's width.
+PIECE_CELLS = 2_000_000
+_TOTAL = r"(?i)^\s*(?:(?:grand )?totals?|sum):?\s*$"
+
+
+@dataclass(frozen=True)
+class Want:
+    """The columns to read, and those among them that text may give straight as floats."""
+
+    columns: Sequence[str]
+    floats: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Slab:
+    """The cells of one piece. It had `length` rows, of which those at `kept` (None for all) hold data."""
+
+    frame: pl.DataFrame
+    length: int
+    kept: np.ndarray | None = None
+    totals: bool = False
+
+
+class RowError(Exception):
+    """A fault in row `row` of a piece. Whoever knows where the piece starts makes it an InputError."""
+
+    def __init__(self, row: int, message: str, column: str | None = None) -> None:
+        super().__init__(row, message, column)
+        self.row, self.message, self.column = row, message, column
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows that any thread may read. With them, the share `reached` of their part is done."""
+
+    read: Callable[[Want], Slab]
+    reached: float
+
+
+class Part(ABC):
+    """One file or frame. A part that is a file can be pickled, and read wherever the file is."""
+
+    first_row = 1  # as the user's editor or spreadsheet counts
+    size = 1  # relative to other parts, for progress
+    semicolons = False  # which make a decimal comma likely
+
+    def __init__(self, name: str, header: Sequence[object], named: bool = True) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise InputError(
+                f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Wider data can be given as svmlight text, or to the estimators as an array."
+            )
+        self.name, self.named = name, named
+        self.columns = distinct_names(header)
+        given = dict(zip(self.columns, map(tidy, header), strict=True))
+        self.unnamed = {column for column, title in given.items() if named and not title}
+        self.notes: list[str] = []
+        if renamed := [column for column, title in given.items() if title and title != column]:
+            self.notes.append(f"{name} repeats column names; the later ones are called {listing(renamed)}.")
+
+    @abstractmethod
+    def pieces(self) -> Iterator[Piece]:
+        """The rows in order."""
+
+
+def rows_with_data(frame: pl.DataFrame, last: bool) -> Slab:
+    """Leave out what a spreadsheet holds besides data: empty rows, and totals in the `last` piece."""
+    length = frame.height
+    empty = np.ones(length, dtype=bool)
+    for column in frame.iter_columns():
+        blank = (
+            column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
+        )
+        empty &= blank.to_numpy()
+        if not empty.any():
+            break
+    filled = np.flatnonzero(~empty)
+    totals = last and len(filled) > 1 and _is_totals(frame, int(filled[-1]))
+    if totals:
+        filled = filled[:-1]
+    if frame.width == 1 and len(filled):
+        # In a single column, an empty line between rows is how a missing value is written.
+        filled = np.arange(filled[-1] + 1 if last else length)
+    return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
+
+
+def _is_totals(frame: pl.DataFrame, row: int) -> bool:
+    """The row has the label 'Total' in a column where no other row does."""
+    for name, cell in frame.row(row, named=True).items():
+        if isinstance(cell, str) and cell.strip()[:3].lower() in ("tot", "gra", "sum"):
+            labelled = frame[name].str.contains(_TOTAL)
+            if labelled[row] and labelled.sum() == 1:
+                return True
+    return False

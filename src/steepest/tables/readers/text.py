@@ -1,0 +1,134 @@
+"""Delimited and space-aligned text. Polars splits it; the csv module takes quoting that Polars refuses."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from steepest.tables.limits import MAX_LINE_BYTES
+from steepest.tables.options import Reading
+from steepest.tables.readers.layout import HEAD_ROWS, find_layout
+from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want, rows_with_data
+from steepest.tables.readers.streams import chunks, undecodable
+
+ALIGNED = " "
+_SEPARATORS = ("\t", ";", "|", ",", ALIGNED)  # among equals, the first wins: '1,5;2,5' has semicolons
+_LONE_CR = re.compile(rb"\r(?!\n)")
+_SPACED_NUMBERS = re.compile(r"\s*[-+\d.]+(?:\s+[-+\d.?]+)* {2,}[-+\d.]")
+
+
+def _records(lines: list[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+    if separator == ALIGNED:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that splits most lines into the same number of cells."""
+    lines = [line for line in lines if line.strip() and not line.startswith("# ")] or lines
+    scores = {}
+    for separator in _SEPARATORS:
+        rows = [row for row in _records(lines, separator) if row]
+        width = Counter(map(len, rows[len(rows) // 2 :] or [[]])).most_common(1)[0][0]
+        if width > 1:
+            # Text cells often hold the same count of spaces, and title rows hold anything.
+            share = sum(len(row) >= width if separator != ALIGNED else len(row) == width for row in rows)
+            scores[separator] = share / len(rows)
+            if separator == "\t" and _SPACED_NUMBERS.match(rows[-1][0]):
+                return ALIGNED
+    marked = {separator: share for separator, share in scores.items() if separator != ALIGNED}
+    if max(marked.values(), default=0) >= min(0.5, scores.get(ALIGNED, 0)) and marked:
+        return max(marked, key=marked.__getitem__)
+    return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 else ","
+
+
+class Text(Part):
+    def __init__(self, path: Path, name: str, head: list[str], reading: Reading) -> None:
+        self.path, self.size = path, path.stat().st_size
+        old_mac = any(line.endswith("\r") for line in head)
+        self.encoding = reading.encoding or ("utf-8" if old_mac else None)
+        separator = reading.separator or {"tsv": "\t", "text": ALIGNED}.get(reading.format or "")
+        if declared := re.fullmatch(r'"?sep=([ -~\t])"?\s*', head[0] if head else ""):
+            separator, head = separator or declared[1], ["\n", *head[1:]]
+        self.separator = separator or _separator(head[reading.skip or 0 :])
+        self.semicolons = self.separator == ";"
+        if self.separator == ALIGNED:
+            head = [re.sub(r"^#\s+", "#", line) for line in head]
+        records = _records(head, self.separator)
+        rows, ends = [], [0]
+        for row in records:
+            rows.append(row)
+            ends.append(records.line_num)
+        layout = find_layout(name, rows[: HEAD_ROWS + (reading.skip or 0)], reading)
+        super().__init__(name, layout.header, layout.named)
+        self.notes += layout.notes
+        self.skip, self.first_row = ends[layout.start], layout.start + 1
+        self._all_text = False
+
+    def pieces(self) -> Iterator[Piece]:
+        for chunk, reached, last in chunks(self.path, self.name, self.encoding, self.skip):
+            yield Piece(partial(self._read, chunk, last), reached)
+
+    def _read(self, chunk: bytes, last: bool, want: Want) -> Slab:
+        if b"\r" in chunk and _LONE_CR.search(chunk):
+            chunk = _LONE_CR.sub(b"\n", chunk)
+        frame = self._quickly(chunk, want.floats)
+        slab = rows_with_data(self._carefully(chunk) if frame is None else frame, last)
+        if self.separator == ALIGNED and (short := slab.frame.to_series(-1).is_null().arg_true()).len():
+            row = short[0] if slab.kept is None else int(slab.kept[short[0]])
+            if slab.frame.width > 1:
+                raise RowError(
+                    row, "it has too few cells, and spaces do not show which is missing. Write NA there."
+                )
+        return replace(slab, frame=slab.frame[list(want.columns)])
+
+    def _quickly(self, chunk: bytes, floats: frozenset[str]) -> pl.DataFrame | None:
+        """Every column is read, since Polars does not notice a row with too many cells otherwise."""
+        separator = self.separator.encode()
+        if b'"' in chunk and self.separator != ALIGNED and separator + b' "' in chunk:
+            return None
+        try:
+            # A first line of our own fixes the width, and keeps Polars from taking text for compressed data.
+            chunk = separator.join([b"_"] * len(self.columns)) + b"\n" + chunk
+            if self.separator == ALIGNED:
+                lines = pl.read_lines(chunk).to_series().str.strip_chars().str.replace_all(r"[ \t]+", " ")
+                chunk = (lines.str.join("\n").item() + "\n").encode()
+            read = partial(pl.read_csv, chunk, has_header=False, separator=self.separator)
+            text = dict.fromkeys(self.columns, pl.String)
+            if floats and not self._all_text:
+                try:
+                    return read(
+                        schema=text | dict.fromkeys(floats & text.keys(), pl.Float64),
+                        skip_rows_after_header=1,
+                    )
+                except pl.exceptions.ComputeError:
+                    self._all_text = True  # one NA or stray space suggests more in later chunks
+            return read(schema=text, skip_rows_after_header=1)
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _carefully(self, chunk: bytes) -> pl.DataFrame:
+        try:
+            lines = io.StringIO(chunk.decode(), newline="").readlines()
+        except UnicodeDecodeError:
+            raise undecodable(self.name, None) from None
+        width, rows = len(self.columns), list[list[str | None]]()
+        try:
+            for row in _records(lines, self.separator, strict=True):
+                if any(cell.strip() for cell in row[width:]):
+                    raise RowError(
+                        len(rows),
+                        f"it has {len(row)} cells, and the table has {width} columns. "
+                        f"A cell that holds {self.separator!r} needs quotes around it.",
+                    )
+                rows.append(row[:width] + [None] * (width - len(row)))
+        except csv.Error as error:
+            raise RowError(len(rows), f"its quotes do not pair up ({error}).") from None
+        return pl.DataFrame(rows, schema=dict.fromkeys(self.columns, pl.String), orient="row")

@@ -1,0 +1,158 @@
+"""The rows of a table that a fit, a score or a prediction uses, and the count of those that it does not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from steepest.core.blocks import Block, Sparse
+from steepest.core.splits import held_out
+from steepest.errors import InputError
+from steepest.tables.cells import MISSING_LEVEL
+from steepest.tables.names import counted
+from steepest.tables.readers.part import RowError
+from steepest.tables.roles import Roles
+from steepest.tables.scan import Place, scan
+from steepest.tables.sources import Table
+from steepest.tables.typed import Typed, convert, want_of
+
+
+@dataclass(frozen=True)
+class Selection:
+    missing: str = "drop"
+    """What a missing number among the features does to its row: 'drop', 'fill' (keep it) or 'error'."""
+    test_size: float | None = None
+    seed: int = 0
+    held_out: bool = False
+    """Which side of the split to give."""
+
+
+@dataclass
+class Ledger:
+    """What became of the rows read."""
+
+    used: int = 0
+    other_side: int = 0
+    incomplete: int = 0
+    weightless: int = 0
+    empty: int = 0
+    totals: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    """By column, the rows dropped for lack of a value."""
+
+    def by_column(self) -> str:
+        listed = ", ".join(f"{column!r} {count:,}" for column, count in self.missing.most_common(10))
+        return listed + (f" and {len(self.missing) - 10:,} more columns" if len(self.missing) > 10 else "")
+
+    def notes(self) -> list[str]:
+        lacking = f"Dropped {counted(self.incomplete, 'row')} with missing values: {self.by_column()}."
+        notes = {
+            f"Left out {counted(self.empty, 'empty row')}.": self.empty,
+            f"Left out {counted(self.totals, 'row')} of totals below the data.": self.totals,
+            lacking: self.incomplete,
+            f"Dropped {counted(self.weightless, 'row')} of weight 0.": self.weightless,
+        }
+        return [note for note, count in notes.items() if count]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Typed rows that remember where they came from."""
+
+    typed: Typed
+    roles: Roles
+    place: Place
+    positions: np.ndarray | None = None
+    """Among the rows of their piece, unless they are all of those."""
+    carried: pl.DataFrame | None = None
+
+    def __len__(self) -> int:
+        return len(self.typed)
+
+    def number(self, column: str) -> np.ndarray:
+        return self.typed.numbers[:, self.roles.numeric[column]]
+
+    def refuse(self, wrong: np.ndarray, column: str, message: Callable[[int], str]) -> None:
+        """Report the first row that is wrong, if there is one."""
+        if wrong.any():
+            raise self.fault(int(wrong.argmax()), column, message)
+
+    def fault(self, at: int, column: str, message: Callable[[int], str]) -> InputError:
+        row = at if self.positions is None else int(self.positions[at])
+        return self.place.fault(RowError(row, message(at), column))
+
+    def block(self, dense: np.ndarray, sparse: Sparse | None, y: np.ndarray) -> Block:
+        """These features and targets, with the rows' weights, offsets and numbers."""
+        roles, offset = self.roles, None
+        weights = None if roles.weights is None else self.number(roles.weights)
+        if roles.offset is not None:
+            offset = self.number(roles.offset)
+        if roles.exposure is not None:
+            with np.errstate(divide="ignore"):
+                offset = np.log(self.number(roles.exposure)) + (0 if offset is None else offset)
+        ids = self.place.first_id + (0 if self.positions is None else self.positions)
+        return Block(dense, y[:, None], weights, sparse, offset, ids)
+
+
+def read_rows(
+    table: Table, roles: Roles, selection: Selection, ledger: Ledger, label: str, carry: Sequence[str] = ()
+) -> Iterator[Rows]:
+    """The selected rows, a piece at a time. Without a target no row is dropped."""
+    want = want_of(roles.kinds)
+    want = replace(
+        want, columns=list(dict.fromkeys([*want.columns, *carry])), floats=want.floats - set(carry)
+    )
+
+    def work(frame: pl.DataFrame) -> tuple[Typed, pl.DataFrame | None]:
+        carried = pl.DataFrame([frame.get_column(column) for column in carry]) if carry else None
+        return convert(frame, roles.kinds, table.reading), carried
+
+    for placed in scan(table, want, work, label):
+        ledger.empty += placed.place.empty
+        ledger.totals += placed.place.totals
+        rows = Rows(placed.value[0], roles, placed.place, carried=placed.value[1])
+        keep = _keep(rows, selection, ledger)
+        if not keep.all():
+            positions = np.flatnonzero(keep)
+            rows = replace(rows, typed=rows.typed.take(positions), positions=positions)
+        ledger.used += len(rows)
+        if len(rows):
+            yield rows
+
+
+def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
+    roles, keep = rows.roles, np.ones(len(rows), bool)
+    numeric = list(roles.numeric)
+    first = len(roles.dense) if selection.missing == "fill" else 0
+    gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
+    if roles.target is not None and roles.target in rows.typed.labels:
+        levels, codes = rows.typed.labels[roles.target]
+        gaps[roles.target] = (levels == MISSING_LEVEL).to_numpy()[codes]
+    for column, gap in gaps.items():
+        if selection.missing == "error":
+            rows.refuse(gap, column, lambda _: "the value is missing, and --missing is error.")
+        if roles.target is None:
+            rows.refuse(gap, column, lambda _: "the value is missing, and a prediction needs it.")
+        if count := int(np.count_nonzero(gap)):
+            ledger.missing[column] += count
+            keep &= ~gap
+    ledger.incomplete += len(rows) - int(np.count_nonzero(keep))
+    if roles.weights is not None:
+        weights = rows.number(roles.weights)
+        rows.refuse(weights < 0, roles.weights, lambda at: f"the weight {weights[at]:g} is negative.")
+        ledger.weightless += int(np.count_nonzero(keep & (weights == 0)))
+        keep &= weights > 0
+    if roles.exposure is not None:
+        exposure = rows.number(roles.exposure)
+        wrong = exposure < 0 if roles.target is None else exposure <= 0
+        rows.refuse(keep & wrong, roles.exposure, lambda at: f"the exposure {exposure[at]:g} is not above 0.")
+    if selection.test_size is not None:
+        ids = rows.place.first_id + np.arange(len(rows))
+        other = keep & (held_out(ids, selection.test_size, selection.seed) != selection.held_out)
+        ledger.other_side += int(np.count_nonzero(other))
+        keep &= ~other
+    return keep

@@ -1,0 +1,179 @@
+"""From what the user names (paths, patterns, folders, standard input, frames) to the parts of one table."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from steepest.errors import InputError
+from steepest.tables.names import listing, match_names
+from steepest.tables.options import Reading
+from steepest.tables.readers import columnar
+from steepest.tables.readers.layout import HEAD_ROWS
+from steepest.tables.readers.part import Part
+from steepest.tables.readers.streams import head_lines
+from steepest.tables.readers.svmlight import Svmlight, looks_like_svmlight
+from steepest.tables.readers.text import Text
+
+Progress = Callable[[str, float], None]
+"""Is told what is being done, and the share of it that is finished."""
+_NOT_DATA = (".md", ".json", ".crc", ".html", ".yaml", ".yml", ".log")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Parts whose rows follow one another, and whose columns are matched by name."""
+
+    parts: Sequence[Part]
+    reading: Reading
+    paths: Sequence[Path] = ()
+    progress: Progress | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for part in self.parts for column in part.columns))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for part in self.parts for note in part.notes]
+        return (
+            notes if len(notes) <= 6 else [*notes[:5], f"{len(notes) - 5:,} more such notes on other parts."]
+        )
+
+    def require(self, columns: Sequence[str], advice: str) -> None:
+        for part in self.parts:
+            present = set(part.columns)
+            if absent := [column for column in columns if column not in present]:
+                raise InputError(f"{part.name} has no column {listing(absent)}. {advice}")
+
+
+def rename(part: Part, names: Sequence[str]) -> None:
+    """Spell the part's columns as in `names`, where they differ in letter case alone."""
+    matches = match_names(names, part.columns)
+    part.columns = [matches.get(column, column) for column in part.columns]
+
+
+@contextmanager
+def open_table(
+    data: Any, reading: Reading, progress: Progress | None = None, repeatable: bool = False
+) -> Iterator[Table]:
+    """Open a source, or a list of them. Pipes are copied to a temporary file, which lasts until the exit.
+
+    A lazy frame may give its rows in another order each time, so it is copied if they must be `repeatable`.
+    """
+    parts: list[Part] = []
+    paths: dict[Path, str] = {}
+    with ExitStack() as stack:
+        sources = data if isinstance(data, list | tuple) else [data]
+        for number, source in enumerate(sources, 1):
+            if repeatable and isinstance(source, pl.LazyFrame):
+                source.sink_parquet(path := _temporary(stack), compression="uncompressed")
+                parts.append(columnar.parquet(path, "the frame", partitioned=False))
+            elif not isinstance(source, str | os.PathLike):
+                parts.append(
+                    columnar.frame_part(source, f"frame {number}" if len(sources) > 1 else "the frame")
+                )
+            elif source == "-":
+                parts.append(open_file(_spool(sys.stdin.buffer, stack), "standard input", reading))
+            else:
+                for path in _expand(os.fspath(source)):
+                    name, real = str(path), path.resolve()
+                    if real in paths:
+                        raise InputError(f"{name} is given twice, so its rows would count twice.")
+                    paths[real] = name
+                    if not path.is_file():
+                        path = _spool(stack.enter_context(path.open("rb")), stack)
+                    parts.append(open_file(path, name, reading, partitioned=path != Path(source)))
+        if not parts:
+            raise InputError("No data was given.")
+        for part in parts[1:]:
+            rename(part, parts[0].columns)
+            if part.named != parts[0].named or (not part.named and part.columns != parts[0].columns):
+                raise InputError(
+                    f"The columns of {part.name} cannot be matched with those of {parts[0].name}: "
+                    "either both need a header, or neither and the same number of columns."
+                )
+        yield Table(parts, reading, list(paths), progress)
+
+
+def _temporary(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="steepest-"))) / "input"
+
+
+def _spool(stream: IO[bytes], stack: ExitStack) -> Path:
+    path = _temporary(stack)
+    with path.open("wb") as file:
+        shutil.copyfileobj(stream, file, 2**20)
+    return path
+
+
+def _expand(source: str) -> list[Path]:
+    if re.match(r"[a-zA-Z][\w+.-]+://", source):
+        raise InputError(f"{source} is a URL, and only local files are read. Download it first.")
+    path = Path(os.path.expanduser(source))
+    if source and path.exists():
+        found = [path]
+    else:
+        found = [Path(match) for match in glob.glob(str(path), recursive=True)] if source else []
+        if not found:
+            raise InputError(
+                f"No file matches {source!r}." if "*" in source else f"There is no file {source!r}."
+            )
+    files = {file for match in found for file in (_folder(match) if match.is_dir() else [match])}
+    if not files:
+        raise InputError(f"The folder {source!r} holds no data files.")
+    # Numbers in names sort as numbers, so that part-10 follows part-9.
+    return sorted(
+        files, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)), file)
+    )
+
+
+def _folder(folder: Path) -> Iterator[Path]:
+    """The files below a folder, without hidden ones and the markers and descriptions kept beside parts."""
+    for path in folder.iterdir():
+        if path.name.startswith((".", "_", "~$")) or path.name.upper().startswith(("README", "LICENSE")):
+            continue
+        if path.is_dir():
+            yield from _folder(path)
+        elif path.suffix.lower() not in _NOT_DATA:
+            yield path
+
+
+def _binary_format(path: Path, magic: bytes) -> str | None:
+    if magic.startswith(b"PAR1"):
+        return "parquet"
+    if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        return "arrow"
+    if magic.startswith(b"PK") and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return "excel" if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()) else None
+    return "excel" if magic.startswith(b"\xd0\xcf\x11\xe0") else None
+
+
+def open_file(path: Path, name: str, reading: Reading, partitioned: bool = False) -> Part:
+    """The format is told by the content, whatever the name."""
+    with path.open("rb") as file:
+        magic = file.read(8)
+    match reading.format or _binary_format(path, magic):
+        case "parquet":
+            return columnar.parquet(path, name, partitioned)
+        case "arrow":
+            return columnar.arrow(path, name, stream=not magic.startswith(b"ARROW1"))
+        case "excel":
+            from steepest.tables.readers.excel import Sheet
+
+            return Sheet(path, name, reading)
+    head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
+    if reading.format == "svmlight" or (reading.format is None and looks_like_svmlight(head)):
+        return Svmlight(path, name, head, reading)
+    return Text(path, name, head, reading)

@@ -1,0 +1,188 @@
+"""The first pass: it discovers the design, and meanwhile sums the products that an exact fit needs.
+
+Columns are numbered provisionally, as levels appear, and missing numbers hold a provisional value.
+At the end a `Finish` carries both the sums and any rows that were kept over to the design.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steepest.core.blocks import Block, Sparse
+from steepest.core.moments import Moments
+from steepest.core.sums import Sums
+from steepest.errors import InputError
+from steepest.tables.design import Design, Number, Pairs, Term, indicators, renumbered
+from steepest.tables.levels import Levels
+from steepest.tables.limits import MAX_SUMMED
+from steepest.tables.names import listing
+from steepest.tables.outcomes import Outcomes
+from steepest.tables.roles import Roles
+from steepest.tables.rows import Rows
+
+
+@dataclass(frozen=True)
+class Finish:
+    """From provisional columns to the design's."""
+
+    sources: np.ndarray
+    """For each of the design's sparse columns, the provisional one."""
+    lookup: np.ndarray
+    """The inverse, with −1 for baselines and columns left out."""
+    moves: dict[int, tuple[float, float]]
+    """For each number with gaps, the provisional value in them and the mean. Its indicator has its number."""
+    flipped: bool
+
+    def block(self, block: Block) -> Block:
+        dense, sparse = block.dense, block.sparse
+        if sparse and self.moves:
+            dense, (_, columns, starts, _) = dense.copy(), sparse.trimmed()
+            means = np.zeros(dense.shape[1])
+            means[list(self.moves)] = [mean for _, mean in self.moves.values()]
+            gaps = np.flatnonzero(columns < dense.shape[1])
+            dense[np.searchsorted(starts, gaps, "right") - 1, columns[gaps]] = means[columns[gaps]]
+        sparse = sparse and renumbered(sparse, self.lookup, self.sources.size)
+        return replace(block, dense=dense, sparse=sparse, y=1 - block.y if self.flipped else block.y)
+
+    def moments(self, sums: Sums) -> Moments | None:
+        """None where filling in the means would cost digits."""
+        # Columns are picked while the products of levels are still sparse.
+        pairs = sums.pairs[self.sources][:, self.sources]
+        moments = replace(sums, cross=sums.cross[self.sources], pairs=pairs).moments()
+        dense = sums.origin.size - sums.targets
+        covariance, shift = moments.covariance, moments.shift
+        for at, (provisional, mean) in self.moves.items():
+            flag, before = dense + self.lookup[at], covariance[at, at]
+            covariance[at] += (mean - provisional) * covariance[flag]
+            covariance[:, at] += (mean - provisional) * covariance[:, flag]
+            shift[at] += (mean - provisional) * moments.mean[flag]
+            if covariance[at, at] < 0.1 * before:
+                return None
+        return moments
+
+
+class Survey:
+    def __init__(self, roles: Roles, loss: str, fill: bool, forced: Collection[str], summing: bool) -> None:
+        assert roles.target is not None
+        self.roles, self.fill = roles, fill
+        self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], loss)
+        self.levels = {column: Levels(column, column in forced) for column in roles.categories}
+        self.columns: dict[str, np.ndarray] = {column: np.zeros(0, np.int32) for column in roles.categories}
+        """The provisional column of each code. A likely identifier is no longer here."""
+        count = len(roles.dense)
+        self.width = count if fill else 0
+        self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
+        self.stand_ins: np.ndarray | None = None
+        self.indices = np.zeros(0, bool)
+        self.summing = summing and not self.outcomes.is_classes and not (roles.offset or roles.exposure)
+        self.sums: Sums | None = None
+
+    def add(self, rows: Rows) -> Block:
+        """Count the rows in, and return them with provisional columns."""
+        dense = rows.typed.numbers[:, : len(self.roles.dense)]
+        block = rows.block(dense, None, self.outcomes.add(rows))
+        codes = self._add_numbers(block, rows) + self._add_levels(block, rows)
+        sparse = (
+            self._add_pairs(rows.typed.pairs)
+            if rows.typed.pairs
+            else indicators(codes, len(rows), self.width)
+        )
+        block = replace(block, sparse=sparse)
+        self.summing &= block.width <= MAX_SUMMED
+        if self.summing:
+            sums = Sums.of(block)
+            self.sums = sums if self.sums is None else self.sums + sums
+        return block
+
+    def _add_numbers(self, block: Block, rows: Rows) -> list[np.ndarray]:
+        dense, weights, codes = block.dense, block.weights, []
+        self.weight += len(block) if weights is None else float(weights.sum())
+        if self.stand_ins is None:
+            self.stand_ins = (
+                np.array([_typical(column) for column in dense.T]) if self.fill else self.totals * 0
+            )
+        if self.fill:
+            for at, gap in rows.typed.gaps.items():
+                if at < dense.shape[1] and gap.any():
+                    dense[gap, at] = self.stand_ins[at]
+                    self.absent[at] += block.row_weights() @ gap
+                    codes.append(np.where(gap, at, -1))
+            dense = dense - self.stand_ins
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.totals += dense.sum(axis=0) if weights is None else np.einsum("i,ij", weights, dense)
+        return codes
+
+    def _add_levels(self, block: Block, rows: Rows) -> list[np.ndarray]:
+        found = []
+        for column, levels in self.levels.items():
+            codes = levels.add(rows.typed.labels[column], block.weights)
+            if codes is None or levels.is_mostly_distinct:
+                self.columns.pop(column, None)
+            elif column in self.columns:
+                fresh = len(levels.codes) - self.columns[column].size
+                self.columns[column] = np.append(self.columns[column], self.width + np.arange(fresh))
+                self.width += fresh
+                found.append(self.columns[column][codes])
+        return found
+
+    def _add_pairs(self, pairs: Sparse) -> Sparse:
+        self.width = max(self.width, int(pairs.columns.max(initial=0)) + 1)
+        self.indices = np.pad(self.indices, (0, self.width - self.indices.size))
+        self.indices[pairs.columns] = True
+        return pairs._replace(width=self.width)
+
+    def design(self, intercept: bool, columns: list[str]) -> tuple[Design, Finish | None, list[str]]:
+        """The design, the way to it (unless a category was taken for an identifier), and notes."""
+        assert self.stand_ins is not None
+        roles, (target, notes) = self.roles, self.outcomes.target()
+        present = self.weight - self.absent
+        means = self.stand_ins + self.totals / np.where(present > 1e-12 * self.weight, present, np.inf)
+        flagged = np.flatnonzero(self.absent)
+        terms: list[Term] = []
+        sources, complete, identifiers = [flagged], True, []
+        for column in roles.features:
+            if (at := roles.numeric.get(column)) is not None:
+                terms.append(Number(column, roles.kinds[column], float(means[at]), bool(self.absent[at])))
+            elif column not in self.levels:
+                sources.append(np.flatnonzero(self.indices))
+                terms.append(Pairs(column, tuple(sources[-1].tolist())))
+            elif self.levels[column].is_identifier:
+                identifiers.append(column)
+            else:
+                self.levels[column].check_limit()
+                # With no intercept to stand for the baseline, the first category keeps all its levels.
+                term, codes = self.levels[column].term(baseline=intercept)
+                terms.append(term)
+                intercept, complete = True, complete and column in self.columns
+                sources.append(self.columns[column][codes[term.baseline :]] if complete else flagged)
+        design = Design(tuple(terms), target, roles.weights, roles.offset, roles.exposure, tuple(columns))
+        if identifiers:
+            notes.append(
+                f"Left out text that looks like an identifier: {listing(identifiers)}. "
+                "--categorical keeps it."
+            )
+        if flagged.size:
+            filled = listing(roles.dense[at] for at in flagged)
+            notes.append(f"Filled missing numbers with the mean, and added an indicator: {filled}.")
+        if len(set(design.names)) < len(design.names):
+            twice = Counter(design.names).most_common(1)[0][0]
+            raise InputError(
+                f"Two features would both be called {twice!r}. Rename or drop one of their columns."
+            )
+        if not complete:
+            return design, None, notes
+        lookup, chosen = np.full(self.width + 1, -1, np.int32), np.concatenate(sources).astype(np.intp)
+        lookup[chosen] = np.arange(chosen.size)
+        moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
+        return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
+
+
+def _typical(values: np.ndarray) -> float:
+    """One of the values, near their middle."""
+    values = values[~np.isnan(values)]
+    values = np.sort(values[:: values.size // 101 + 1])
+    return float(values[values.size // 2]) if values.size else 0.0
