@@ -53,10 +53,24 @@ class Arrays(Dataset):
 
         return reduce(merge, in_lanes(fold, lanes))
 
+    def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
+        return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)
+
+    def sample(self, rows: int) -> Block | None:
+        live = (
+            np.arange(len(self.whole)) if self.whole.weights is None else np.flatnonzero(self.whole.weights)
+        )
+        return self.whole.take(live[:: live.size // rows + 1]) if live.size else None
+
+    def for_many_passes(self) -> Dataset:
+        if self.whole.is_row_major or self.whole.dense.size > _BLOCK_CELLS:
+            return self
+        return Arrays(self.whole.row_major(), self.threads)
+
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         rows, lanes = len(self.whole), 1 if in_sequence else self.threads
         random = np.random.default_rng(seed)
-        run = _RUN if rows > 8 * _WINDOW or not self.whole.is_row_major and rows > _WINDOW else 1
+        run = _RUN if rows > 8 * _WINDOW or (not self.whole.is_row_major and rows > _WINDOW) else 1
         shares = np.array_split(random.permutation(-(-rows // run)) * run, lanes)
         seeds = random.integers(1 << 62, size=lanes)
         visits = [self._visits(share, run, int(own)) for share, own in zip(shares, seeds, strict=True)]
@@ -72,7 +86,7 @@ class Arrays(Dataset):
                 yield Visit(whole, _shuffled(piece, run, len(whole), seed + begin))
             else:
                 rows = (piece[:, None] + np.arange(run)).ravel()
-                block = whole.take(rows[rows < len(whole)])
+                block = whole.row_major(rows[rows < len(whole)])
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
+from steepest import kernels
 from steepest.kernels.layout import Rows, read_only
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Block:
     weights: ndarray | None = None
     sparse: Sparse | None = None
     offset: ndarray | None = None
-    """A known term of each row's linear predictor."""
+    """A known term of each row's linear predictor. Only for losses with a link: the others take it from y."""
     ids: int | ndarray = 0
     """Each row's number in the whole data set, or the first one's where they run in sequence."""
 
@@ -98,17 +99,26 @@ class Block:
         ids = self.ids[begin:end] if isinstance(self.ids, ndarray) else self.ids + begin
         return self._pick(slice(begin, end), sparse, ids)
 
-    def take(self, rows: ndarray) -> Block:
-        """A copy of the rows at these positions."""
+    def take(self, rows: ndarray, dense: ndarray | None = None) -> Block:
+        """A copy of the rows at these positions. `dense` is their dense part, if it is already at hand."""
         ids = self.ids[rows] if isinstance(self.ids, ndarray) else self.ids + rows
-        return self._pick(rows, self.sparse and Sparse.of(self.sparse.to_scipy()[rows]), ids)
+        return self._pick(rows, self.sparse and Sparse.of(self.sparse.to_scipy()[rows]), ids, dense)
 
-    def _pick(self, rows: object, sparse: Sparse | None, ids: int | ndarray) -> Block:
-        dense, y, weights, offset = (
-            None if part is None else part[rows]  # type: ignore[call-overload]
-            for part in (self.dense, self.y, self.weights, self.offset)
-        )
-        return Block(dense, y, weights, sparse, offset, ids)  # type: ignore[arg-type]
+    def _pick(
+        self, rows: Any, sparse: Sparse | None, ids: int | ndarray, dense: ndarray | None = None
+    ) -> Block:
+        weights, offset = (None if part is None else part[rows] for part in (self.weights, self.offset))
+        return Block(self.dense[rows] if dense is None else dense, self.y[rows], weights, sparse, offset, ids)
+
+    def row_major(self, rows: ndarray | None = None) -> Block:
+        """A copy of all the rows, or of those at these positions, that kernels can walk as it is."""
+        if not self._is_addressable:
+            block = self if rows is None else self.take(rows)
+            return replace(block, dense=np.array(block.dense, np.float64, order="C"))
+        positions = np.arange(len(self)) if rows is None else rows
+        dense = np.empty((positions.size, self.dense.shape[1]))
+        kernels.gathering.gather(*_locate(self.dense), positions, dense)
+        return replace(self, dense=dense) if rows is None else self.take(rows, dense)
 
     def live(self) -> Block:
         """The rows whose weight is not zero."""
@@ -173,9 +183,11 @@ class Block:
 
     def rows(self, any_order: bool = False) -> Rows:
         """The block as kernels read it. Cells of another type or order are copied, so pass slabs."""
-        dense = self.dense
-        if not (self._is_addressable if any_order else self.is_row_major):
-            dense = np.array(dense, dense.dtype if dense.dtype in _FLOATS else np.float64, order="C")
+        dense = (
+            self.dense
+            if (self._is_addressable if any_order else self.is_row_major)
+            else self.row_major().dense
+        )
         values, columns, starts = _NOTHING, _NO_INDICES, _NO_INDICES
         if self.sparse:
             values = read_only(self.sparse.values)
@@ -185,11 +197,20 @@ class Block:
             for part in (self.y, self.weights, self.offset)
         )
         height, width = dense.shape
-        cells = read_only(dense[0, :1]) if dense.size else _NOTHING
-        row_step, column_step = (stride // dense.itemsize for stride in dense.strides)
-        column_step = column_step if width > 1 else 1
-        return Rows(height, width, cells, row_step, column_step, values, columns, starts, y, weights, offset)
+        return Rows(height, width, *_locate(dense), values, columns, starts, y, weights, offset)
 
-    def walkable(self) -> Iterator[Rows]:
-        """All the rows for kernels that walk them in order, with no large copy."""
-        return (slab.rows() for slab in self.slabs(len(self) if self.is_row_major else 0))
+    def walkable(self) -> Iterator[Block]:
+        """The block in pieces whose `rows()` need no large copy."""
+        return self.slabs(
+            len(self) if self.is_row_major else 64 + 4 * CACHED_CELLS // (1 + self.dense.shape[1])
+        )
+
+
+def _locate(dense: ndarray) -> tuple[ndarray, int, int]:
+    """The first cell, and the steps to the next row and the next column."""
+    row_step, column_step = (stride // dense.itemsize for stride in dense.strides)
+    return (
+        read_only(dense[0, :1]) if dense.size else _NOTHING,
+        row_step,
+        column_step if dense.shape[1] > 1 else 1,
+    )

@@ -51,6 +51,7 @@ class Dataset(ABC):
     """Rows in blocks. No block is empty, though all its weights may be zero."""
 
     shape: Shape
+    threads: int = 1
     in_memory: bool = False
     """Whether passes are cheap and all blocks can be held at once."""
 
@@ -65,9 +66,24 @@ class Dataset(ABC):
         Lanes run side by side on their own share of the rows. `in_sequence` asks for a single lane.
         """
 
+    def total_weight(self) -> float:
+        return self.reduce(lambda block: float(block.row_weights().sum()))
+
+    def sample(self, rows: int) -> Block | None:
+        """About this many rows of non-zero weight from all over, if they can be had without a pass."""
+        return None
+
+    def for_many_passes(self) -> Dataset:
+        """The same rows, in the form that is quickest to read again and again."""
+        return self
+
+    def reweighted(self, factors: Callable[[Block], ndarray]) -> Dataset:
+        """The same rows, with their weights multiplied by a factor or a mask."""
+        return self.view(lambda block: block.reweighted(factors(block)))
+
     def view(self, change: Callable[[Block], Block], shape: Shape | None = None) -> Dataset:
         """The same rows, with each block changed as it is read."""
-        return View(self, change, shape or self.shape, self.in_memory)
+        return View(self, change, shape or self.shape)
 
 
 @dataclass
@@ -75,11 +91,16 @@ class View(Dataset):
     source: Dataset
     change: Callable[[Block], Block]
     shape: Shape
-    in_memory: bool
+
+    def __post_init__(self) -> None:
+        self.in_memory, self.threads = self.source.in_memory, self.source.threads
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         change = self.change
         return self.source.reduce(lambda block: summarise(change(block)), merge)
+
+    def for_many_passes(self) -> Dataset:
+        return self.source.for_many_passes().view(self.change, self.shape)
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         change = self.change

@@ -52,6 +52,27 @@ class Moments:
         """Mean products about the centre."""
         return self.covariance if intercept else self.covariance + np.outer(self.mean, self.mean)
 
+    @np.errstate(all="ignore")
+    def __add__(self, other: Moments) -> Moments:
+        """The moments of both sets of rows (Chan, Golub and LeVeque, 1979)."""
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        if other.weight > self.weight:
+            return other + self
+        weight, gap = self.weight + other.weight, self.gap_to(other)
+        share = other.weight / weight
+        between = gap * gap if self.covariance.ndim == 1 else np.outer(gap, gap)
+        covariance = self.covariance + share * (other.covariance - self.covariance + (1 - share) * between)
+        shift, blur = self.shift + share * gap, max(self.blur, other.blur)
+        return Moments(self.rows + other.rows, weight, self.targets, self.origin, shift, covariance, blur)
+
+    def gap_to(self, other: Moments) -> ndarray:
+        """The other mean less this one, without the rounding of either."""
+        return (other.origin - self.origin) + (other.shift - self.shift)
+
+    def diagonal(self) -> Moments:
+        return replace(self, covariance=self.variance.copy())
+
     def select(self, columns: ndarray, target: int | None = None) -> Moments:
         """These features, in this order, with all the targets or with one."""
         targets = np.arange(self.targets) if target is None else np.array([target])

@@ -1,7 +1,7 @@
 """What a fit returns."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -64,6 +64,8 @@ class Result:
     solver: str
     """What really ran."""
     converged: bool = True
+    reason: str = ""
+    """Why that solver was chosen."""
     n_iter: int = 1
     history: tuple[History, ...] = ()
     """One per target. Direct solvers have none."""
@@ -77,7 +79,12 @@ class Result:
     """Why the fit did not converge, unless the user asked for the stop."""
     notes: tuple[str, ...] = ()
     alpha: float = 0.0
-    threshold: float | None = None
+    threshold: Any = None
+    """Huber's: a number, or an array for several targets."""
     cv: CrossValidation | None = None
     moments: Moments | None = None
-    """Of the data, where the solver needed them."""
+    """Of the data, where the solver needed them. Descents know only the variances."""
+    curvature: Moments | None = None
+    """The same with each row weighted by the loss's curvature, perhaps from a sample."""
+    updates: int = 0
+    """How many updates a given learning rate has made, which is its schedule's t."""

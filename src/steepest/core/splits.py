@@ -3,7 +3,6 @@
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.kernels.shuffling import scramble
 
@@ -34,10 +33,5 @@ def fold_of(ids: ndarray, folds: int, seed: int) -> ndarray:
 def split(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
     """Views of the rows to train on and the rows held out."""
 
-    def part(test: bool) -> Dataset:
-        def mask(block: Block) -> Block:
-            return block.reweighted(held_out(block.row_ids(), share, seed) == test)
-
-        return data.view(mask)
-
-    return part(False), part(True)
+    test = data.reweighted(lambda block: held_out(block.row_ids(), share, seed))
+    return data.reweighted(lambda block: ~held_out(block.row_ids(), share, seed)), test

@@ -14,7 +14,8 @@ from steepest.core.blocks import CACHED_CELLS, Block
 from steepest.core.moments import Moments, looks_constant
 from steepest.kernels.layout import aligned_zeros, padded
 
-_COMPILED_WIDTH = 320
+_SLAB = 64
+_COMPILED_WIDTH = 256
 """Past this many dense columns BLAS is faster than the kernel."""
 _DENSE_PAIRS = 1500
 """Past this many sparse columns their products are kept sparse."""
@@ -155,12 +156,11 @@ def _by_kernel(block: Block, origin: ndarray) -> Sums:
     step += 8 * (step % 64 == 0)  # Rows a power of two apart would share cache sets.
     sparse = block.width - split
     # A tile may read a few cells past the slab's last row, and sums them into rows that are dropped.
-    slab = aligned_zeros(max(64, min(256, 2048 // step)) + 1, step)[:-1]
+    room = np.empty(_SLAB, np.intp), np.ones(_SLAB), aligned_zeros(_SLAB + 1, step)
     inner, cross = aligned_zeros(size + 6, step), aligned_zeros(sparse, step)
     pairs = np.zeros((sparse, sparse) if sparse <= _DENSE_PAIRS else (0, 0))
-    centre, level = padded(origin[:split]), origin[split:].copy()
     for part in block.slabs(len(block) if block.dense.dtype.kind == "f" else 0):
-        kernels.gram.accumulate(part.rows(any_order=True), centre, level, slab, inner, cross, pairs)
+        kernels.gram.accumulate(part.rows(any_order=True), padded(origin), *room, inner, cross, pairs)
     inner = inner[:size, :size]
     inner = np.where(np.tri(size, dtype=bool), inner, inner.T)
     pairs = pairs + pairs.T if pairs.size else _sparse_pairs(block)

@@ -36,9 +36,18 @@ class kernel(Generic[P, T]):
     def __init__(self, function: Callable[P, T]) -> None:
         self.interpreted = function
         self.compiled: Callable[P, T] | None = None
+        self._allowance = 60_000
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return (self.compiled or self._compile())(*args, **kwargs)
+
+    def for_cells(self, cells: int) -> Callable[P, T]:
+        """The plain function, until it has taken about as long as loading Numba would.
+
+        Only for kernels that use no machine vectors.
+        """
+        self._allowance -= cells
+        return self.interpreted if self.compiled is None and self._allowance > 0 else self
 
     def _compile(self) -> Callable[P, T]:
         with _lock:

@@ -11,18 +11,31 @@ from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
 from steepest.kernels.layout import Rows
-from steepest.kernels.machine import WIDTH, fma, load, peek, prefetch, splat, store
-from steepest.kernels.rows import centred, entries, weight_of
+from steepest.kernels.machine import (
+    WIDTH,
+    fma,
+    load,
+    load_up_to,
+    next_vector,
+    peek,
+    poke,
+    prefetch,
+    splat,
+    store,
+)
+from steepest.kernels.rows import entries
 
 TILE = 6
 
 
 @inline
-def _add_tile(slab: ndarray, height: int, a: int, b: int, out: ndarray) -> None:
-    """out[a : a + 6, b : b + 8] += slab[:, a : a + 6]ᵀ · slab[:, b : b + 8]."""
+def _add_tile(slab: ndarray, height: int, a: int, b: int, out: ndarray, fetch: tuple) -> None:
+    """out[a : a + 6, b : b + 8] += slab[:, a : a + 6]ᵀ · slab[:, b : b + 8], fetching a cell per row."""
+    cells, first, stride = fetch
     s0 = s1 = s2 = s3 = s4 = s5 = splat(0.0)
     step = slab.shape[1]
     for r in range(height):
+        prefetch(cells, first + r * stride)
         x, at = load(slab, r * step + b), r * step + a
         s0 = fma(splat(peek(slab, at)), x, s0)
         s1 = fma(splat(peek(slab, at + 1)), x, s1)
@@ -40,72 +53,97 @@ def _add_tile(slab: ndarray, height: int, a: int, b: int, out: ndarray) -> None:
 
 
 @inline
-def _pack(rows: Rows, i: int, centre: ndarray, level: ndarray, root: float, slab: ndarray, r: int) -> None:
-    """slab[r] = √w · [dense − centre, y − level, 1]."""
-    at = r * slab.shape[1]
-    if rows.column_step == 1:
-        for j in range(0, rows.width, WIDTH):
-            store(slab, at + j, centred(rows, i, j, centre) * splat(root))
-    else:
-        for j in range(rows.width):
-            slab[r, j] = (peek(rows.cells, i * rows.row_step + j * rows.column_step) - centre[j]) * root
-    for t in range(level.size):
-        slab[r, np.uint64(rows.width + t)] = (peek(rows.y, i * level.size + t) - level[t]) * root
-    slab[r, np.uint64(rows.width + level.size)] = root
+def _pack(rows: Rows, live: ndarray, roots: ndarray, origin: ndarray, targets: int, slab: ndarray) -> None:
+    """slab = roots · [[dense, y] − origin, 1], for the live rows."""
+    step = slab.shape[1]
+    whole = rows.width if rows.column_step == 1 else 0
+    for j in range(0, whole, WIDTH):
+        centre = load(origin, j)
+        for r in range(live.size):
+            cells = load_up_to(rows.cells, live[r] * rows.row_step + j, rows.width - j)
+            store(slab, r * step + j, (cells - centre) * splat(roots[r]))
+    for j in range(whole, rows.width):
+        at, middle = j * rows.column_step, origin[j]
+        for r in range(live.size):
+            poke(slab, r * step + j, (peek(rows.cells, live[r] * rows.row_step + at) - middle) * roots[r])
+    for t in range(targets):
+        j = rows.width + t
+        middle = origin[j]
+        for r in range(live.size):
+            poke(slab, r * step + j, (peek(rows.y, live[r] * targets + t) - middle) * roots[r])
+            poke(slab, r * step + rows.width + targets, roots[r])
 
 
 @inline
 def _add_sparse(
-    rows: Rows, i: int, root: float, slab: ndarray, r: int, cross: ndarray, pairs: ndarray
+    rows: Rows, live: ndarray, roots: ndarray, slab: ndarray, cross: ndarray, pairs: ndarray
 ) -> None:
     step = slab.shape[1]
-    for k in entries(rows, i):
-        column, value = np.intp(rows.columns[k]), root * rows.values[k]
-        for j in range(0, step, WIDTH):
-            at = column * step + j
-            store(cross, at, fma(load(slab, r * step + j), splat(value), load(cross, at)))
-        if pairs.size:
-            value *= root
-            pairs[column, column] += 0.5 * value * rows.values[k]
-            for other in range(np.uint64(rows.starts[i]), k):
-                pairs[np.uint64(column), rows.columns[other]] += value * rows.values[other]
+    for r in range(live.size):
+        for k in entries(rows, live[r]):
+            column, value, j = np.intp(rows.columns[k]), roots[r] * rows.values[k], 0
+            while j < step:
+                at = column * step + j
+                store(cross, at, fma(load(slab, r * step + j), splat(value), load(cross, at)))
+                j = next_vector(j)
+            if pairs.size:
+                value *= roots[r]
+                pairs[column, column] += 0.5 * value * rows.values[k]
+                for other in range(np.uint64(rows.starts[live[r]]), k):
+                    pairs[np.uint64(column), rows.columns[other]] += value * rows.values[other]
+
+
+@inline
+def _find_live(rows: Rows, i: int, live: ndarray, roots: ndarray) -> tuple[int, int]:
+    """List rows of non-zero weight from row i on. Return how many, and where to go on from."""
+    if not rows.weights.size:
+        height = min(live.size, rows.height - i)
+        for r in range(height):
+            live[r] = i + r
+        return height, i + height
+    height = 0
+    while i < rows.height and height < live.size:
+        live[height], roots[height] = i, math.sqrt(rows.weights[i])
+        height += rows.weights[i] != 0.0
+        i += 1
+    return height, i
 
 
 @kernel
 def accumulate(
-    rows: Rows, centre: ndarray, level: ndarray, slab: ndarray, inner: ndarray, cross: ndarray, pairs: ndarray
+    rows: Rows,
+    origin: ndarray,
+    live: ndarray,
+    roots: ndarray,
+    slab: ndarray,
+    inner: ndarray,
+    cross: ndarray,
+    pairs: ndarray,
 ) -> None:
-    """With z = [dense − centre, y − level, 1] and s the sparse part, sum over the rows:
+    """With z = [[dense, y] − origin, 1] and s the sparse part, sum over the rows:
 
     w·z·zᵀ into the lower triangle of `inner`, w·s·zᵀ into `cross`, and, unless it is empty, half of
-    w·s·sᵀ into `pairs`, so that adding its transpose completes it.
+    w·s·sᵀ into `pairs`, so that adding its transpose completes it. `live`, `roots` (all ones) and
+    `slab` are room to work in.
     """
-    size = rows.width + level.size + 1
-    tiles = max(1, size * size // (2 * TILE * WIDTH))
-    # The next slab, as runs of neighbouring cells: its rows, or its pieces of columns.
-    by_row = rows.column_step == 1
-    runs, run_length = (slab.shape[0], rows.width) if by_row else (rows.width, slab.shape[0])
-    run_step = rows.row_step if by_row else rows.column_step
-    share = 0 if rows.width < 2 * WIDTH else runs // tiles + 1
+    targets = rows.y.size // rows.height
+    size = rows.width + targets + 1
+    tiles = 0
+    for b in range(0, size, WIDTH):
+        tiles += len(range(b - b % TILE, size, TILE))
+    # Each tile fetches a share of the next slab: a stretch of it if it is in one piece, or else a column.
+    stride, share, shares = rows.row_step, rows.column_step, rows.width
+    if rows.row_step == rows.width:
+        stride = -(-rows.width // tiles)
+        share, shares = stride * live.size, -(-rows.width // max(stride, 1))
     i = 0
     while i < rows.height:
-        height = 0
-        while i < rows.height and height < slab.shape[0]:
-            weight = weight_of(rows, i)
-            if weight != 0.0:
-                root = 1.0 if weight == 1.0 else math.sqrt(weight)
-                if share == 0:
-                    prefetch(rows.cells, (i + 64) * rows.row_step)
-                    prefetch(rows.cells, (i + 64) * rows.row_step + WIDTH * rows.column_step)
-                _pack(rows, i, centre, level, root, slab, height)
-                _add_sparse(rows, i, root, slab, height, cross, pairs)
-                height += 1
-            i += 1
-        run = 0
+        height, i = _find_live(rows, i, live, roots)
+        _pack(rows, live[:height], roots, origin, targets, slab)
+        if rows.starts.size:
+            _add_sparse(rows, live[:height], roots, slab, cross, pairs)
+        first, fetched = i * rows.row_step, 0
         for b in range(0, size, WIDTH):
             for a in range(b - b % TILE, size, TILE):
-                for _ in range(min(share, runs - run)):
-                    for j in range(0, run_length, WIDTH):
-                        prefetch(rows.cells, i * rows.row_step + run * run_step + j)
-                    run += 1
-                _add_tile(slab, height, a, b, inner)
+                _add_tile(slab, height, a, b, inner, (rows.cells, first + fetched * share, stride))
+                fetched = min(fetched + 1, shares - 1)

@@ -66,6 +66,16 @@ def peek(typer: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def poke(typer: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write one float64 element."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args))
+
+    return types.void(array, types.intp, types.float64), emit
+
+
+@intrinsic
 def load(typer: Any, array: Any, index: Any) -> Any:
     """Eight float64 elements."""
 
@@ -112,6 +122,17 @@ def prefetch(typer: Any, array: Any, index: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def next_vector(typer: Any, index: Any) -> Any:
+    """index + 8, hidden from LLVM, which would unroll the loop: that halves the speed on short rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        moved = builder.add(args[0], args[0].type(WIDTH))
+        return builder.asm(ir.FunctionType(moved.type, [moved.type]), "", "=r,0", [moved], False)
+
+    return types.intp(types.intp), emit
 
 
 @intrinsic

@@ -10,8 +10,10 @@ from numpy import ndarray
 
 from steepest.kernels.compiler import inline
 from steepest.kernels.layout import Model, Rows
-from steepest.kernels.losses import Terms, pointwise
-from steepest.kernels.machine import WIDTH, fma, load, load_up_to, prefetch, splat, store, total
+from steepest.kernels.losses import FORMULAS, Terms, pointwise, squared
+from steepest.kernels.machine import WIDTH, fma, load, load_up_to, next_vector, prefetch, splat, store, total
+
+_SQUARED = FORMULAS.index(squared)
 
 
 @inline
@@ -40,9 +42,10 @@ def centred(rows: Rows, i: int, j: int, centre: ndarray) -> Any:
 
 @inline
 def dot(rows: Rows, i: int, centre: ndarray, vector: ndarray) -> float:
-    lanes = splat(0.0)
-    for j in range(0, rows.width, WIDTH):
+    lanes, j = splat(0.0), 0
+    while j < rows.width:
         lanes = fma(centred(rows, i, j, centre), load(vector, j), lanes)
+        j = next_vector(j)
     result = total(lanes)
     for k in entries(rows, i):
         result += rows.values[k] * vector[column_of(rows, k)]
@@ -52,10 +55,11 @@ def dot(rows: Rows, i: int, centre: ndarray, vector: ndarray) -> float:
 @inline
 def add_row(rows: Rows, i: int, centre: ndarray, factor: float, vector: ndarray, upcoming: int) -> None:
     """vector += factor · row i, while fetching the dense part of the `upcoming` row."""
-    lanes = splat(factor)
-    for j in range(0, rows.width, WIDTH):
+    lanes, j = splat(factor), 0
+    while j < rows.width:
         prefetch(rows.cells, upcoming * rows.row_step + j)
         store(vector, j, fma(centred(rows, i, j, centre), lanes, load(vector, j)))
+        j = next_vector(j)
     for k in entries(rows, i):
         vector[column_of(rows, k)] += factor * rows.values[k]
 
@@ -82,9 +86,57 @@ def look_ahead(rows: Rows, order: ndarray, position: int, ahead: int) -> int:
         prefetch(rows.weights, i)
     if rows.starts.size:
         prefetch(rows.starts, order[min(position + 2 * ahead, order.size - 1)])
-        for k in range(np.intp(rows.starts[i]), np.intp(rows.starts[i + 1]) + WIDTH - 1, WIDTH):
+        k, end = np.intp(rows.starts[i]), np.intp(rows.starts[i + 1])
+        while k < end + WIDTH - 1:
             prefetch(rows.values, k)
             prefetch(rows.columns, k)
+            k = next_vector(k)
     if rows.width:
         prefetch(rows.cells, i * rows.row_step + rows.width - 1)
     return i
+
+
+@inline
+def curvature_at(rows: Rows, i: int, model: Model) -> float:
+    """Row i's curvature. Where a loss is straight, a little of its secant, so that steps stay finite."""
+    if model.loss == _SQUARED:
+        return 1.0
+    loss, slope, curvature = loss_at(rows, i, model, dot(rows, i, model.centre, model.coef) + model.bias)
+    return curvature if curvature > 0.0 or loss == 0.0 else 0.01 * slope * slope / loss
+
+
+@inline
+def squared_norm(
+    rows: Rows, i: int, centre: ndarray, scale: ndarray, other: ndarray, upcoming: int
+) -> tuple[float, float]:
+    """Σ scale·x² over row i, and the dot product of its sparse part with `other`."""
+    lanes, j = splat(0.0), 0
+    while j < rows.width:
+        prefetch(rows.cells, upcoming * rows.row_step + j)
+        x = centred(rows, i, j, centre)
+        lanes = fma(x * load(scale, j), x, lanes)
+        j = next_vector(j)
+    norm, overlap = total(lanes), 0.0
+    for k in entries(rows, i):
+        norm += scale[column_of(rows, k)] * rows.values[k] * rows.values[k]
+        overlap += other[column_of(rows, k)] * rows.values[k]
+    return norm, overlap
+
+
+@inline
+def inner(a: ndarray, b: ndarray, size: int) -> float:
+    """The dot product of the first `size` elements."""
+    lanes, j = splat(0.0), 0
+    while j < size:
+        lanes = fma(load_up_to(a, j, size - j), load(b, j), lanes)
+        j = next_vector(j)
+    return total(lanes)
+
+
+@inline
+def add_multiple(factor: float, a: ndarray, out: ndarray, size: int) -> None:
+    """out += factor · a, in the first `size` elements."""
+    lanes, j = splat(factor), 0
+    while j < size:
+        store(out, j, fma(load_up_to(a, j, size - j), lanes, load(out, j)))
+        j = next_vector(j)

@@ -1,0 +1,46 @@
+"""One pass for each column's mean and variance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steepest import kernels
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.moments import Moments, looks_constant
+from steepest.core.sums import guess_origin
+from steepest.kernels.layout import padded
+
+
+def survey(data: Dataset) -> Moments:
+    """Moments without the covariances."""
+    return with_sparse_constants(data.reduce(_survey_block), data.shape.dense)
+
+
+def with_sparse_constants(moments: Moments, first_sparse: int) -> Moments:
+    """Zero the variance of the sparse columns in which it is only rounding."""
+    constant = looks_constant(moments.mean, moments.variance)
+    constant[:first_sparse] = constant[moments.columns :] = False
+    if not constant.any():
+        return moments
+    keep = ~constant if moments.covariance.ndim == 1 else np.outer(~constant, ~constant)
+    return replace(moments, covariance=moments.covariance * keep)
+
+
+@np.errstate(all="ignore")
+def _survey_block(block: Block) -> Moments:
+    split, width, weights = block.dense.shape[1], block.width, block.row_weights()
+    weight, origin = float(weights.sum()), np.insert(guess_origin(block), split, np.zeros(width - split))
+    explicit = np.r_[:split, width : origin.size]
+    for _ in range(2):
+        first, second = np.zeros((2, origin.size + 8))
+        for part in block.walkable():
+            kernels.passes.survey(part.rows(), padded(origin[:split]), first, second)
+        y = block.y - origin[width:]
+        shift = np.append(first[:width], weights @ y) / weight
+        variance = np.append(second[:width], weights @ (y * y)) / weight - shift * shift
+        moments = Moments(int(np.count_nonzero(weights)), weight, y.shape[1], origin.copy(), shift, variance)
+        if not (shift[explicit] ** 2 > 9 * variance[explicit]).any():
+            break
+        origin[explicit] += shift[explicit]
+    return moments

@@ -1,0 +1,90 @@
+"""Logistic regression for two classes."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+
+from steepest.core.losses import LOSSES
+from steepest.errors import InputError
+from steepest.estimators import inputs
+from steepest.estimators.base import LinearModel
+
+
+class LogisticRegression(ClassifierMixin, LinearModel):
+    """Logistic regression for two classes of any label type, with no penalty unless `alpha` is set.
+
+    The parameters and attributes are those of `LinearRegression`. scikit-learn's C is 1 / (rows · alpha).
+    """
+
+    _loss = "logistic"
+    _flat = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
+        labels = inputs.one_column(y)
+        if labels.dtype.kind in "fO":
+            assert_all_finite(labels, input_name="y")
+        if reset and not hasattr(self, "_declared"):
+            self.classes_ = _two_classes(labels)
+        positive = labels == self.classes_[1]
+        for row in np.flatnonzero(~positive & (labels != self.classes_[0]))[:1]:
+            raise InputError(
+                f"y has the label {labels[row]!r}, which is not one of {self.classes_.tolist()}."
+            )
+        return inputs.numbers(positive.astype(np.float64), "y", rows)
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
+    ) -> Self:
+        vars(self).pop("_declared", None)
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows. The first needs `classes` unless it holds both."""
+        with self._all_or_nothing():
+            if classes is not None:
+                declared = _two_classes(np.asarray(classes))
+                if hasattr(self, "coef_") and not np.array_equal(declared, self.classes_):
+                    raise InputError(
+                        f"classes={declared.tolist()} differs from the earlier {self.classes_.tolist()}."
+                    )
+                self.classes_, self._declared = declared, True
+            return self._partial_fit(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> ndarray:
+        """The log-odds of the second of `classes_`."""
+        return self._linear_predictor(X)[:, 0]
+
+    def predict(self, X: Any) -> ndarray:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(np.intp)]
+
+    def predict_proba(self, X: Any) -> ndarray:
+        return LOSSES[self._loss].mean(self._linear_predictor(X) * [-1, 1])
+
+    def predict_log_proba(self, X: Any) -> ndarray:
+        return -np.logaddexp(0, self._linear_predictor(X) * [1, -1])
+
+
+def _two_classes(labels: ndarray) -> ndarray:
+    # Sorting every label would cost more than a pass over X.
+    others = labels[labels != labels[0]] if labels.size else labels
+    simple = others.size > 0 and (others == others[0]).all()
+    classes = np.unique(np.concatenate([labels[:1], others[:1]]) if simple else labels)
+    if classes.size > 2:
+        check_classification_targets(labels)
+        raise InputError(
+            f"Only binary classification is supported. y has {classes.size:,} classes: "
+            "wrap this estimator in sklearn.multiclass.OneVsRestClassifier."
+        )
+    if classes.size < 2:
+        raise InputError(f"y needs two classes, but has only one class, {classes.tolist()}.")
+    return classes

@@ -1,0 +1,70 @@
+"""Poisson regression, for counts and rates."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from sklearn.base import RegressorMixin
+
+from steepest.core.losses import LOSSES
+from steepest.core.scores import Scores
+from steepest.errors import InputError
+from steepest.estimators import inputs
+from steepest.estimators.base import LinearModel
+
+
+class PoissonRegression(RegressorMixin, LinearModel):
+    """Poisson regression: the mean of y is exposure · exp(x·θ + b + offset).
+
+    The parameters and attributes are those of `LinearRegression`.
+    """
+
+    _loss = "poisson"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init), _known_term(exposure, offset))
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn from one more chunk of rows."""
+        return self._partial_fit(X, y, sample_weight, _known_term(exposure, offset))
+
+    def predict(self, X: Any, exposure: Any = None, offset: Any = None) -> ndarray:
+        """The expected count or, with no exposure, the rate."""
+        return LOSSES[self._loss].mean(self._linear_predictor(X, _known_term(exposure, offset)))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> float:
+        """D², the share of the deviance that the model explains."""
+        known = _known_term(exposure, offset)
+        eta = self._linear_predictor(X, known)
+        y = self._targets(y, eta.size, reset=False)
+        if not (np.isfinite(y) & LOSSES[self._loss].allows(y)).all():
+            raise InputError("The poisson loss needs a target that is finite and 0 or more.")
+        weights = None if sample_weight is None else inputs.numbers(sample_weight, "sample_weight", y.size)
+        return Scores.of(self._loss, y, eta, weights, inputs.offset(known, y.size)).values()["d2"]
+
+
+def _known_term(exposure: Any, offset: Any) -> Any:
+    if exposure is None:
+        return offset
+    exposure = np.asarray(exposure, np.float64)
+    if not (exposure > 0).all():
+        raise InputError(f"Every exposure must be above 0, but one is {exposure[~(exposure > 0)][0]:g}.")
+    return np.log(exposure) + (0 if offset is None else np.asarray(offset, np.float64))

@@ -1,0 +1,148 @@
+"""The path over alpha and its K-fold error. Each fold learns its own centring and scaling."""
+
+import operator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, add_each
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective, Penalty
+from steepest.core.result import CrossValidation, Result
+from steepest.core.settings import Settings
+from steepest.core.splits import fold_of
+from steepest.core.sums import Sums
+from steepest.core.survey import survey, with_sparse_constants
+from steepest.errors import InputError
+from steepest.fitting import checks, routes
+from steepest.fitting.descents import descend_each
+from steepest.solvers import lasso, robust
+from steepest.solvers.judge import FULL_METRIC_COLUMNS
+from steepest.solvers.problem import Problem
+
+
+def cross_validate(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments | None
+) -> tuple[CrossValidation, Moments]:
+    """The path, and the moments of all the rows."""
+    if objective.loss == "squared" and data.shape.columns <= FULL_METRIC_COLUMNS:
+        return _from_summaries(data, objective, settings)
+    moments = moments or checks.check_moments(survey(data))
+    return _by_refitting(data.for_many_passes(), objective, settings, moments), moments
+
+
+def _grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: float, count: int) -> ndarray:
+    """From a penalty that leaves no column in to one that barely touches any, whatever their units."""
+    l1, l2 = replace(objective, alpha=1.0).penalty(moments)
+    squares, tall = moments.squares(objective.intercept)[:-1], moments.rows > 2 * moments.columns
+    live = squares > 0
+    if not (gradient[live].any()):
+        return np.ones(1)
+    if objective.l1_ratio:
+        spread, pull, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), l1[live]
+        typical = np.min(spread / l1) if tall else np.median(spread / l1)
+        top, bottom = np.max(pull / l1), (1e-4 if tall else 1e-2) * np.max(pull / spread) * typical
+        return np.geomspace(top * (1 + 1e-12), min(bottom, 1e-2 * top), count)
+    ratios = curvature * squares[live] / l2[live]
+    return np.geomspace(1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios), count)
+
+
+def _check_folds(weights: ndarray) -> ndarray:
+    if not weights.all():
+        raise InputError(f"There are too few rows for {weights.size}-fold cross-validation: a fold is empty.")
+    return weights
+
+
+def _from_summaries(
+    data: Dataset, objective: Objective, settings: Settings
+) -> tuple[CrossValidation, Moments]:
+    """One pass gives each fold's Gram matrix, which is all that a fit or a held-out error needs."""
+    count, seed, intercept = settings.folds, settings.seed, objective.intercept
+
+    def summarise(block: Block) -> tuple[Sums, ...]:
+        folds = fold_of(block.row_ids(), count, seed)
+        return tuple(Sums.of(block.reweighted(folds == fold), hurry=True) for fold in range(count))
+
+    def merged(parts: list[Moments]) -> Moments:
+        return with_sparse_constants(reduce(operator.add, parts), data.shape.dense)
+
+    folds = [sums.moments() for sums in data.reduce(summarise, add_each)]
+    whole = checks.check_moments(merged(folds))
+    weights = _check_folds(np.array([fold.weight for fold in folds]))
+    alphas = _grid(whole, objective, whole.products(intercept)[-1, :-1], 1.0, 100)
+    losses = np.empty((alphas.size, count))
+    for number, fold in enumerate(folds):
+        train = merged(folds[:number] + folds[number + 1 :])
+        residual = np.column_stack([_gram_path(train, objective, alphas), -np.ones(alphas.size)])
+        bias = residual @ (train.gap_to(fold) if intercept else fold.mean)
+        losses[:, number] = 0.5 * (
+            np.maximum(((residual @ fold.covariance) * residual).sum(axis=1), 0) + bias**2
+        )
+    coefs, centre = _gram_path(whole, objective, alphas), whole.centre(intercept)
+    loss = losses @ weights / weights.sum()
+    return CrossValidation(alphas, losses, loss, coefs, centre[-1] - coefs @ centre[:-1]), whole
+
+
+def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarray:
+    gram, (cross,) = lasso.normal_equations(moments, objective.intercept)
+    l1, l2 = replace(objective, alpha=1.0).penalty(moments)
+    if not objective.l1_ratio:
+        unit = 1 / np.sqrt(l2)
+        sizes = (gram.diagonal() * unit**2)[gram.diagonal() > 0]
+        # One eigendecomposition serves every alpha, but cannot resolve columns of very different sizes.
+        if sizes.size and sizes.max() < 1e6 * sizes.min():
+            values, vectors = np.linalg.eigh(gram * np.outer(unit, unit))
+            return ((cross * unit) @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T * unit
+    coefs, coef = np.empty((alphas.size, cross.size)), np.zeros(cross.size)
+    for row, alpha in zip(coefs, alphas, strict=True):
+        row[:] = coef = lasso.minimise(gram, cross - gram @ coef, Penalty(alpha * l1, alpha * l2), coef)[0]
+    return coefs
+
+
+def _by_refitting(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments
+) -> CrossValidation:
+    """Fit each fold down the path, each fit starting from the one before."""
+    count, seed = settings.folds, settings.seed
+    plain = Problem(data, replace(objective, alpha=0.0), moments.diagonal())
+    if plain.loss.name == "huber" and objective.threshold is None:
+        plain.threshold = robust.threshold_at(plain, plain.null_model()) or 1.0
+    null = plain.evaluate(plain.null_model())
+    alphas = _grid(moments, objective, null.gradient[:-1], null.curvature or 1.0, 30)
+
+    def fit(rows: Dataset, own: Moments, alpha: float, start: ndarray | None) -> Result:
+        goal, quick = replace(objective, alpha=float(alpha)), Settings(seed=seed, max_iter=200)
+        route = routes.iterative(rows.shape, goal)._replace(polished=False)
+        result = descend_each(rows, goal, quick, route, own, start)
+        assert result is not None
+        return result
+
+    def path(rows: Dataset, own: Moments) -> ndarray:
+        found = [None]
+        for alpha in alphas:
+            result = fit(rows, own, alpha, found[-1])
+            found.append(np.column_stack([result.coef, result.intercept]))  # type: ignore[arg-type]
+        return np.vstack(found[1:])  # type: ignore[arg-type]
+
+    def part(fold: int, inside: bool) -> Dataset:
+        return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
+
+    if plain.loss.name == "huber" and objective.threshold is None:
+        # Losses compare only at one threshold: that of a fit with a light penalty.
+        light = alphas[-1 if moments.rows > 2 * moments.columns else alphas.size // 2]
+        objective = replace(objective, threshold=float(fit(data, moments, light, None).threshold))  # type: ignore[arg-type]
+        plain.threshold = objective.threshold or np.inf
+    weights = _check_folds(np.array([part(fold, True).total_weight() for fold in range(count)]))
+    losses = np.empty((alphas.size, count))
+    for fold in range(count):
+        train, held_out = part(fold, False), plain.on(part(fold, True))
+        losses[:, fold] = [
+            held_out.evaluate(plain.from_user(x[:-1], x[-1])).value for x in path(train, survey(train))
+        ]
+    parameters = path(data, moments)
+    return CrossValidation(
+        alphas, losses, losses @ weights / weights.sum(), parameters[:, :-1], parameters[:, -1]
+    )

@@ -1,0 +1,209 @@
+"""Runs a descent on each target and turns the outcomes into a result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, add_each
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.result import Progress, Result
+from steepest.core.settings import DESCENTS, Settings
+from steepest.core.splits import split
+from steepest.core.survey import survey
+from steepest.errors import InputError
+from steepest.fitting import checks, notes
+from steepest.fitting.routes import Route
+from steepest.solvers.automatic import Automatic
+from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
+from steepest.solvers.judge import Judge
+from steepest.solvers.linear import LinearMethod
+from steepest.solvers.problem import Problem
+from steepest.solvers.sweeps import Sweeps
+from steepest.solvers.textbook import Textbook, Unwatched
+from steepest.solvers.working_set import WorkingSet
+
+_WATCHED_CELLS = 1_000_000
+"""Up to this size, measuring the objective after each pass costs too little to leave out."""
+
+
+def descend_each(
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    route: Route,
+    moments: Moments | None,
+    start: ndarray | None,
+) -> Result | None:
+    """None if the route ran out of its budget."""
+    data, held_out, sample = data.for_many_passes(), None, None
+    if settings.validation:
+        (data, held_out), moments = split(data, settings.validation, settings.seed), None
+    elif moments is None and _can_go_unwatched(data, objective, settings):
+        sample, moments = _glance(data)
+    moments = (moments or checks.check_moments(survey(data))).diagonal()
+    results = []
+    for target in range(data.shape.targets):
+        own = moments.select(np.arange(moments.columns), target) if data.shape.targets > 1 else moments
+        problem = Problem(one_target(data, target), objective, own)
+        method = make_method(problem, settings, route, sample and _keep(target)(sample))
+        limits = Limits(
+            settings.max_iter, settings.tol is not None, settings.callback, None, settings.patience
+        )
+        if held_out:
+            limits = limits._replace(validate=_validator(problem, one_target(held_out, target)))
+        watch = _Budget(method, route.budget, settings.callback)
+        begin = None if start is None else problem.from_user(start[target, :-1], start[target, -1])
+        descent = descend(method, method.begin(begin), limits._replace(callback=watch))
+        if watch.spent:
+            return None
+        results.append(conclude(method, descent, settings, route))
+    return replace(combine(results), moments=moments if sample is None else None)
+
+
+def one_target(data: Dataset, target: int) -> Dataset:
+    return data if data.shape.targets == 1 else data.view(_keep(target), data.shape._replace(targets=1))
+
+
+def _keep(target: int) -> Callable[[Block], Block]:
+    return lambda block: replace(block, y=np.ascontiguousarray(block.y[:, target : target + 1]))
+
+
+def make_method(
+    problem: Problem, settings: Settings, route: Route, sample: Block | None = None
+) -> LinearMethod:
+    random = np.random.default_rng(settings.seed)
+    judge = Judge(problem, settings.tol, route.sample, random)
+    if settings.rate is not None:
+        return Unwatched(problem, judge, settings, sample) if sample else Textbook(problem, judge, settings)
+    if route.sample is not None:
+        judge.margin = 100.0
+    if route.name not in DESCENTS and route.sample is not None and route.polished:
+        judge.polish = 1e-14 if judge.sample == math.inf else 1e-5
+    if route.name in ("sgd", "minibatch"):
+        batch_size = settings.batch_size if route.name == "minibatch" else None
+        return Automatic(problem, judge, Sweeps(problem, batch_size, random))
+    return (WorkingSet if route.name == "working-set" else Automatic)(problem, judge)
+
+
+def conclude(
+    method: LinearMethod, descent: Descent, settings: Settings, route: Route, fold_constants: bool = True
+) -> Result:
+    problem, judge, (point, stop, history) = method.problem, method.judge, descent
+    if stop is Stop.DIVERGED:
+        raise checks.Unusable(method, route.name, len(history))
+    if stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
+        judge.polish = 1.0
+        stop = method.verdict(point, stalled=False) or stop
+    parameters = problem.to_user(point.x)
+    if problem.intercept and fold_constants:
+        constant = np.flatnonzero(problem.squares == 0)
+        parameters[-1] += problem.centre[constant] @ parameters[constant]
+        parameters[constant] = 0
+    metric = judge.metric
+    return Result(
+        parameters[None, :-1],
+        parameters[-1:],
+        route.name,
+        converged=stop is Stop.CONVERGED,
+        n_iter=len(history),
+        history=(history,),
+        objective=np.array([point.value]),
+        dependent=metric.factor.dependent
+        if metric and metric.is_full and not problem.objective.alpha
+        else (),
+        shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings),
+        threshold=problem.threshold if problem.loss.name == "huber" else None,
+        curvature=metric and metric.curvature,
+        updates=method.updates if isinstance(method, Textbook) else 0,
+    )
+
+
+def combine(results: list[Result]) -> Result:
+    """One result from each target's."""
+    if len(results) == 1:
+        return results[0]
+    return replace(
+        results[0],
+        coef=np.vstack([result.coef for result in results]),
+        intercept=np.hstack([result.intercept for result in results]),
+        converged=all(result.converged for result in results),
+        n_iter=max(result.n_iter for result in results),
+        history=tuple(result.history[0] for result in results),
+        objective=np.hstack([result.objective for result in results]),  # type: ignore[arg-type]
+        shortfall=max(result.shortfall for result in results),
+        threshold=results[0].threshold and np.array([result.threshold for result in results]),
+    )
+
+
+def _validator(problem: Problem, rows: Dataset) -> Callable[[Point], float]:
+    held_out = problem.on(rows)
+    if not held_out.weight:
+        raise InputError(
+            "Early stopping was left no rows to watch: raise validation_fraction, or give more rows."
+        )
+
+    def validate(point: Point) -> float:
+        held_out.threshold = problem.threshold
+        return held_out.evaluate(point.x, penalised=False).value
+
+    return validate
+
+
+class _Budget:
+    """A callback that stops a descent which, at its present pace, would overrun its budget of passes."""
+
+    def __init__(
+        self, method: LinearMethod, passes: float, callback: Callable[[Progress], object] | None
+    ) -> None:
+        self.method, self.passes, self.callback = method, passes, callback
+        self.logs: list[float] = []
+        self.spent = False
+
+    def __call__(self, progress: Progress) -> object:
+        if self.passes < math.inf and self.method.judge.last_excess > 1:
+            logs = self.logs
+            logs.append(min([math.log(min(self.method.judge.last_excess, 1e300)), *logs[-1:]]))
+            half = len(logs) // 2
+            if len(logs) >= max(4, 0.1 * self.passes):
+                self.spent = (
+                    logs[-1] * half > (logs[-1 - half] - logs[-1]) * self.passes
+                    or len(logs) > 2 * self.passes
+                )
+        return self.spent or (self.callback and self.callback(progress))
+
+
+def _can_go_unwatched(data: Dataset, objective: Objective, settings: Settings) -> bool:
+    fixed = settings.rate is not None and settings.tol is None and settings.solver != "gd"
+    scaled = settings.z_scores or (objective.standardize and bool(objective.alpha))
+    tuned = objective.loss == "huber" and objective.threshold is None
+    return fixed and not (scaled or tuned) and data.shape.cells > _WATCHED_CELLS
+
+
+def _glance(data: Dataset) -> tuple[Block | None, Moments | None]:
+    """A sample of the rows, and moments that hold only their count and weight. No feature is read twice.
+
+    Nothing, if the sample suggests a constant column, which only a survey can confirm.
+    """
+
+    def count(block: Block) -> tuple[int, float]:
+        return (
+            (len(block),) * 2
+            if block.weights is None
+            else (np.count_nonzero(block.weights), block.weights.sum())
+        )
+
+    rows, weight = data.reduce(count, add_each)
+    sample = data.sample(256)
+    if sample is None:
+        return None, None
+    seen = survey(Arrays(sample))
+    if ((seen.variance == 0) & (seen.mean != 0))[: seen.columns].any():
+        return None, None
+    zeros = np.zeros(seen.origin.size)
+    return sample, Moments(rows, float(weight), seen.targets, zeros, zeros, zeros + 1)

@@ -1,0 +1,177 @@
+"""Fits that go on as chunks of rows arrive, in memory that does not grow with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.dataset import Dataset
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective, Penalty
+from steepest.core.result import Result
+from steepest.core.settings import DESCENTS, Settings
+from steepest.core.survey import survey, with_sparse_constants
+from steepest.core.threads import one_blas_thread
+from steepest.errors import InputError
+from steepest.fitting import checks, notes
+from steepest.fitting.descents import combine, conclude, make_method, one_target
+from steepest.fitting.routes import GRAM_LIMIT, Route
+from steepest.solvers import robust, running
+from steepest.solvers.driver import Limits, Stop, descend
+from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
+from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.recall import Recall, Recalling
+from steepest.solvers.textbook import Textbook
+
+_RECALLED_COLUMNS = 500
+"""Up to this many columns, stochastic fits recall the whole curvature of past rows; beyond, its diagonal."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """All that is kept of the rows so far. A finished `fit` starts as its result alone."""
+
+    result: Result
+    chunks: int = 1
+    root: ndarray | None = None
+    recalls: tuple[Recall, ...] = ()
+    unfitted: float = 0.0
+    """For given rates: the largest loss that no fit at all has had on a chunk."""
+
+
+def partial_fit(
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    seen: Seen | None,
+    names: Sequence[str] | None = None,
+) -> Seen | None:
+    """Learn from one more chunk. A chunk whose weights are all zero changes nothing."""
+    checks.check_request(data.shape, objective, settings)
+    if objective.cross_validated or settings.validation:
+        raise InputError("partial_fit cannot hold rows out, as alpha='cv' and early stopping must: use fit.")
+    checks.check_targets(data, objective.loss)
+    chunk = survey(data := data.for_many_passes())
+    if chunk.weight == 0:
+        return seen
+    past = seen.result.moments if seen else None
+    try:
+        checks.check_moments(chunk)
+        total = with_sparse_constants(past.diagonal() + chunk, data.shape.dense) if past else chunk
+        with one_blas_thread():
+            if _is_exact(data, objective, settings, seen):
+                seen = _exactly(data, objective, seen, chunk, total)
+            else:
+                seen = _by_descent(data, objective, settings, seen, chunk, total)
+    except checks.Unusable as symptom:
+        raise checks.diagnose(data, names, symptom) from None
+    result = replace(seen.result, alpha=float(objective.alpha), moments=total)
+    return replace(seen, result=notes.annotate(result, objective, names))
+
+
+def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: Seen | None) -> bool:
+    past = seen and seen.result.moments
+    possible = seen is None or seen.root is not None or bool(past and past.covariance.ndim == 2)
+    if settings.solver != "exact":
+        small = objective.loss == "squared" and data.shape.columns <= FULL_METRIC_COLUMNS
+        return settings.solver == "auto" and small and possible
+    if data.shape.columns > GRAM_LIMIT:
+        raise InputError(
+            f"The exact partial_fit takes up to {GRAM_LIMIT:,} columns; the solver 'auto' has no limit."
+        )
+    if not possible:
+        raise InputError(
+            "The fit so far kept no Gram matrix for an exact partial_fit: start afresh with partial_fit."
+        )
+    return True
+
+
+def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Moments, total: Moments) -> Seen:
+    root = running.root_of(data, chunk)
+    if seen and (past := seen.result.moments):
+        before = running.root_from_fit(past, seen.result.coef) if seen.root is None else seen.root
+        root = running.join(before, past, root, chunk)
+    return Seen(running.solve(root, total, objective), seen.chunks + 1 if seen else 1, root)
+
+
+def _by_descent(
+    data: Dataset, objective: Objective, settings: Settings, seen: Seen | None, chunk: Moments, total: Moments
+) -> Seen:
+    chunks, size = seen.chunks if seen else 0, total.columns
+    settings = replace(settings, seed=settings.seed + (chunks << 32), tol=None)
+    name = settings.solver if settings.solver in DESCENTS else "minibatch"
+    results, recalls, unfitted = [], [], seen.unfitted if seen else 0.0
+    for target in range(total.targets):
+        rows, moments = one_target(data, target), total.select(np.arange(size), target)
+        problem = Recalling(
+            rows,
+            objective,
+            moments,
+            _recall(seen, rows, objective, target) if settings.rate is None else None,
+        )
+        start = problem.from_user(seen.result.coef[target], seen.result.intercept[target]) if seen else None
+        whole = size <= _RECALLED_COLUMNS and (
+            problem.past is None or problem.past.curvature.covariance.ndim == 2
+        )
+        route = Route(name, "rows arrive in chunks", sample_size(size) if whole else None)
+        if route.sample:
+            route = route._replace(sample=route.sample * total.weight / chunk.weight)
+        method = make_method(problem, settings, route)
+        if method.retuning and seen and start is not None:
+            # One chunk says little about the residuals' scale, so it is averaged with the past's.
+            share, before = chunk.weight / total.weight, np.atleast_1d(seen.result.threshold or 0.0)[target]
+            now = robust.threshold_at(problem.on(rows), start)
+            problem.threshold, method.retuning = (before + share * (now - before)) or 1.0, False
+        if isinstance(method, Textbook):
+            problem.weight, method.updates = chunk.weight, seen.result.updates if seen else 0
+            method.least_unfitted = unfitted = max(unfitted, 100 * problem.evaluate(method.zero).value)
+            limits = Limits(1, False, settings.callback)
+        else:
+            if not (problem.is_quadratic and whole):
+                # One imaginary row against each column keeps the first few chunks from being fitted exactly.
+                prior = problem.squares * (problem.loss.curvature or moments.mean[-1]) / total.rows
+                problem.objective = replace(
+                    objective, alpha=objective.alpha or 1.0, l1_ratio=objective.l1_ratio * objective.has_l1
+                )
+                problem.penalty = Penalty(problem.penalty.l1, problem.penalty.l2 + prior)
+            # Going on is pointless once the gap is a small part of what sampling alone leaves.
+            method.judge.tol, method.judge.margin = 1e-3 * min(1.0, size / total.rows), 1.0
+            limits = Limits(12 if whole else 3, True, settings.callback)
+        method.verdict = _enough(method.judge.excess) if limits.judged else lambda *_, **__: None  # type: ignore[method-assign]
+        descent = descend(method, method.begin(start), limits)
+        result = conclude(method, descent, settings, route, fold_constants=False)
+        results.append(replace(result, converged=False, shortfall=""))
+        if not isinstance(method, Textbook) and isinstance(point := descent.point, Evaluation):
+            recalls.append(problem.recall(point, method.judge.measure(point).curvature))
+    return Seen(combine(results), chunks + 1, None, tuple(recalls), unfitted)
+
+
+def _enough(excess):  # type: ignore[no-untyped-def]
+    return lambda point, stalled: Stop.CONVERGED if excess(point) <= 1 else None
+
+
+def _recall(seen: Seen | None, rows: Dataset, objective: Objective, target: int) -> Recall | None:
+    """The past of one target. After a finished fit, the loss's gradient is what the penalty's balances."""
+    if seen is None or seen.recalls:
+        return seen and seen.recalls[target]
+    result = seen.result
+    if result.moments is None:
+        return None
+    columns = np.arange(result.moments.columns)
+    then = Problem(rows, replace(objective, alpha=result.alpha), result.moments.select(columns, target))
+    curvature = result.curvature or then.moments
+    coef, (l1, l2) = result.coef[target], then.penalty
+    loss = 0.0 if result.objective is None else max(result.objective[target] - then.penalty.of(coef), 0)
+    gradient = -np.append(l1 * np.sign(coef) + l2 * coef, 0) * then.weight
+    curvature = curvature.diagonal() if columns.size > _RECALLED_COLUMNS else curvature
+    return Recall(
+        then.from_user(coef, result.intercept[target]),
+        then.centre,
+        then.level,
+        loss * then.weight,
+        gradient,
+        curvature,
+    )

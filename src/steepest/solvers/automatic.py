@@ -1,0 +1,154 @@
+"""Descent that needs no learning rate.
+
+Each pass asks for an approximate Newton direction: from the metric alone in batch descent, or from a
+sweep of stochastic steps. Recent steps correct that direction, and a line search sets its length. An L1
+penalty is smooth once the signs are fixed, so the direction is sought on that face of the space.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.solvers.judge import Judge
+from steepest.solvers.linear import LinearMethod
+from steepest.solvers.metric import Metric, least_subgradient
+from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.search import Memory, search
+from steepest.solvers.sweeps import Sweeps
+
+_MOST_FAILURES = 6
+
+
+class Automatic(LinearMethod):
+    def __init__(self, problem: Problem, judge: Judge, sweeps: Sweeps | None = None) -> None:
+        super().__init__(problem, judge)
+        self.sweeps = sweeps
+        cells = max(problem.data.shape.cells, 2_000_000)
+        self.memory = Memory(int(np.clip(cells // (100 * (problem.size + 1)), 3, 20)))
+        self._face: tuple[Metric, Metric] | None = None
+        self._doubtful = False
+        self._passes = self._failures = self._inferred = 0
+        self._evaluated = np.inf
+
+    def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
+        self._passes += 1
+        metric = self._metric(point)
+        before = metric.gap(point)
+        moved = self._move(point, self.direction(point, metric)) if before > 0 and point.value != 0 else None
+        length = moved[1] if moved else 0.0
+        if self.sweeps:
+            self.sweeps.learn(length)
+        if moved is None or (
+            moved[0].value > point.value * (1 - 1e-13) and metric.gap(moved[0]) > 0.9 * before
+        ):
+            self._failures += 1
+            if self._failures > _MOST_FAILURES * (1 if metric.is_full else 20) or before == 0:
+                return None
+        else:
+            self._failures = 0
+        if moved is None:
+            self.memory.pairs.clear()
+            self._failures += 0 if metric.is_full else 19
+            self._doubtful = True
+            return point, 0.0
+        self._doubtful = metric.is_full and (not 0.5 <= length <= 2 or metric.gap(moved[0]) > 0.05 * before)
+        self.memory.record(moved[0].x - point.x, moved[0].gradient - point.gradient)
+        return moved
+
+    def _metric(self, point: Evaluation) -> Metric:
+        """The metric, measured again if the curvature has changed."""
+        judge, old = self.judge, self.judge.metric
+        cheap = self.problem.data.shape.cells < 200_000 and old is not None and old.is_full
+        due = old is not None and not old.is_full and self._passes.bit_count() == 1
+        if old is not None and not (cheap or due or self._doubtful or judge.drift(point) > 0.2):
+            return old
+        metric = judge.measure(point)
+        if metric.is_full and not self.problem.is_quadratic:
+            self.memory.pairs.clear()
+        return metric
+
+    def _inverse(self, point: Evaluation, metric: Metric) -> Callable[[ndarray], ndarray]:
+        stretch = 1.0 if metric.is_full else self.memory.stretch(metric.solve)
+        if (sweeps := self.sweeps) is None:
+            return lambda pull: stretch * metric.solve(pull)
+        return lambda pull: sweeps.solve(point, metric, pull, stretch)
+
+    def direction(self, point: Evaluation, metric: Metric) -> ndarray:
+        if not self.problem.objective.has_l1:
+            return self.memory.solve(-point.gradient, self._inverse(point, metric))
+        coef, l1 = point.x[:-1], self.problem.penalty.l1
+        proximal, leaving, pull = metric.newton_step(point), np.zeros(coef.size + 1), -point.gradient
+        signs = np.sign(coef + proximal[:-1])
+        if metric.is_full:
+            leaving[:-1] = np.where(signs == 0, -coef, 0)
+            leaving[-1] = -metric.shift @ leaving[:-1]
+            pull[:-1] -= metric.gram @ leaving[:-1]
+        else:
+            signs = np.where(coef != 0, np.sign(coef), signs)
+        face, free = self._on(metric, (signs != 0) & metric.free), np.append(signs != 0, True)
+        pull[:-1] -= l1 * signs
+        smooth = self.memory.solve(pull * free, self._inverse(point, face), free)
+        if not metric.is_full:
+            steepest = least_subgradient(metric.separate(point.gradient), coef, l1)
+            smooth[:-1] *= (coef != 0) | (smooth[:-1] * steepest < 0)
+        promised = self._slope(point, proximal) if metric.is_full else -pull @ smooth
+        for length in 0.5 ** np.arange(1 if metric.is_full else 30):
+            step = leaving + length * smooth
+            step[:-1] = np.where((coef + step[:-1]) * signs > 0, step[:-1], -coef)
+            if self._slope(point, step) < 0.3 * length * promised < 0:
+                return step
+        return proximal
+
+    def _on(self, metric: Metric, free: ndarray) -> Metric:
+        if self._face is None or self._face[0] is not metric or not np.array_equal(self._face[1].free, free):
+            self._face = metric, metric.on(free)
+            if metric.is_full:
+                self.memory.pairs.clear()
+        return self._face[1]
+
+    def _slope(self, point: Evaluation, step: ndarray) -> float:
+        """J's slope along a step, with the L1 term's taken over its whole length."""
+        coef, l1 = point.x[:-1], self.problem.penalty.l1
+        moved = coef + step[:-1]
+        change = np.where(coef * moved > 0, np.sign(coef) * step[:-1], np.abs(moved) - np.abs(coef))
+        return float(point.gradient @ step + l1 @ change)
+
+    def _move(self, point: Evaluation, step: ndarray) -> tuple[Evaluation, float] | None:
+        problem, has_l1 = self.problem, self.problem.objective.has_l1
+        if not np.isfinite(step).all():
+            return None
+        if problem.is_quadratic and not has_l1:
+            return self._move_exactly(point, step)
+        slope = self._slope(point, step)
+        if not slope < 0:
+            return None
+        kink = slope - point.gradient @ step
+
+        def trial(length: float) -> tuple[Evaluation, float]:
+            there = problem.evaluate(point.x + length * step)
+            return there, float(there.gradient @ step + kink)
+
+        # Only a full step puts a coefficient exactly at 0, and the face ends there.
+        return search(trial, point.value, slope, 1.0 if has_l1 else 1e6)
+
+    def _move_exactly(self, point: Evaluation, step: ndarray) -> tuple[Evaluation, float] | None:
+        """On a quadratic, one pass gives the best length, and the value and gradient there."""
+        change = self.problem.hessian_times(step)
+        slope, bend = float(point.gradient @ step), float(step @ change)
+        if not 0 < bend < np.inf:
+            return None
+        length = -slope / bend
+        value = point.value + 0.5 * length * slope
+        there = replace(
+            point, x=point.x + length * step, value=value, gradient=point.gradient + length * change
+        )
+        self._evaluated = point.value if self._inferred == 0 else self._evaluated
+        self._inferred += 1
+        # Updates gather rounding errors, so after many, or a great fall, the data has the last word.
+        if value < 1e-8 * self._evaluated or (
+            self._inferred > 12 and self.judge.excess(there) <= self.judge.polish
+        ):
+            there, self._inferred = self.problem.evaluate(there.x), 0
+        return there, length

@@ -1,0 +1,119 @@
+"""Least squares and ridge with more columns than rows, through the rows' Gram matrix: θ = Zᵀ·(ZZᵀ)⁺·y."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.moments import EPS, Moments
+from steepest.core.objective import Objective
+from steepest.core.result import Result
+from steepest.core.threads import in_lanes
+from steepest.solvers.factor import factorize, merge_projections
+
+_SLAB = 512
+
+
+class _Columns:
+    """Z = √w·(X − centre)·diag(unit), never formed whole: dense columns by slabs, sparse ones implicitly."""
+
+    def __init__(
+        self, blocks: list[Block], centre: ndarray, unit: ndarray, weight: float, threads: int
+    ) -> None:
+        self.blocks, self.centre, self.unit, self.threads = blocks, centre, unit, threads
+        self.roots = np.sqrt(np.concatenate([block.row_weights() for block in blocks]) / weight)
+        self.split = blocks[0].dense.shape[1]
+
+    def _slabs(self, begins: Iterator[int]) -> Iterator[ndarray]:
+        for begin in begins:
+            own = slice(begin, min(begin + _SLAB, self.split))
+            z = np.concatenate([block.dense[:, own] for block in self.blocks], dtype=np.float64)
+            z -= self.centre[own]
+            z *= self.unit[own]
+            z *= self.roots[:, None]
+            yield z
+
+    def gram(self) -> ndarray:
+        def lane(_: int, begins: Iterator[int]) -> ndarray:
+            return reduce(np.ndarray.__iadd__, (z @ z.T for z in self._slabs(begins)), np.zeros((size, size)))
+
+        size, threads = self.roots.size, self.threads
+        gram = reduce(
+            np.add, in_lanes(lane, [range(k * _SLAB, self.split, threads * _SLAB) for k in range(threads)])
+        )
+        if self.blocks[0].sparse:
+            from scipy.sparse import vstack
+
+            unit = self.unit[self.split :]
+            matrix: Any = (
+                vstack([block.sparse.to_scipy() for block in self.blocks if block.sparse])
+                .multiply(unit)
+                .tocsr()
+            )
+            centre = self.centre[self.split :] * unit
+            overlap = matrix @ centre - 0.5 * centre @ centre
+            gram += ((matrix @ matrix.T).toarray() - overlap - overlap[:, None]) * np.outer(
+                self.roots, self.roots
+            )
+        return gram
+
+    def times(self, vectors: ndarray) -> ndarray:
+        vectors = vectors * self.unit[:, None]
+        return (
+            np.concatenate([block.times(vectors, self.centre) for block in self.blocks]) * self.roots[:, None]
+        )
+
+    def transposed_times(self, vectors: ndarray) -> ndarray:
+        vectors, out, begin = vectors * self.roots[:, None], np.zeros((self.unit.size, vectors.shape[1])), 0
+        for slab in (slab for block in self.blocks for slab in block.slabs()):
+            out += slab.transposed_times(vectors[begin : begin + len(slab)], self.centre)
+            begin += len(slab)
+        return out * self.unit[:, None]
+
+    def project(self, vectors: ndarray, floor: ndarray) -> tuple[ndarray, ndarray]:
+        z = self.transposed_times(vectors)
+        return merge_projections((self.times(z), z), (np.zeros(vectors.shape), z[:0]))
+
+
+def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | None:
+    """None if a ridge penalty is too weak, beside the largest columns, to be resolved this way."""
+    blocks = data.reduce(lambda block: [block])
+    size, centre = moments.columns, moments.centre(objective.intercept)
+    squares, ridge = moments.squares(objective.intercept)[:size], objective.penalty(moments).l2
+    # In these units the penalty is ‖θ‖²/2 or, without one, the norm is that of scaled columns.
+    damping = 1.0 if objective.alpha else 0.0
+    unit = np.divide(1, np.sqrt(ridge if damping else squares), out=np.zeros(size), where=squares > 0)
+    z = _Columns(blocks, centre[:size], unit, moments.weight, data.threads)
+    y = (np.concatenate([block.y for block in blocks]) - centre[size:]) * z.roots[:, None]
+    gram = z.gram()
+    typical = np.full(len(y), gram.diagonal().max())
+    if damping and typical[0] > 1e20:
+        return None
+    if objective.intercept:  # Centring leaves one known null vector, in which y has no part.
+        gram += typical[0] * np.outer(z.roots, z.roots)
+
+    def project(vectors: ndarray, floor: ndarray) -> tuple[ndarray, ndarray]:
+        cross, root = z.project(vectors, floor)
+        along = objective.intercept * np.sqrt(typical[0]) * (z.roots @ vectors)
+        return cross + np.sqrt(typical[0]) * np.outer(z.roots, along), np.vstack([root, along])
+
+    factor = factorize(gram, np.full(len(y), damping), typical, project)
+    coef, dual, residual, last = np.zeros((size, y.shape[1])), np.zeros(y.shape), y, np.inf
+    for _ in range(12):
+        change = factor.solve(residual - damping * dual)
+        move = z.transposed_times(change)
+        coef, dual = coef + move, dual + change
+        moved, residual = np.abs(move).max(), y - z.times(coef)
+        if (
+            moved * EPS * factor.inverse_norm * moments.blur <= 1e-12 * np.abs(coef).max()
+            or moved > 0.5 * last
+        ):
+            break
+        last = moved
+    value = 0.5 * ((residual**2).sum(axis=0) + damping * (coef**2).sum(axis=0))
+    coef = coef.T * unit
+    return Result(coef, centre[size:] - coef @ centre[:size], "exact", objective=value, moments=moments)

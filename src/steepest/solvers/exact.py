@@ -1,0 +1,91 @@
+"""Least squares and ridge by the normal equations, refined where they would lose digits."""
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.dataset import Dataset
+from steepest.core.moments import EPS, Moments
+from steepest.core.objective import Objective
+from steepest.core.result import Result
+from steepest.core.sums import Sums
+from steepest.solvers.factor import Factor, factorize, projector
+from steepest.solvers.problem import Problem
+from steepest.solvers.refinement import precise_residuals, refine
+
+_SMALL = 30_000
+"""Up to this many cells a refinement costs next to nothing, so every coefficient gets all its digits."""
+_ROUGH_EPS = float(np.finfo(np.float32).eps)
+
+
+def factor_of(
+    data: Dataset, moments: Moments, intercept: bool, ridge: ndarray | None = None, limit: float = 1e8
+) -> Factor:
+    """The factor of the features' mean products, with a relative error of about limit · 1e-16 at most."""
+    size = moments.columns
+    centre, squares = moments.centre(intercept)[:size], moments.squares(intercept)[:size]
+    project = projector(data, centre, moments.weight)
+    ridge = np.zeros(size) if ridge is None else ridge
+    return factorize(moments.products(intercept), ridge, squares, project, centre, limit / moments.blur)
+
+
+def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
+    """Data is read again only if it is small or the Gram matrix cannot give about ten digits."""
+    ridge, size = objective.penalty(moments).l2, moments.columns
+    factor = factor_of(data, moments, objective.intercept, ridge)
+    coef, bias, value = _from_moments(factor, moments, objective.intercept)
+    centre = moments.centre(objective.intercept)
+    error = EPS * moments.blur * factor.inverse_norm
+    sizes = np.abs(coef * factor.scale)
+    reach = np.maximum(sizes.max(axis=1, initial=0), np.sqrt(moments.squares(objective.intercept)[size:]))
+    doubtful = (error > 1e-10) | (value < 1e-10 * reach**2)
+    if data.in_memory and data.shape.cells <= _SMALL:
+        doubtful |= error * reach > 2e-13 * sizes[:, factor.kept].min(axis=1, initial=np.inf)
+        leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
+        doubtful |= error * reach * leverage + EPS * np.abs(centre[size:]) > 2e-13 * np.abs(bias)
+    for target in np.flatnonzero(doubtful) if factor.kept.size else ():
+        coef[target], bias[target], value[target] = refine(
+            precise_residuals(data, moments, objective.intercept, target),
+            factor,
+            ridge,
+            centre[:size] if objective.intercept else None,
+            coef[target],
+            bias[target],
+            contraction=min(1.0, 100 * error),
+        )
+    return Result(coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments)
+
+
+def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
+    """Precondition by a float32 Gram matrix, which takes half the time, and refine in float64.
+
+    None if the data are too ill-conditioned for it, or outside float32's range.
+    """
+    rough = data.reduce(lambda block: Sums.of(block, np.float32)).moments()
+    size, intercept = rough.columns, objective.intercept
+    squares = rough.squares(intercept)
+    if not ((squares > 1e-25) & (squares < 1e25)).all():
+        return None
+    ridge = objective.penalty(rough).l2
+    factor = factorize(rough.products(intercept), ridge, squares[:size], limit=0.01 / _ROUGH_EPS)
+    if factor.kept.size < size:
+        return None
+    problem, centre = Problem(data, objective, rough).on(data), rough.centre(intercept)
+
+    def residuals(coef: ndarray, bias: float) -> tuple[ndarray, float, float]:
+        point = problem.evaluate(np.append(coef, bias), penalised=False)
+        return -point.gradient[:-1], -point.gradient[-1], 2 * point.value
+
+    # The intercept is refined at the centre, where it does not interact with the coefficients.
+    coef, start = _from_moments(factor, rough, intercept)[0][0], np.zeros(size) if intercept else None
+    contraction = max(1e-5, _ROUGH_EPS * factor.inverse_norm)
+    coef, bias, value = refine(residuals, factor, ridge, start, coef, 0.0, contraction, goal=1e-8)
+    bias = centre[size:] + bias - centre[:size] @ coef
+    return Result(coef[None], bias, "exact", objective=np.array([value]), moments=rough)
+
+
+def _from_moments(factor: Factor, moments: Moments, intercept: bool) -> tuple[ndarray, ndarray, ndarray]:
+    size, centre, products = moments.columns, moments.centre(intercept), moments.products(intercept)
+    cross = products[:size, size:]
+    coef = factor.solve(cross).T
+    value = 0.5 * np.maximum(products.diagonal()[size:] - (coef * cross.T).sum(axis=1), 0)
+    return coef, centre[size:] - coef @ centre[:size], value

@@ -1,0 +1,98 @@
+"""Decides when a descent is done, without knowing the optimum.
+
+The gap to the optimum is about gᵀH⁻¹g/2, where H is the Hessian of a sample of the rows.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from steepest.core.settings import TOLERANCE
+from steepest.solvers.driver import Stop
+from steepest.solvers.metric import Metric
+from steepest.solvers.problem import Evaluation, Problem
+
+FULL_METRIC_COLUMNS = 2000
+"""Past this many columns only the Hessian's diagonal is kept."""
+
+
+def sample_size(columns: int, generous: bool = False) -> float | None:
+    """Rows from which to estimate the Hessian, or None for its diagonal."""
+    if columns > FULL_METRIC_COLUMNS:
+        return None
+    return max(20_000, 40 * columns) if generous else max(4000, 10 * columns)
+
+
+class Judge:
+    def __init__(
+        self, problem: Problem, tol: float | None, sample: float | None, random: np.random.Generator
+    ) -> None:
+        self.problem, self.random, self.tol = problem, random, TOLERANCE if tol is None else tol
+        self.sample = math.inf if sample is not None and problem.moments.rows <= 1.5 * sample else sample
+        self.margin = 100.0 if self.sample not in (None, math.inf) else 1.0 if problem.is_quadratic else 4.0
+        """What the estimate of the gap is multiplied by, for safety."""
+        self.polish = 1.0
+        """How far inside the tolerance to go, where rounding allows."""
+        self.metric: Metric | None = None
+        self._measured_at: Evaluation | None = None
+        self._settled = False
+        self.last_excess = math.inf
+
+    @cached_property
+    def null(self) -> Evaluation:
+        """The fit with no features."""
+        return self.problem.evaluate(self.problem.null_model())
+
+    def objective_changed(self) -> None:
+        vars(self).pop("null", None)
+
+    def measure(self, point: Evaluation) -> Metric:
+        """Estimate the Hessian at this point."""
+        problem = self.problem
+        if self.metric is None or not (problem.is_quadratic or self._measured_at is point):
+            curvature = problem.curvature(point, self.sample, int(self.random.integers(1 << 62)))
+            project = problem.projector(point, curvature.centre(problem.intercept)[:-1], problem.weight)
+            self.metric, self._measured_at = (
+                Metric(problem, curvature, project, self.sample != math.inf),
+                point,
+            )
+        return self.metric
+
+    def drift(self, point: Evaluation) -> float:
+        """How much the curvature may have changed since it was measured, relatively."""
+        if self._measured_at is None:
+            return math.inf
+        then, unit = self._measured_at, self.problem.threshold if self.problem.loss.on_residuals else 1.0
+        moved = abs((point.x - then.x) @ (point.gradient - then.gradient)) / max(point.curvature, 1e-100)
+        return math.sqrt(moved) / unit + abs(point.curvature - then.curvature) / max(then.curvature, 1e-100)
+
+    def excess(self, point: Evaluation) -> float:
+        """The gap as a multiple of the tolerance."""
+        gap = min(self.margin * (self.metric or self.measure(point)).gap(point), point.value)
+        allowed = self.tol * (point.value - gap + 1e-6 * self.null.value)
+        self.last_excess = 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
+        return self.last_excess
+
+    def verdict(self, point: Evaluation, stalled: bool) -> Stop | None:
+        problem = self.problem
+        can_escape = not (problem.loss.on_residuals or problem.objective.alpha)
+        if can_escape and problem.loss.name == "logistic" and point.worst < 0.05:
+            return Stop.NO_OPTIMUM
+        if self.excess(point) > 1:
+            return None
+        if not (self._settled or problem.is_quadratic):
+            metric = self.measure(point)
+            if self.excess(point) > 1:
+                return None
+            if not problem.loss.on_residuals and (metric.is_full or can_escape):
+                # The estimate holds only if the step would leave every row's curvature about as it is.
+                forward, backward, far, everywhere = problem.trace(point.x, metric.newton_step(point))
+                if far > 1e-9 * everywhere:
+                    escapes = backward <= (1e-4 if stalled else 1e-9) * forward or not metric.is_full
+                    if can_escape and escapes:
+                        return Stop.NO_OPTIMUM
+                    if not stalled:
+                        return None
+            self._settled = self.polish < 1
+        return Stop.CONVERGED if stalled or self.excess(point) <= self.polish else None

@@ -1,0 +1,72 @@
+"""What every descent on a linear model shares: its verdict, its units, and Huber's moving threshold."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.solvers import robust
+from steepest.solvers.driver import Method, Point, Stop
+from steepest.solvers.judge import Judge
+from steepest.solvers.metric import least_subgradient
+from steepest.solvers.problem import Evaluation, Problem
+
+_MOST_RETUNINGS = 60
+
+
+class LinearMethod(Method):
+    def __init__(self, problem: Problem, judge: Judge) -> None:
+        self.problem, self.judge = problem, judge
+        self.retuning = problem.loss.name == "huber" and problem.objective.threshold is None
+        self._retunings = 0
+        self._least_threshold = 0.0
+
+    @abstractmethod
+    def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
+        """One pass."""
+
+    def begin(self, x: ndarray | None) -> Evaluation:
+        """Evaluate the starting point, which is the fit with no features unless one is given."""
+        problem = self.problem
+        if self.retuning:
+            problem.threshold = robust.threshold_at(problem, problem.null_model() if x is None else x)
+            spread = math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
+            # Once half the rows are fitted exactly the residuals have no scale left to give.
+            self._least_threshold = 1e-7 * spread
+            problem.threshold = max(problem.threshold, 1e-3 * spread)
+        return self.judge.null if x is None else problem.evaluate(x)
+
+    def step(self, point: Point) -> tuple[Evaluation, float] | None:
+        assert isinstance(point, Evaluation)
+        moved = self.advance(point)
+        if not self.retuning:
+            return moved
+        point, step = moved or (point, 0.0)
+        before = self.problem.threshold
+        after = max(robust.threshold_at(self.problem, point.x), self._least_threshold)
+        change, self._retunings = abs(after - before) / before, self._retunings + 1
+        if (
+            change <= max(1e-9, 0.1 * math.sqrt(self.judge.tol * self.judge.polish))
+            and self.judge.excess(point) <= 1
+        ):
+            self.retuning = False
+            return point, step
+        if self._retunings > _MOST_RETUNINGS:  # Medians can cycle on a few rows; closing in ends that.
+            after = before + (after - before) * 0.8 ** (self._retunings - _MOST_RETUNINGS)
+            self.retuning = abs(after - before) > 1e-6 * before or self.judge.excess(point) > 1e6
+        self.problem.threshold = after
+        if change > 0.2:
+            self.judge.objective_changed()
+        return self.problem.evaluate(point.x), step
+
+    def verdict(self, point: Point, stalled: bool) -> Stop | None:
+        assert isinstance(point, Evaluation)
+        return None if self.retuning else self.judge.verdict(point, stalled)
+
+    def describe(self, point: Point) -> tuple[ndarray, float]:
+        problem, slope = self.problem, point.gradient[-1]
+        gradient = least_subgradient(
+            point.gradient[:-1] + problem.centre * slope, point.x[:-1], problem.penalty.l1
+        )
+        return problem.to_user(point.x), math.hypot(np.linalg.norm(gradient), slope)

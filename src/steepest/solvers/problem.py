@@ -1,0 +1,191 @@
+"""The objective on one target of a data set, and the passes that measure it.
+
+Its parameters are the coefficients followed by the predictor at the columns' means, which, unlike the
+intercept, does not interact with them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from numpy import ndarray
+
+from steepest import kernels
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.losses import LOSSES
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.sums import Sums
+from steepest.core.survey import survey
+from steepest.kernels.layout import PADDING, Model, padded
+from steepest.solvers.driver import Point
+from steepest.solvers.factor import Projector, projector
+
+
+@dataclass(frozen=True)
+class Evaluation(Point):
+    """`value` is J, and `gradient` is that of J without its L1 term."""
+
+    curvature: float = 1.0
+    """The loss's mean second derivative."""
+    worst: float = np.inf
+    """The largest loss on any row."""
+
+
+class Problem:
+    def __init__(self, data: Dataset, objective: Objective, moments: Moments) -> None:
+        self.data, self.objective, self.moments = data, objective, moments
+        self.loss, self.intercept = LOSSES[objective.loss], objective.intercept
+        self.weight, self.size = moments.weight, moments.columns
+        self.penalty = objective.penalty(moments)
+        self.threshold = objective.threshold or np.inf
+        self.squares = moments.squares(self.intercept)[:-1]
+        centre = moments.centre(self.intercept)
+        self.centre, self.level = centre[:-1], float(centre[-1]) * self.loss.on_residuals
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.loss.name == "squared"
+
+    def on(self, data: Dataset) -> Problem:
+        """The same objective and parameters, on other rows."""
+        other = Problem(data, self.objective, self.moments)
+        other.weight, other.threshold = data.total_weight(), self.threshold
+        return other
+
+    def from_user(self, coef: ndarray, intercept: float) -> ndarray:
+        return np.append(coef, (intercept - self.level) + self.centre @ coef if self.intercept else 0.0)
+
+    def to_user(self, x: ndarray) -> ndarray:
+        return np.append(x[:-1], self.level + (x[-1] - self.centre @ x[:-1]))
+
+    def model(self, x: ndarray, centre: ndarray | None = None) -> Model:
+        """The predictor as kernels take it, with dense columns measured from this centre."""
+        split, coef = self.data.shape.dense, x[:-1]
+        bias = x[-1] - self.centre[split:] @ coef[split:]
+        if centre is not None:
+            bias += (centre - self.centre)[:split] @ coef[:split]
+        dense = (self.centre if centre is None else centre)[:split]
+        return Model(
+            padded(coef), padded(dense), float(bias), self.level, self.loss.code, float(self.threshold)
+        )
+
+    def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
+        point = self._mean_loss(x, self.model(x))
+        if not (penalised and self.objective.alpha):
+            return point
+        point.gradient[:-1] += self.penalty.l2 * x[:-1]
+        return replace(point, value=point.value + self.penalty.of(x[:-1]))
+
+    def hessian_times(self, direction: ndarray) -> ndarray:
+        """For the squared loss: the gradient at `direction` if every target were 0."""
+        product = self._mean_loss(direction, self.model(direction)._replace(level=0.0), blank=True).gradient
+        product[:-1] += self.penalty.l2 * direction[:-1]
+        return product
+
+    def _mean_loss(self, x: ndarray, model: Model, blank: bool = False) -> Evaluation:
+        size, split = self.size, self.data.shape.dense
+
+        def summarise(block: Block) -> tuple[ndarray, ndarray, float]:
+            gradient = np.zeros(size + PADDING)
+            block = replace(block, y=np.zeros((len(block), 1)), offset=None) if blank else block
+            sums = np.array(
+                [kernels.passes.evaluate(part.rows(), model, gradient) for part in block.walkable()]
+            )
+            return gradient, sums[:, :3].sum(axis=0), sums[:, 3].max()
+
+        gradient, sums, worst = self.data.reduce(
+            summarise, lambda a, b: (a[0] + b[0], a[1] + b[1], max(a[2], b[2]))
+        )
+        value, slope, curvature = sums / self.weight
+        gradient = gradient[: size + 1] / self.weight
+        gradient[split:-1] -= slope * self.centre[split:]
+        gradient[-1] = slope * self.intercept
+        return Evaluation(x, float(value), gradient, float(curvature), worst)
+
+    def null_model(self) -> ndarray:
+        """The best fit with no features, or near it."""
+        x = np.zeros(self.size + 1)
+        if self.intercept and not self.loss.on_residuals:
+            mean, edge = self.moments.mean[-1], 0.5 / (self.moments.rows + 1)
+            if not self.loss.lowest < mean < self.loss.highest:
+                mean = np.clip(mean, self.loss.lowest + edge, self.loss.highest - edge)
+            x[-1] = self.loss.link(mean) - self._typical_offset
+        return x
+
+    @cached_property
+    def _typical_offset(self) -> float:
+        """The logarithm of the mean exposure."""
+
+        def summarise(block: Block) -> float:
+            from scipy.special import logsumexp
+
+            return -np.inf if block.offset is None else float(logsumexp(block.offset, b=block.weights))
+
+        total = self.data.reduce(summarise, lambda a, b: float(np.logaddexp(a, b)))
+        return 0.0 if total == -np.inf else total - float(np.log(self.weight))
+
+    def bent(self, point: Evaluation, sample: float = np.inf, seed: int = 0) -> Dataset:
+        """The rows weighted by the loss's curvature: all of them, or an importance sample of about this size.
+
+        Rows are drawn in proportion to their squared norm in standard units, so rare columns are not missed.
+        """
+        if self.is_quadratic and sample == np.inf:
+            return self.data
+        model, split, typical = self.model(point.x), self.data.shape.dense, max(point.curvature, 1e-100)
+        units = np.zeros((2, self.size))
+        np.divide(1, self.squares, out=units[0], where=self.squares > 0)
+        units[1, split:] = units[0, split:] * self.centre[split:]
+        draw = (
+            sample / (2 * typical * self.weight * (self.size + 1)),
+            typical,
+            1 + units[1] @ self.centre,
+            seed,
+        )
+        units = padded(units)
+
+        def weigh(block: Block) -> Block:
+            weights, begin = np.empty(len(block)), 0
+            for part in block.walkable():
+                out, begin = weights[begin : begin + len(part)], begin + len(part)
+                kernels.passes.weigh(
+                    part.rows(), model, draw, units, part.row_ids().astype(np.int64, copy=False), out
+                )
+            return replace(block, weights=weights)
+
+        return self.data.view(weigh)
+
+    def curvature(self, point: Evaluation, sample: float | None, seed: int) -> Moments:
+        """Moments of the curvature-weighted rows, from a sample of this size or, for None, only variances."""
+        if sample is None:
+            return self.moments if self.is_quadratic else survey(self.bent(point))
+        return self.bent(point, sample, seed).reduce(lambda block: Sums.of(block, hurry=True)).moments()
+
+    def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
+        return projector(self.bent(point), centre, weight)
+
+    def trace(self, x: ndarray, step: ndarray) -> ndarray:
+        """How a step would move the rows' predictors: see `kernels.passes.trace_step`."""
+        model, moved, bounds = (
+            self.model(x),
+            self.model(step),
+            (float(self.loss.lowest), float(self.loss.highest)),
+        )
+
+        def merge(a: ndarray, b: ndarray) -> ndarray:
+            return np.append(np.maximum(a, b)[:2], (a + b)[2:])
+
+        def summarise(block: Block) -> ndarray:
+            trace = kernels.passes.trace_step
+            return reduce(
+                merge,
+                (
+                    np.array(trace(part.rows(), model, moved.coef, moved.bias, *bounds))
+                    for part in block.walkable()
+                ),
+            )
+
+        return self.data.reduce(summarise, merge)

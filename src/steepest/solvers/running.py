@@ -1,0 +1,82 @@
+"""Least squares on rows that arrive in chunks, from the R of their QR factorisation."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import solve_triangular
+
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.result import Result
+from steepest.core.sums import Sums
+from steepest.solvers import lasso
+from steepest.solvers.factor import factorize, projector, stack_roots
+from steepest.solvers.refinement import precise_residuals, refine
+
+
+def root_of(data: Dataset, moments: Moments) -> ndarray:
+    """Rows whose Gram matrix is that of the centred [X, y], except in y's products with itself."""
+    size, centre = moments.columns, moments.mean
+    if moments.rows > 20 * size and data.shape.cells > 100_000:
+        # Where columns are well conditioned Cholesky is as accurate as QR, and several times faster.
+        full = data.reduce(lambda block: Sums.of(block, hurry=True)).moments()
+        factor = factorize(full.covariance, np.zeros(size), full.variance[:size])
+        if not factor.null.size and factor.inverse_norm * full.blur < 1000:
+            kept, root = factor.kept, np.zeros((factor.kept.size, centre.size))
+            root[:, kept] = factor.triangle * factor.scale[kept]
+            root[:, size:] = solve_triangular(root[:, kept], full.covariance[kept, size:], trans=1)
+            return root * np.sqrt(full.weight)
+
+    def summarise(block: Block) -> ndarray:
+        root = np.empty((0, centre.size))
+        for slab in block.slabs(max(1024, 4 * size)):
+            sparse = [slab.sparse.to_scipy().toarray()] if slab.sparse else []
+            rows = np.hstack([slab.dense, *sparse, slab.y]) - moments.origin - moments.shift
+            root = stack_roots(root, rows * np.sqrt(slab.row_weights())[:, None])
+        return root
+
+    return data.reduce(summarise, stack_roots)
+
+
+def root_from_fit(moments: Moments, coef: ndarray) -> ndarray:
+    """The same, from a finished fit's Gram matrix. What the coefficients explain keeps their accuracy."""
+    size, covariance = moments.columns, moments.covariance
+    scale = np.sqrt(np.where(moments.variance[:size] > 0, moments.variance[:size], 1))
+    values, vectors = np.linalg.eigh(covariance[:size, :size] / np.outer(scale, scale))
+    keep = values > 1e-15 * size
+    values, vectors = np.sqrt(values[keep, None]), vectors.T[keep]
+    root, rest = values * vectors * scale, covariance[:size, size:] - covariance[:size, :size] @ coef.T
+    return np.hstack([root, root @ coef.T + (vectors / scale) @ rest / values]) * np.sqrt(moments.weight)
+
+
+def join(root: ndarray, moments: Moments, other_root: ndarray, other: Moments) -> ndarray:
+    """The root of two sets of rows together. One more row stands for the distance between their means."""
+    between = np.sqrt(moments.weight * other.weight / (moments.weight + other.weight)) * moments.gap_to(other)
+    return stack_roots(root, other_root, between)
+
+
+def solve(root: ndarray, moments: Moments, objective: Objective) -> Result:
+    size, intercept, centre = moments.columns, objective.intercept, moments.centre(objective.intercept)
+    rows = np.vstack([root / np.sqrt(moments.weight), moments.mean - centre])
+    gram = rows.T @ rows
+    if objective.has_l1:
+        covariance = gram - np.outer(rows[-1], rows[-1])
+        covariance[np.diag_indices_from(gram)] = moments.variance
+        return lasso.solve(replace(moments, covariance=covariance), objective, insist=True)  # type: ignore[return-value]
+    # The root's rows are a small data set with the same solution, and no intercept.
+    data, ridge = Arrays(Block(rows[:, :size], rows[:, size:]), 1), objective.penalty(moments).l2
+    project = projector(data, np.zeros(size), 1.0)
+    factor = factorize(gram, ridge, moments.squares(intercept)[:size], project, centre[:size], 1e6)
+    coef, unit = factor.solve(gram[:size, size:]).T, replace(moments, weight=1.0)
+    for target in range(moments.targets) if factor.inverse_norm > 10 else ():
+        residuals = precise_residuals(data, unit, False, target)
+        coef[target] = refine(residuals, factor, ridge, None, coef[target], 0.0, 1e-14 * factor.inverse_norm)[
+            0
+        ]
+    return Result(
+        coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent, moments=moments
+    )

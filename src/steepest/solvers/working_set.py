@@ -1,0 +1,43 @@
+"""Proximal Newton steps on a growing set of columns, for an L1 penalty on many (Johnson and Guestrin, 2015)."""
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.objective import Penalty
+from steepest.core.sums import Sums
+from steepest.solvers import lasso
+from steepest.solvers.automatic import Automatic
+from steepest.solvers.metric import Metric
+from steepest.solvers.problem import Evaluation
+
+_LARGEST = 3000
+
+
+class WorkingSet(Automatic):
+    def direction(self, point: Evaluation, metric: Metric) -> ndarray:
+        problem, coef, (l1, l2) = self.problem, point.x[:-1], self.problem.penalty
+        support = int(np.count_nonzero(coef))
+        if support > 0.8 * _LARGEST or self._failures:
+            return super().direction(point, metric)
+        # How far each zero coefficient is from being worth its penalty.
+        slack = np.where(
+            metric.free,
+            (l1 - np.abs(metric.separate(point.gradient))) / np.sqrt(metric.diagonal).clip(max=1e150),
+            np.inf,
+        )
+        slack[coef != 0] = -np.inf
+        wanted = support + min(max(support, 100), 2 * (np.count_nonzero(slack < 0) - support) + 20)
+        size = min(wanted, _LARGEST, int(np.count_nonzero(slack < np.inf)))
+        chosen = np.sort(np.argpartition(slack, size - 1)[:size])
+        bent = problem.bent(point)
+        curvature = bent.reduce(lambda block: Sums.of(block.with_columns(chosen), hurry=True)).moments()
+        typical = curvature.weight / problem.weight
+        shift = curvature.centre(problem.intercept)[:-1] - problem.centre[chosen]
+        pull = shift * point.gradient[-1] - (point.gradient[:-1] - l2 * coef)[chosen]
+        gram = typical * lasso.normal_equations(curvature, problem.intercept)[0]
+        step = np.zeros(point.x.size)
+        step[chosen] = (
+            lasso.minimise(gram, pull, Penalty(l1[chosen], l2[chosen]), coef[chosen])[0] - coef[chosen]
+        )
+        step[-1] = -point.gradient[-1] / typical - shift @ step[chosen]
+        return step
