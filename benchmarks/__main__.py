@@ -1,4 +1,4 @@
-"""python -m benchmarks [SUITE[:WORDS] ...] runs every suite, or those named, or their rows that hold the words."""
+"""python -m benchmarks [SUITE[:WORDS] ...] runs all suites, or some, or their rows with those words."""
 
 import pkgutil
 import sys

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HEADER = (
-    "| Work | steepest | Fastest peer at equal accuracy | Ratio | Goal | Extra memory, ours / peer's | Other peers |\n"
+    "| Work | steepest | Fastest peer at equal accuracy | Ratio | Goal "
+    "| Extra memory, ours / peer's | Other peers |\n"
     "|---|---|---|---|---|---|---|"
 )
 

@@ -16,7 +16,7 @@ NIST_DEGREES |= {f"Wampler{number}": 5 for number in range(1, 6)}
 
 
 def nist(name):
-    """X, y, whether there is an intercept, and the certified estimates and standard errors (intercept first)."""
+    """X, y, whether there is an intercept, and certified estimates and standard errors, intercept first."""
     lines = (FOLDER / "nist" / f"{name}.dat").read_text().splitlines()
     certified = np.array([line.split()[1:3] for line in lines[:60] if re.match(r"\s*B\d+\s", line)], float)
     data = np.loadtxt(lines[60:])

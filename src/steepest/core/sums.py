@@ -37,15 +37,15 @@ class Sums:
     pairs: Any
 
     @classmethod
-    def of(cls, block: Block, dtype: type = np.float64, hurry: bool = False) -> Sums:
+    def of(cls, block: Block, dtype: type = np.float64, hurry: bool | None = None) -> Sums:
         """Summarise a block. Wide blocks may use float32 products, for a preconditioner.
 
-        Small blocks are not worth loading Numba for, unless the caller has loaded it and is in a `hurry`.
+        `hurry` says whether the compiled route is worth loading Numba for. By default, large blocks are.
         """
         with np.errstate(all="ignore"):
             origin = guess_origin(block)
             compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH
-            compiled &= hurry or block.cells > 4 * CACHED_CELLS
+            compiled &= block.cells > 4 * CACHED_CELLS if hurry is None else hurry
             for _ in range(2):
                 sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype)
                 first = sums.inner[-1, :-1]

@@ -14,7 +14,28 @@ from steepest.kernels.layout import padded
 
 def survey(data: Dataset) -> Moments:
     """Moments without the covariances."""
-    return with_sparse_constants(data.reduce(_survey_block), data.shape.dense)
+    moments, split = data.reduce(_survey_block), data.shape.dense
+    suspects = far_from_zero(moments, split)
+    if not suspects.size:
+        return moments
+
+    # These are all but full, so as dense columns they take no more room.
+    def survey_as_dense(block: Block) -> Moments:
+        sparse = block.with_columns(suspects).sparse
+        assert sparse
+        return _survey_block(replace(block, dense=sparse.to_scipy().toarray(), sparse=None))
+
+    exact = data.reduce(survey_as_dense)
+    for field in ("origin", "shift", "covariance"):
+        getattr(moments, field)[suspects] = getattr(exact, field)[: suspects.size]
+    return moments
+
+
+def far_from_zero(moments: Moments, first_sparse: int) -> np.ndarray:
+    """The sparse columns whose mean is so large beside their spread that sums about 0 lose digits."""
+    with np.errstate(all="ignore"):
+        far = moments.variance < 1e-5 * moments.mean**2
+    return first_sparse + np.flatnonzero(far[first_sparse : moments.columns])
 
 
 def with_sparse_constants(moments: Moments, first_sparse: int) -> Moments:

@@ -61,7 +61,7 @@ class LinearModel(BaseEstimator):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,8 +103,8 @@ class LinearModel(BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _data(self, X: Any, y: Any, weights: Any, offset: Any, reset: bool) -> Arrays:
@@ -134,7 +134,7 @@ class LinearModel(BaseEstimator):
             )
         with self._all_or_nothing(), with_progress_bar(settings, self.verbose) as settings:
             data = self._data(X, y, weights, offset, reset=True)
-            start = inputs.start(*init, data.shape)
+            start = inputs.start(init[0], init[1], data.shape)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > FULL_METRIC_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal())

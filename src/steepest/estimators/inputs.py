@@ -34,7 +34,7 @@ def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | Non
 
 
 def _compressed_rows(X: Any) -> Any:
-    """Well-formed CSR with float values and no repeated entries. Nothing here or in SciPy checks bounds later."""
+    """Well-formed CSR with float values and no repeated entries. Nothing checks bounds later."""
     if X.ndim != 2:
         raise InputError(f"X must have 2 dimensions, but has the shape {X.shape}.")
     unordered = X.format in ("csr", "csc", "bsr") and _check_compressed(X)

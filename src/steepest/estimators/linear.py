@@ -70,7 +70,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _objective(self) -> Objective:
         options.one_of("loss", self.loss, ("squared", "huber"))

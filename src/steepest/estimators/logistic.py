@@ -44,7 +44,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
     ) -> Self:
-        vars(self).pop("_declared", None)
+        self.__dict__.pop("_declared", None)
         return self._fit(X, y, sample_weight, (coef_init, intercept_init))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -82,13 +82,14 @@ def find_bad_value(block: Block, names: Sequence[str] | None = None) -> str:
             for place in np.argwhere(~np.isfinite(array))[:1] if array is not None else ():
                 return _describe(part, array[tuple(place)], ids[place[0]])  # type: ignore[index]
         for row in np.flatnonzero(slab.row_weights() < 0)[:1]:
-            return f"Weights cannot be negative, but row {ids[row]} (counting from 0) has {slab.row_weights()[row]:g}."
+            weight = slab.row_weights()[row]
+            return f"Weights cannot be negative, but row {ids[row]} (counting from 0) has {weight:g}."
     return ""
 
 
 def _describe(part: str, value: float, row: int, column: str = "") -> str:
     what = "NaN" if np.isnan(value) else "infinity"
-    return f"Input {part} contains {what} at row {row} (counting from 0){column}. Drop or fill such values first."
+    return f"Input {part} contains {what} at row {row} (counting from 0){column}. Drop or fill it first."
 
 
 def diagnose(data: Dataset, names: Sequence[str] | None, symptom: Unusable) -> Exception:

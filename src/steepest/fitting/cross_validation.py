@@ -3,6 +3,7 @@
 import operator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -121,11 +122,11 @@ def _by_refitting(
         return result
 
     def path(rows: Dataset, own: Moments) -> ndarray:
-        found = [None]
+        found: list[Any] = [None]
         for alpha in alphas:
             result = fit(rows, own, alpha, found[-1])
-            found.append(np.column_stack([result.coef, result.intercept]))  # type: ignore[arg-type]
-        return np.vstack(found[1:])  # type: ignore[arg-type]
+            found.append(np.column_stack([result.coef, result.intercept]))
+        return np.vstack(found[1:])
 
     def part(fold: int, inside: bool) -> Dataset:
         return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
@@ -133,7 +134,7 @@ def _by_refitting(
     if plain.loss.name == "huber" and objective.threshold is None:
         # Losses compare only at one threshold: that of a fit with a light penalty.
         light = alphas[-1 if moments.rows > 2 * moments.columns else alphas.size // 2]
-        objective = replace(objective, threshold=float(fit(data, moments, light, None).threshold))  # type: ignore[arg-type]
+        objective = replace(objective, threshold=float(fit(data, moments, light, None).threshold))
         plain.threshold = objective.threshold or np.inf
     weights = _check_folds(np.array([part(fold, True).total_weight() for fold in range(count)]))
     losses = np.empty((alphas.size, count))

@@ -119,7 +119,7 @@ def conclude(
         else (),
         shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings),
         threshold=problem.threshold if problem.loss.name == "huber" else None,
-        curvature=metric and metric.curvature,
+        curvature=metric.curvature if metric else None,
         updates=method.updates if isinstance(method, Textbook) else 0,
     )
 
@@ -135,7 +135,7 @@ def combine(results: list[Result]) -> Result:
         converged=all(result.converged for result in results),
         n_iter=max(result.n_iter for result in results),
         history=tuple(result.history[0] for result in results),
-        objective=np.hstack([result.objective for result in results]),  # type: ignore[arg-type]
+        objective=np.array([result.objective for result in results]).ravel(),
         shortfall=max(result.shortfall for result in results),
         threshold=results[0].threshold and np.array([result.threshold for result in results]),
     )
@@ -192,11 +192,9 @@ def _glance(data: Dataset) -> tuple[Block | None, Moments | None]:
     """
 
     def count(block: Block) -> tuple[int, float]:
-        return (
-            (len(block),) * 2
-            if block.weights is None
-            else (np.count_nonzero(block.weights), block.weights.sum())
-        )
+        if block.weights is None:
+            return len(block), len(block)
+        return int(np.count_nonzero(block.weights)), float(block.weights.sum())
 
     rows, weight = data.reduce(count, add_each)
     sample = data.sample(256)

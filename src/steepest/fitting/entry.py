@@ -61,16 +61,16 @@ def _tune_and_solve(
     if objective.loss != "squared":
         checks.check_targets(data, objective.loss)
     if not objective.cross_validated:
-        return _solve(data, objective, settings, moments, start)
+        return solve(data, objective, settings, moments, start)
     path, moments = cross_validate(data, objective, settings, moments)
     best = int(path.loss.argmin())
     if start is None and settings.solver not in DESCENTS:
         start = np.append(path.coefs[best], path.intercepts[best])[None]
     chosen = replace(objective, alpha=float(path.alphas[best]))
-    return replace(_solve(data, chosen, settings, moments, start), cv=path)
+    return replace(solve(data, chosen, settings, moments, start), cv=path)
 
 
-def _solve(
+def solve(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
 ) -> Result:
     """Try each route in turn. All but the last may give up."""

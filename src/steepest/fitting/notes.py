@@ -29,7 +29,8 @@ def _listed(columns: Sequence[int], names: Sequence[str] | None) -> str:
 
 def annotate(result: Result, objective: Objective, names: Sequence[str] | None) -> Result:
     """Add notes on the columns that the data cannot tell apart, and on any shortfall."""
-    moments, notes, constant = result.moments, [], ()
+    moments, notes = result.moments, []
+    constant: tuple[int, ...] = ()
     if moments is not None:
         constant = tuple(
             np.flatnonzero(moments.squares(objective.intercept)[: moments.columns] == 0).tolist()
@@ -41,8 +42,8 @@ def annotate(result: Result, objective: Objective, names: Sequence[str] | None) 
         notes.append(f"{_listed(constant, names)} {'are' if many else 'is'} {kind}, so {outcome} 0.")
     if moments is not None and moments.rows < moments.columns - len(constant) and not result.alpha:
         notes.append(
-            f"There are more columns ({moments.columns:,}) than rows ({moments.rows:,}), so many fits are equally "
-            "good. This one has small coefficients; a penalty (alpha) would predict better."
+            f"There are more columns ({moments.columns:,}) than rows ({moments.rows:,}), so many fits "
+            "are equally good. A penalty (alpha) would choose one that predicts better."
         )
     else:
         notes += [
@@ -57,8 +58,9 @@ def shortfall(stop: Stop, solver: str, passes: int, loss: str, settings: Setting
     """Why a descent did not converge, unless it stopped where the user asked it to."""
     if stop is Stop.NO_OPTIMUM:
         return (
-            f"{_NO_OPTIMUM.get(loss, 'The loss falls without end')}, so there is no optimum: larger coefficients "
-            "always fit better. These are finite and can predict; a penalty (alpha) gives an optimum."
+            f"{_NO_OPTIMUM.get(loss, 'The loss falls without end')}, so there is no optimum: larger "
+            "coefficients always fit better. These are finite and can predict; a penalty (alpha) gives an "
+            "optimum."
         )
     if stop is Stop.STALLED:
         return (

@@ -5,6 +5,7 @@ Centring them implicitly would cancel their digits, so they are fitted with the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -15,12 +16,13 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.core.survey import far_from_zero
 
 
 def find(data: Dataset, moments: Moments) -> ndarray | None:
     """What to take from each column, if anything."""
-    size, split = moments.columns, data.shape.dense
-    suspects = split + np.flatnonzero((moments.variance < 1e-5 * moments.mean**2)[split:size])
+    size, suspects = moments.columns, far_from_zero(moments, data.shape.dense)
+    suspects = suspects[moments.squares(intercept=True)[suspects] > 0]
     if not suspects.size:
         return None
 
@@ -32,7 +34,7 @@ def find(data: Dataset, moments: Moments) -> ndarray | None:
         matrix = sparse.to_scipy()
         return np.vstack([matrix.max(axis=0).toarray(), -matrix.min(axis=0).toarray()])
 
-    highest, lowest = data.reduce(extremes, np.maximum) * [[1], [-1]]
+    highest, lowest = data.reduce(extremes, lambda a, b: np.maximum(a, b)) * [[1], [-1]]
     shift = np.zeros(size)
     shift[suspects] = np.where((highest * lowest > 0) & (highest > lowest), lowest, 0)
     return shift if shift.any() else None
@@ -56,7 +58,7 @@ def fit_without(
         sparse = block.sparse.trimmed()
         return replace(block, sparse=sparse._replace(values=sparse.values - own[sparse.columns]))
 
-    def moved(parameters: ndarray | None, sign: int = -1) -> ndarray | None:
+    def moved(parameters: Any, sign: int = -1) -> Any:
         if parameters is not None:
             parameters = parameters.copy()
             parameters[..., -1] += sign * parameters[..., :-1] @ shift

@@ -8,19 +8,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
-from steepest.core.objective import Objective, Penalty
+from steepest.core.objective import Objective, Penalty, deviations
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.survey import survey, with_sparse_constants
+from steepest.core.survey import survey
 from steepest.core.threads import one_blas_thread
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.descents import combine, conclude, make_method, one_target
+from steepest.fitting.entry import solve
 from steepest.fitting.routes import GRAM_LIMIT, Route
 from steepest.solvers import robust, running
-from steepest.solvers.driver import Limits, Stop, descend
+from steepest.solvers.driver import Limits, descend
 from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.recall import Recall, Recalling
@@ -60,7 +63,7 @@ def partial_fit(
     past = seen.result.moments if seen else None
     try:
         checks.check_moments(chunk)
-        total = with_sparse_constants(past.diagonal() + chunk, data.shape.dense) if past else chunk
+        total = past.diagonal() + chunk if past else chunk
         with one_blas_thread():
             if _is_exact(data, objective, settings, seen):
                 seen = _exactly(data, objective, seen, chunk, total)
@@ -94,7 +97,19 @@ def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Mome
     if seen and (past := seen.result.moments):
         before = running.root_from_fit(past, seen.result.coef) if seen.root is None else seen.root
         root = running.join(before, past, root, chunk)
-    return Seen(running.solve(root, total, objective), seen.chunks + 1 if seen else 1, root)
+    rows = running.stand_in(root, total, objective.intercept)
+    result = (_with_l1 if objective.has_l1 else running.solve)(rows, total, objective)
+    return Seen(result, seen.chunks + 1 if seen else 1, root)
+
+
+def _with_l1(rows: Block, moments: Moments, objective: Objective) -> Result:
+    """An ordinary fit to the stand-in rows, in the units that the penalty is stated in."""
+    unit, size = deviations(moments) if objective.standardize else 1.0, np.sqrt(len(rows))
+    data = Arrays(Block(rows.dense * (size / unit), rows.y * size), 1)
+    result = solve(data, replace(objective, intercept=False, standardize=False), Settings(), None, None)
+    coef, centre = result.coef / unit, moments.centre(objective.intercept)
+    bias = centre[moments.columns :] - coef @ centre[: moments.columns]
+    return Result(coef, bias, result.solver, result.converged, shortfall=result.shortfall)
 
 
 def _by_descent(
@@ -139,8 +154,8 @@ def _by_descent(
                 problem.penalty = Penalty(problem.penalty.l1, problem.penalty.l2 + prior)
             # Going on is pointless once the gap is a small part of what sampling alone leaves.
             method.judge.tol, method.judge.margin = 1e-3 * min(1.0, size / total.rows), 1.0
+            method.judge.rigorous = False
             limits = Limits(12 if whole else 3, True, settings.callback)
-        method.verdict = _enough(method.judge.excess) if limits.judged else lambda *_, **__: None  # type: ignore[method-assign]
         descent = descend(method, method.begin(start), limits)
         result = conclude(method, descent, settings, route, fold_constants=False)
         results.append(replace(result, converged=False, shortfall=""))
@@ -149,14 +164,10 @@ def _by_descent(
     return Seen(combine(results), chunks + 1, None, tuple(recalls), unfitted)
 
 
-def _enough(excess):  # type: ignore[no-untyped-def]
-    return lambda point, stalled: Stop.CONVERGED if excess(point) <= 1 else None
-
-
 def _recall(seen: Seen | None, rows: Dataset, objective: Objective, target: int) -> Recall | None:
     """The past of one target. After a finished fit, the loss's gradient is what the penalty's balances."""
     if seen is None or seen.recalls:
-        return seen and seen.recalls[target]
+        return seen.recalls[target] if seen else None
     result = seen.result
     if result.moments is None:
         return None

@@ -34,6 +34,8 @@ class Model(NamedTuple):
     level: float
     loss: int
     threshold: float
+    secant: float
+    """The share of slope/residual that counts as curvature where the loss is straight."""
 
 
 def padded(vector: ndarray) -> ndarray:

@@ -98,11 +98,11 @@ def look_ahead(rows: Rows, order: ndarray, position: int, ahead: int) -> int:
 
 @inline
 def curvature_at(rows: Rows, i: int, model: Model) -> float:
-    """Row i's curvature. Where a loss is straight, a little of its secant, so that steps stay finite."""
+    """Row i's curvature. Where a loss is all but straight, some of its secant, so that steps stay finite."""
     if model.loss == _SQUARED:
         return 1.0
     loss, slope, curvature = loss_at(rows, i, model, dot(rows, i, model.centre, model.coef) + model.bias)
-    return curvature if curvature > 0.0 or loss == 0.0 else 0.01 * slope * slope / loss
+    return max(curvature, model.secant * slope * slope / loss) if loss > 1e-6 * curvature else curvature
 
 
 @inline

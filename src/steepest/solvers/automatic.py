@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.solvers.judge import Judge
+from steepest.solvers.judge import HUBER_SECANT, Judge
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.metric import Metric, least_subgradient
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.search import Memory, search
 from steepest.solvers.sweeps import Sweeps
 
-_MOST_FAILURES = 6
+_MOST_FAILURES = 8
 
 
 class Automatic(LinearMethod):
@@ -29,7 +29,8 @@ class Automatic(LinearMethod):
         self.memory = Memory(int(np.clip(cells // (100 * (problem.size + 1)), 3, 20)))
         self._face: tuple[Metric, Metric] | None = None
         self._doubtful = False
-        self._passes = self._failures = self._inferred = 0
+        self._passes = self._inferred = 0
+        self._failures, self._records = 0.0, (np.inf, np.inf, np.nan)
         self._evaluated = np.inf
 
     def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
@@ -40,22 +41,47 @@ class Automatic(LinearMethod):
         length = moved[1] if moved else 0.0
         if self.sweeps:
             self.sweeps.learn(length)
-        if moved is None or (
-            moved[0].value > point.value * (1 - 1e-13) and metric.gap(moved[0]) > 0.9 * before
-        ):
-            self._failures += 1
-            if self._failures > _MOST_FAILURES * (1 if metric.is_full else 20) or before == 0:
-                return None
-        else:
-            self._failures = 0
         if moved is None:
             self.memory.pairs.clear()
-            self._failures += 0 if metric.is_full else 19
-            self._doubtful = True
+        after = metric.gap(moved[0]) if moved else before
+        if self._is_stuck(moved[0] if moved else point, after, metric, failed=moved is None):
+            return None
+        self._doubtful = metric.is_full and (not 0.5 <= length <= 2 or after > 0.05 * before)
+        if self.problem.loss.name == "huber":
+            factor = (
+                0.01
+                if self.judge.excess(moved[0] if moved else point) <= 1
+                else 0.2
+                if length > 0.7
+                else 1 / max(length, 0.1)
+            )
+            self.problem.secant = float(np.clip(self.problem.secant * factor, HUBER_SECANT, 1))
+        if moved is None:
             return point, 0.0
-        self._doubtful = metric.is_full and (not 0.5 <= length <= 2 or metric.gap(moved[0]) > 0.05 * before)
         self.memory.record(moved[0].x - point.x, moved[0].gradient - point.gradient)
         return moved
+
+    def _is_stuck(self, point: Evaluation, gap: float, metric: Metric, failed: bool) -> bool:
+        """Whether passes have stopped setting records for either the value or the gap."""
+        value, least_gap, threshold = self._records
+        if (
+            point.value < value - 1e-12 * abs(value)
+            or gap < 0.5 * least_gap
+            or threshold != self.problem.threshold
+        ):
+            same = threshold == self.problem.threshold
+            self._records = (
+                (min(value, point.value), min(gap, least_gap), threshold)
+                if same
+                else (point.value, gap, self.problem.threshold)
+            )
+            self._failures = 0
+        else:
+            # Without the whole matrix, the gap rises and falls for many passes on its way down.
+            self._failures += 1 if metric.is_full or failed else 0.05
+        return (failed and gap == 0) or self._failures >= (
+            2 if self.judge.excess(point) <= 1 else _MOST_FAILURES
+        )
 
     def _metric(self, point: Evaluation) -> Metric:
         """The metric, measured again if the curvature has changed."""

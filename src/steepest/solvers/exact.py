@@ -42,7 +42,7 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
         doubtful |= error * reach > 2e-13 * sizes[:, factor.kept].min(axis=1, initial=np.inf)
         leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
         doubtful |= error * reach * leverage + EPS * np.abs(centre[size:]) > 2e-13 * np.abs(bias)
-    for target in np.flatnonzero(doubtful) if factor.kept.size else ():
+    for target in np.flatnonzero(doubtful).tolist() if factor.kept.size else ():
         coef[target], bias[target], value[target] = refine(
             precise_residuals(data, moments, objective.intercept, target),
             factor,

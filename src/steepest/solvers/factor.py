@@ -148,7 +148,7 @@ def _assemble(scale: ndarray, kept: ndarray, triangle: ndarray, vanishing: ndarr
 def stack_roots(*parts: ndarray) -> ndarray:
     """A matrix, no taller than it is wide, with the same Gram matrix as these rows together."""
     rows = np.vstack(parts)
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
 def merge_projections(

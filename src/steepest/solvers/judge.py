@@ -15,6 +15,8 @@ from steepest.solvers.problem import Evaluation, Problem
 
 FULL_METRIC_COLUMNS = 2000
 """Past this many columns only the Hessian's diagonal is kept."""
+HUBER_SECANT = 0.01
+"""Near 0 gives Newton's method, and 1 the slower but surer reweighted least squares."""
 
 
 def sample_size(columns: int, generous: bool = False) -> float | None:
@@ -34,6 +36,8 @@ class Judge:
         """What the estimate of the gap is multiplied by, for safety."""
         self.polish = 1.0
         """How far inside the tolerance to go, where rounding allows."""
+        self.rigorous = True
+        """Whether a verdict is checked against the rows."""
         self.metric: Metric | None = None
         self._measured_at: Evaluation | None = None
         self._settled = False
@@ -76,12 +80,15 @@ class Judge:
 
     def verdict(self, point: Evaluation, stalled: bool) -> Stop | None:
         problem = self.problem
+        if not self.rigorous:
+            return Stop.CONVERGED if self.excess(point) <= 1 else None
         can_escape = not (problem.loss.on_residuals or problem.objective.alpha)
         if can_escape and problem.loss.name == "logistic" and point.worst < 0.05:
             return Stop.NO_OPTIMUM
         if self.excess(point) > 1:
             return None
         if not (self._settled or problem.is_quadratic):
+            problem.secant = min(problem.secant, HUBER_SECANT)
             metric = self.measure(point)
             if self.excess(point) > 1:
                 return None

@@ -71,8 +71,8 @@ def normal_equations(moments: Moments, intercept: bool) -> tuple[ndarray, ndarra
     return gram, cross
 
 
-def solve(moments: Moments, objective: Objective, insist: bool = False) -> Result | None:
-    """None, unless the caller insists, if the Gram matrix is too coarse to settle the matter."""
+def solve(moments: Moments, objective: Objective) -> Result | None:
+    """None if the Gram matrix is too coarse to settle the matter."""
     size, penalty, centre = moments.columns, objective.penalty(moments), moments.centre(objective.intercept)
     gram, cross = normal_equations(moments, objective.intercept)
     fits = [minimise(gram, pull, penalty, np.zeros(size)) for pull in cross]
@@ -81,8 +81,9 @@ def solve(moments: Moments, objective: Objective, insist: bool = False) -> Resul
         axis=1
     )
     value = np.maximum(loss, 0) + [penalty.of(own) for own in coef]
-    converged = all(optimal for _, optimal in fits)
-    if not (converged or insist):
+    rounding = EPS * moments.blur * (np.abs(coef) @ np.sqrt(gram.diagonal())) ** 2
+    allowed = 1e-9 * value + 1e-14 * moments.squares(objective.intercept)[size:]
+    if (rounding > allowed).any() or not all(optimal for _, optimal in fits):
         return None
     bias = centre[size:] - coef @ centre[:size]
-    return Result(coef, bias, "coordinate", converged, objective=value, moments=moments)
+    return Result(coef, bias, "coordinate", objective=value, moments=moments)

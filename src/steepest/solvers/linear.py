@@ -19,8 +19,9 @@ class LinearMethod(Method):
     def __init__(self, problem: Problem, judge: Judge) -> None:
         self.problem, self.judge = problem, judge
         self.retuning = problem.loss.name == "huber" and problem.objective.threshold is None
+        problem.secant = 0.3 if problem.loss.name == "huber" else 1e-4
         self._retunings = 0
-        self._least_threshold = 0.0
+        self._spread = self._null_threshold = 0.0
 
     @abstractmethod
     def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
@@ -31,10 +32,8 @@ class LinearMethod(Method):
         problem = self.problem
         if self.retuning:
             problem.threshold = robust.threshold_at(problem, problem.null_model() if x is None else x)
-            spread = math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
-            # Once half the rows are fitted exactly the residuals have no scale left to give.
-            self._least_threshold = 1e-7 * spread
-            problem.threshold = max(problem.threshold, 1e-3 * spread)
+            self._spread = math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
+            problem.threshold = problem.threshold or self._spread
         return self.judge.null if x is None else problem.evaluate(x)
 
     def step(self, point: Point) -> tuple[Evaluation, float] | None:
@@ -44,7 +43,7 @@ class LinearMethod(Method):
             return moved
         point, step = moved or (point, 0.0)
         before = self.problem.threshold
-        after = max(robust.threshold_at(self.problem, point.x), self._least_threshold)
+        after = max(robust.threshold_at(self.problem, point.x), self._least_threshold(point.x))
         change, self._retunings = abs(after - before) / before, self._retunings + 1
         if (
             change <= max(1e-9, 0.1 * math.sqrt(self.judge.tol * self.judge.polish))
@@ -56,9 +55,16 @@ class LinearMethod(Method):
             after = before + (after - before) * 0.8 ** (self._retunings - _MOST_RETUNINGS)
             self.retuning = abs(after - before) > 1e-6 * before or self.judge.excess(point) > 1e6
         self.problem.threshold = after
-        if change > 0.2:
+        if not 0.7 * after < self._null_threshold < 1.5 * after:
+            self._null_threshold = after
             self.judge.objective_changed()
         return self.problem.evaluate(point.x), step
+
+    def _least_threshold(self, x: ndarray) -> float:
+        """Once half the rows are fitted exactly the residuals have no scale left to give."""
+        explained = math.sqrt(self.problem.squares @ x[:-1] ** 2)
+        rounding = 1e-12 * self._spread + 1e-14 * abs(self.problem.level)
+        return max(1e-7 * min(explained, self._spread), rounding)
 
     def verdict(self, point: Point, stalled: bool) -> Stop | None:
         assert isinstance(point, Evaluation)

@@ -42,6 +42,7 @@ class Problem:
         self.weight, self.size = moments.weight, moments.columns
         self.penalty = objective.penalty(moments)
         self.threshold = objective.threshold or np.inf
+        self.secant = 0.0
         self.squares = moments.squares(self.intercept)[:-1]
         centre = moments.centre(self.intercept)
         self.centre, self.level = centre[:-1], float(centre[-1]) * self.loss.on_residuals
@@ -69,9 +70,8 @@ class Problem:
         if centre is not None:
             bias += (centre - self.centre)[:split] @ coef[:split]
         dense = (self.centre if centre is None else centre)[:split]
-        return Model(
-            padded(coef), padded(dense), float(bias), self.level, self.loss.code, float(self.threshold)
-        )
+        constants = self.level, self.loss.code, float(self.threshold), self.secant
+        return Model(padded(coef), padded(dense), float(bias), *constants)
 
     def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
         point = self._mean_loss(x, self.model(x))

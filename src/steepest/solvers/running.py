@@ -13,7 +13,6 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.sums import Sums
-from steepest.solvers import lasso
 from steepest.solvers.factor import factorize, projector, stack_roots
 from steepest.solvers.refinement import precise_residuals, refine
 
@@ -24,7 +23,7 @@ def root_of(data: Dataset, moments: Moments) -> ndarray:
     if moments.rows > 20 * size and data.shape.cells > 100_000:
         # Where columns are well conditioned Cholesky is as accurate as QR, and several times faster.
         full = data.reduce(lambda block: Sums.of(block, hurry=True)).moments()
-        factor = factorize(full.covariance, np.zeros(size), full.variance[:size])
+        factor = factorize(full.covariance, np.zeros(size), moments.variance[:size])
         if not factor.null.size and factor.inverse_norm * full.blur < 1000:
             kept, root = factor.kept, np.zeros((factor.kept.size, centre.size))
             root[:, kept] = factor.triangle * factor.scale[kept]
@@ -59,24 +58,24 @@ def join(root: ndarray, moments: Moments, other_root: ndarray, other: Moments) -
     return stack_roots(root, other_root, between)
 
 
-def solve(root: ndarray, moments: Moments, objective: Objective) -> Result:
+def stand_in(root: ndarray, moments: Moments, intercept: bool) -> Block:
+    """A few rows whose plain sums of products, with no intercept, are the mean products of all that were seen."""
+    rows = np.vstack([root / np.sqrt(moments.weight), moments.mean - moments.centre(intercept)])
+    rows[:, moments.squares(intercept) == 0] = 0
+    return Block(rows[:, : moments.columns], rows[:, moments.columns :])
+
+
+def solve(rows: Block, moments: Moments, objective: Objective) -> Result:
+    """Least squares or ridge on the stand-in rows."""
     size, intercept, centre = moments.columns, objective.intercept, moments.centre(objective.intercept)
-    rows = np.vstack([root / np.sqrt(moments.weight), moments.mean - centre])
-    gram = rows.T @ rows
-    if objective.has_l1:
-        covariance = gram - np.outer(rows[-1], rows[-1])
-        covariance[np.diag_indices_from(gram)] = moments.variance
-        return lasso.solve(replace(moments, covariance=covariance), objective, insist=True)  # type: ignore[return-value]
-    # The root's rows are a small data set with the same solution, and no intercept.
-    data, ridge = Arrays(Block(rows[:, :size], rows[:, size:]), 1), objective.penalty(moments).l2
-    project = projector(data, np.zeros(size), 1.0)
-    factor = factorize(gram, ridge, moments.squares(intercept)[:size], project, centre[:size], 1e6)
-    coef, unit = factor.solve(gram[:size, size:]).T, replace(moments, weight=1.0)
+    data, ridge = Arrays(rows, 1), objective.penalty(moments).l2
+    project, squares = projector(data, np.zeros(size), 1.0), moments.squares(intercept)[:size]
+    factor = factorize(rows.dense.T @ rows.dense, ridge, squares, project, centre[:size], 1e6)
+    coef, unit = factor.solve(rows.dense.T @ rows.y).T, replace(moments, weight=1.0)
     for target in range(moments.targets) if factor.inverse_norm > 10 else ():
-        residuals = precise_residuals(data, unit, False, target)
-        coef[target] = refine(residuals, factor, ridge, None, coef[target], 0.0, 1e-14 * factor.inverse_norm)[
-            0
-        ]
-    return Result(
-        coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent, moments=moments
-    )
+        residuals, contraction = (
+            precise_residuals(data, unit, False, target),
+            min(1, 1e-14 * factor.inverse_norm),
+        )
+        coef[target] = refine(residuals, factor, ridge, None, coef[target], 0.0, contraction)[0]
+    return Result(coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent)

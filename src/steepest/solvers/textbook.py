@@ -1,4 +1,4 @@
-"""Descent at the learning rate that the user gave: the textbook updates, in sequence, on the data as given."""
+"""Descent at a rate that the user gave: the textbook updates, in sequence, on the data as given."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -74,7 +74,7 @@ class Textbook(LinearMethod):
         return np.append(coef, point.x[-1] - rate * slope + apart @ (coef - point.x[:-1]))
 
     def _sweep(self, x: ndarray) -> tuple[ndarray, float, float]:
-        """One shuffled pass. Return where it ends, the mean of the losses it met, and the sum of its rates."""
+        """One shuffled pass. Return where it ends, its mean loss on the way, and the sum of its rates."""
         problem, textbook, rate, first = self.problem, kernels.textbook, self.rate, self.updates
         size, split, (l1, l2) = problem.size, problem.data.shape.dense, problem.penalty
         apart, decay, nothing = problem.centre - self.centre, l2 * self.scale, np.empty(0)

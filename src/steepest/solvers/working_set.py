@@ -1,4 +1,4 @@
-"""Proximal Newton steps on a growing set of columns, for an L1 penalty on many (Johnson and Guestrin, 2015)."""
+"""Proximal Newton steps on the few columns that an L1 penalty may let in (Johnson and Guestrin, 2015)."""
 
 import numpy as np
 from numpy import ndarray
@@ -26,7 +26,7 @@ class WorkingSet(Automatic):
             np.inf,
         )
         slack[coef != 0] = -np.inf
-        wanted = support + min(max(support, 100), 2 * (np.count_nonzero(slack < 0) - support) + 20)
+        wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
         size = min(wanted, _LARGEST, int(np.count_nonzero(slack < np.inf)))
         chosen = np.sort(np.argpartition(slack, size - 1)[:size])
         bent = problem.bent(point)
