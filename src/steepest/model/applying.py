@@ -16,7 +16,7 @@ from steepest.model.record import Record, Values, finite
 from steepest.tables.design import Surprises
 from steepest.tables.matching import align, with_roles
 from steepest.tables.names import distinct_names, find_columns
-from steepest.tables.outcomes import check_domain
+from steepest.tables.outcomes import check_domain, less_offset
 from steepest.tables.roles import Keys, Roles
 from steepest.tables.rows import Ledger, Rows, Selection, read_rows
 from steepest.tables.sources import Table
@@ -47,15 +47,6 @@ def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.nda
     return eta if block.offset is None else eta + block.offset
 
 
-def _predicted(
-    model: Record, source: Iterator[Rows], surprises: Surprises
-) -> Iterator[tuple[Rows, Block, np.ndarray]]:
-    coef = model.design.with_averages(model.coef)
-    for rows in source:
-        block = model.design.block(rows, surprises)
-        yield rows, block, linear_predictor(block, coef, model.intercept)
-
-
 def _selection(missing: str) -> Selection:
     one_of("missing", missing, ("fill", "error"))
     return Selection(missing)
@@ -66,6 +57,7 @@ def predict(
 ) -> tuple[T, list[str]]:
     """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes."""
     selection, first_notes = _selection(missing), align(table, model.design)
+    coef = model.design.with_averages(model.coef)
     carry = find_columns(keep, table.columns, "--keep")
     table.require(carry, "--keep needs it in every part.")
 
@@ -73,8 +65,8 @@ def predict(
         ledger, surprises = Ledger(), Surprises(strict=missing == "error")
 
         def frames() -> Iterator[pl.DataFrame]:
-            source = read_rows(table, roles, selection, ledger, "Predicting", carry)
-            for rows, _, eta in _predicted(model, source, surprises):
+            for rows in read_rows(table, roles, selection, ledger, "Predicting", carry):
+                eta = linear_predictor(model.design.block(rows, surprises), coef, model.intercept)
                 yield _frame(model, eta, rows.carried.get_columns() if rows.carried is not None else [])
             if not ledger.used:
                 yield _frame(model, np.empty(0), [pl.Series(name, dtype=pl.String) for name in carry])
@@ -96,7 +88,10 @@ def _frame(model: Record, eta: np.ndarray, carried: Sequence[pl.Series]) -> pl.D
 def score_rows(model: Record, source: Iterator[Rows], surprises: Surprises) -> Values | None:
     """None if there are no rows."""
     total = None
-    for rows, block, eta in _predicted(model, source, surprises):
+    coef = model.design.with_averages(model.coef)
+    for rows in source:
+        block = less_offset(model.design.block(rows, surprises), model.loss)
+        eta = linear_predictor(block, coef, model.intercept)
         check_domain(rows, model.target, block.y[:, 0], model.loss)
         scores = Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
         total = scores if total is None else total + scores

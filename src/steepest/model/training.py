@@ -46,7 +46,6 @@ def fit_table(table: Table, choices: Choices, objective: Objective, settings: Se
         coef, intercept = result.coef[0], float(result.intercept[0])
         scores = _own_scores(training, objective.loss, coef, intercept)
     notes = [*training.notes, *result.notes]
-    notes += [result.shortfall] if result.shortfall and result.shortfall not in notes else []
     if single := [term.column for term in design.categories if not term.names]:
         notes.append(f"Columns with a single level have no coefficient: {listing(single)}.")
     model = Model(

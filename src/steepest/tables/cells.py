@@ -1,5 +1,7 @@
 """What a cell is before its column's kind matters: missing or not, and its text as a level."""
 
+from functools import cache
+
 import polars as pl
 
 MISSING = (
@@ -11,16 +13,22 @@ MISSING_LEVEL = "NA"
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
-def stripped(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
+def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
     """Text without outer spaces, null where it says that the value is missing."""
     cells = cells.str.strip_chars()
-    return cells.set(cells.is_in([*MISSING, *na]).fill_null(False), None)
+    return pl.when(~cells.is_in([*MISSING, *na])).then(cells)
 
 
 def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
-    """Cells of any type as level names, so that 3, 3.0 and ' 3' are one level in every container."""
-    text = stripped(cells.cast(pl.String), na).str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "$1")
-    return stripped(text.replace(_TRUTHS), na).fill_null(MISSING_LEVEL)
+    """Text as level names, so that 3, 3.0 and ' 3' are one level in every container."""
+    return cells.to_frame().select(_level_name(na)).to_series()
+
+
+@cache
+def _level_name(na: tuple[str, ...]) -> pl.Expr:
+    text = stripped(pl.first(), na).str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
+    text = text.str.replace(r"^(-?[0-9]+)\.0+$", "$1").replace(_TRUTHS)
+    return (stripped(text, na) if na else text).fill_null(MISSING_LEVEL)
 
 
 def in_order(levels: list[str]) -> list[str]:

@@ -21,19 +21,22 @@ MANY = 20
 @dataclass
 class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
-    """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'whole' and not 0; readable only with
-    the decimal mark '.' or ','; like '1.234' or '1,234'; dates that need the order 'dmy', 'mdy' or 'ymd'."""
+    """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' so by their source; 'whole'
+    and not 0; readable only with the decimal mark '.' or ','; like '1.234' or '1,234'; dates that must be
+    'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'."""
     units: Counter[str] = field(default_factory=Counter)
-    values: set[str] = field(default_factory=set)
+    values: set[str | float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     """Like `values`, it stops growing once there are many."""
 
     def absorb(self, other: Evidence) -> None:
         self.counts.update(other.counts)
-        self.units.update(dict(other.units.most_common(MANY)))
-        for own, more in ((self.values, other.values), (self.words, other.words)):
-            if len(own) <= MANY:
-                own |= more
+        if other.units:
+            self.units.update(dict(other.units.most_common(MANY)))
+        if len(self.values) <= MANY:
+            self.values |= other.values
+        if len(self.words) <= MANY:
+            self.words |= other.words
 
 
 def examine(frame: pl.DataFrame, na: tuple[str, ...]) -> dict[str, Evidence]:
@@ -57,30 +60,21 @@ def _typed(column: pl.Series, na: tuple[str, ...]) -> dict[str, int]:
     if dtype.is_numeric():
         values = column.cast(pl.Float64).to_numpy()
         filled = int(np.count_nonzero(~np.isnan(values) & ~np.isin(values, numeric_markers(na, "."))))
-        return {"filled": filled, "number": filled}
+        return {"filled": filled, "typed": filled, "number": filled}
     if isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
-        return {"filled": filled, "date": filled}
+        return {"filled": filled, "typed": filled, "date": filled}
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return {"filled": filled, "pairs" if dtype == PAIRS else "nested": filled}
     return {"filled": filled}
 
 
 def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]) -> None:
-    """Add to `found[at]` that it has so many `cells` of each `text`."""
-    text, value = pl.col("text"), pl.col("value")
-    cells = cells.with_columns(text=stripped(cells["text"], na)).drop_nulls()
-    cells = cells.with_columns(value=text.cast(pl.Float64, strict=False))
-    plain = cells.filter(value.is_not_nan() & ~value.is_in(numeric_markers(na, ".")))
-    pointed, twofold = text.str.contains(".", literal=True), text.str.contains(TWO_READINGS)
-    traits = {
-        "number": pl.lit(True),
-        ".": pointed & ~twofold,
-        "1.234": twofold,
-        "whole": ~pointed & (value != 0),
-    }
-    _tally(plain, traits, found)
-
-    odd = cells.filter(value.is_null()).group_by("at", "text").agg(pl.col("cells").sum())
+    """Add to `found[at]` that it has so many `cells` of each `text`. They are sorted by `at`."""
+    text = pl.col("text")
+    values = cells["text"].cast(pl.Float64, strict=False)
+    _examine_plain(cells, values.to_numpy(), found, na)
+    odd = cells.filter(values.is_null()).group_by("at", "text").agg(pl.col("cells").sum()).sort("at")
+    odd = odd.with_columns(stripped(text, na)).drop_nulls()
     if odd.is_empty():
         return
     odd = odd.hstack(readings(odd["text"]))
@@ -101,12 +95,32 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
         found[at].units[unit] += count
 
 
+def _examine_plain(
+    cells: pl.DataFrame, values: np.ndarray, found: list[Evidence], na: tuple[str, ...]
+) -> None:
+    """Most cells of most tables are plain numbers, so these take a quicker way."""
+    text, at, counts = cells["text"], cells["at"].to_numpy(), cells["cells"].to_numpy()
+    plain = ~np.isnan(values) & ~np.isin(values, numeric_markers(na, "."))
+    pointed = text.str.contains(".", literal=True).fill_null(False).to_numpy() & plain
+    twofold = (text.str.tail(4).str.starts_with(".")).fill_null(False).to_numpy() & pointed
+    twofold[twofold] = text.filter(twofold).str.contains(TWO_READINGS).to_numpy()
+    traits = {"filled": plain, "number": plain, ".": pointed & ~twofold, "1.234": twofold}
+    for trait, which in (traits | {"whole": plain & ~pointed & (values != 0)}).items():
+        for evidence, count in zip(found, np.bincount(at, counts * which, len(found)).tolist(), strict=True):
+            evidence.counts[trait] += int(count)
+    ends = np.searchsorted(at, np.arange(len(found) + 1))
+    for evidence, begin, end in zip(found, ends, ends[1:], strict=False):
+        evidence.values.update(
+            np.unique(values[begin:end][plain[begin:end]][: 50 * MANY])[: MANY + 1].tolist()
+        )
+
+
 def _tally(cells: pl.DataFrame, traits: dict[str, pl.Expr], found: list[Evidence]) -> None:
     cells = cells.select("at", "text", "cells", filled=pl.lit(True), **traits)
     valued = pl.col("number") | pl.col("date") if "date" in traits else pl.col("number")
     totals = cells.group_by("at").agg(
         *((pl.col("cells") * pl.col(trait)).sum().alias(trait) for trait in ("filled", *traits)),
-        values=pl.col("text").filter(valued).head(50 * MANY).unique().head(MANY + 1),
+        values=pl.col("text").filter(valued).head(MANY + 1),
         words=pl.col("text").filter(~valued).head(MANY + 1),
     )
     for row in totals.iter_rows(named=True):

@@ -16,12 +16,13 @@ from steepest.tables.sources import Table
 
 T = TypeVar("T")
 SAMPLE_ROWS = 10_000
-KINDS = ("number", "date", "category", "pairs", "nested", "empty")
+_SAMPLE_CELLS = 200_000
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
+    """number, date, category, pairs (of svmlight), nested or empty."""
     spelling: str | None = None
     """The decimal mark of a number or the order of a date, where the cells show it."""
     unit: str = ""
@@ -43,17 +44,20 @@ class Census:
 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
     found = {column: Evidence() for column in columns}
+    enough = min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // max(1, len(columns))))
 
     def work(frame: pl.DataFrame) -> tuple[dict[str, Evidence], int]:
-        return examine(frame if whole else frame.head(SAMPLE_ROWS), table.reading.na), frame.height
+        return examine(frame if whole else frame.head(enough), table.reading.na), frame.height
 
+    if not columns:
+        return Census(found, True)
     rows = 0
     for placed in scan(table, Want(columns), work, "Checking every cell" if whole else "Reading"):
         evidence, height = placed.value
         for column, more in evidence.items():
             found[column].absorb(more)
         rows += height
-        if rows >= SAMPLE_ROWS and not whole:
+        if rows >= enough and not whole:
             return Census(found, False)
     return Census(found, True)
 
@@ -79,6 +83,8 @@ def kind_name(evidence: Evidence) -> str:
         if counts[name]:
             return name
     name = "date" if counts["date"] > counts["number"] else "number"
+    if counts["typed"]:
+        return name  # A part that holds something else is refused by name.
     varied = len(evidence.values) > MANY
     if len(evidence.units) > 1 and 2 * evidence.units.total() > counts["number"] and not varied:
         return "category"  # 1 year, 2 years

@@ -5,4 +5,4 @@ MAX_LEVELS = 100_000  # in one column
 MAX_INDEX = 2**26  # of a feature in svmlight text
 MAX_LINE_BYTES = 2**24
 MAX_WORKBOOK_BYTES = 2**30  # unpacked: a sheet cannot be streamed
-MAX_SUMMED = 12_000  # features: past this the first pass leaves all summing to the solver
+MAX_SUMMED = 8_000  # features: past this the first pass leaves all summing to the solver

@@ -8,7 +8,9 @@ from steepest.errors import InputError
 
 
 def tidy(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name)).strip()
+    """Polars takes '*' and '^x$' for patterns wherever they appear, so such a name gets brackets."""
+    text = unicodedata.normalize("NFC", str(name)).replace("\u00a0", " ").strip()
+    return f"({text})" if text == "*" or (text[:1], text[-1:]) == ("^", "$") else text
 
 
 def distinct_names(header: Sequence[object]) -> list[str]:

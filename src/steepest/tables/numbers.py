@@ -56,9 +56,8 @@ def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
 def read_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
     """Stripped cells as floats, null where unreadable. With no `decimal`, two readings are unreadable."""
     point, comma = pl.col("."), pl.col(",")
-    value: pl.Expr = pl.col(decimal) if decimal else pl.when(point == comma).then(point)
-    if decimal == PLAIN:
-        value = pl.when(~cells.str.contains("[,，]")).then(point)
+    sure = ~cells.str.contains("[,，]") if decimal == PLAIN else point == comma
+    value = pl.col(decimal) if decimal in (".", ",") else pl.when(sure).then(point).otherwise(None)
     # Among percentages, a bare 0.5 may mean 0.5% or 50%.
     bare = (pl.col("unit") == "") & ((value == 0) if unit == "%" else True)
     return readings(cells).select(pl.when(bare | (pl.col("unit") == unit)).then(value)).to_series()

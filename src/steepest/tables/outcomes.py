@@ -1,7 +1,10 @@
 """The values of the target, checked against the loss and coded as rows go by."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.errors import InputError
 from steepest.tables.design import Target
@@ -16,6 +19,13 @@ def check_domain(rows: Rows, column: str, y: np.ndarray, loss: str) -> None:
         rows.refuse(
             ~allowed.allows(y), column, lambda at: f"the {loss} loss needs {allowed.domain}, not {y[at]:g}."
         )
+
+
+def less_offset(block: Block, loss: str) -> Block:
+    """A loss on residuals sees an offset as part of the target."""
+    if block.offset is None or not LOSSES[loss].on_residuals:
+        return block
+    return replace(block, y=block.y - block.offset[:, None], offset=None)
 
 
 class Outcomes:

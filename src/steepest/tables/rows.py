@@ -14,7 +14,7 @@ from steepest.core.splits import held_out
 from steepest.errors import InputError
 from steepest.tables.cells import MISSING_LEVEL
 from steepest.tables.names import counted
-from steepest.tables.readers.part import RowError
+from steepest.tables.readers.part import RowError, Want
 from steepest.tables.roles import Roles
 from steepest.tables.scan import Place, scan
 from steepest.tables.sources import Table
@@ -108,7 +108,7 @@ def read_rows(
     )
 
     def work(frame: pl.DataFrame) -> tuple[Typed, pl.DataFrame | None]:
-        carried = pl.DataFrame([frame.get_column(column) for column in carry]) if carry else None
+        carried = Want(carry).of(frame) if carry else None
         return convert(frame, roles.kinds, table.reading), carried
 
     for placed in scan(table, want, work, label):

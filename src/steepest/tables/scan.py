@@ -54,12 +54,12 @@ class Placed(Generic[T]):
 def scan(table: Table, want: Want, work: Callable[[pl.DataFrame], T], label: str) -> Iterator[Placed[T]]:
     """Apply `work` to the wanted columns of each piece. A part that lacks some gives the others."""
 
-    def read(piece: Piece, own: Want) -> tuple[Slab, int, T | RowError]:
-        slab = piece.read(own)
+    def read(piece: Piece) -> tuple[Slab, int, T | RowError]:
+        slab = piece.read()
         emptied = replace(slab, frame=pl.DataFrame())
         height = slab.length if slab.kept is None else len(slab.kept)
         try:
-            return emptied, height, work(slab.frame if own.columns else pl.DataFrame(height=height))
+            return emptied, height, work(slab.frame if slab.frame.width else pl.DataFrame(height=height))
         except RowError as error:
             return emptied, height, error
 
@@ -68,8 +68,8 @@ def scan(table: Table, want: Want, work: Callable[[pl.DataFrame], T], label: str
         for part in table.parts:
             present = set(part.columns)
             own = replace(want, columns=[column for column in want.columns if column in present])
-            for piece in part.pieces():
-                yield part, (done + piece.reached * part.size) / total, pool.submit(read, piece, own)
+            for piece in part.pieces(own):
+                yield part, (done + piece.reached * part.size) / total, pool.submit(read, piece)
             done += part.size
 
     threads = min(count_threads(None), _MOST_THREADS)

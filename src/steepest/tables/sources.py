@@ -19,6 +19,7 @@ from steepest.errors import InputError
 from steepest.tables.names import listing, match_names
 from steepest.tables.options import Reading
 from steepest.tables.readers import columnar
+from steepest.tables.readers.frames import frame_part
 from steepest.tables.readers.layout import HEAD_ROWS
 from steepest.tables.readers.part import Part
 from steepest.tables.readers.streams import head_lines
@@ -78,11 +79,9 @@ def open_table(
         for number, source in enumerate(sources, 1):
             if repeatable and isinstance(source, pl.LazyFrame):
                 source.sink_parquet(path := _temporary(stack), compression="uncompressed")
-                parts.append(columnar.parquet(path, "the frame", partitioned=False))
+                parts.append(columnar.Parquet(path, "the frame", partitioned=False))
             elif not isinstance(source, str | os.PathLike):
-                parts.append(
-                    columnar.frame_part(source, f"frame {number}" if len(sources) > 1 else "the frame")
-                )
+                parts.append(frame_part(source, f"frame {number}" if len(sources) > 1 else "the frame"))
             elif source == "-":
                 parts.append(open_file(_spool(sys.stdin.buffer, stack), "standard input", reading))
             else:
@@ -166,9 +165,9 @@ def open_file(path: Path, name: str, reading: Reading, partitioned: bool = False
         magic = file.read(8)
     match reading.format or _binary_format(path, magic):
         case "parquet":
-            return columnar.parquet(path, name, partitioned)
+            return columnar.Parquet(path, name, partitioned)
         case "arrow":
-            return columnar.arrow(path, name, stream=not magic.startswith(b"ARROW1"))
+            return (columnar.arrow_file if magic.startswith(b"ARROW1") else columnar.ArrowStream)(path, name)
         case "excel":
             from steepest.tables.readers.excel import Sheet
 

@@ -27,7 +27,7 @@ class Streamed(Dataset):
         self, shape: Shape, source: Spill | Callable[[], Iterable[Block]], progress: Progress | None = None
     ) -> None:
         self.shape, self._source, self._progress = shape, source, progress
-        self._threads = min(count_threads(None), _MOST_LANES)
+        self.threads = min(count_threads(None), _MOST_LANES)
         self.passes = 0
 
     @property
@@ -41,6 +41,12 @@ class Streamed(Dataset):
                 self._source.append(block)
         return self._source
 
+    def sample(self, rows: int) -> Block:
+        spill = self._spill()
+        run = -(-min(rows, spill.rows) // (4 * _SEGMENTS))
+        step = max(run, spill.rows * run // rows)
+        return spill.read([(begin, min(begin + run, spill.rows)) for begin in range(0, spill.rows, step)])
+
     def close(self) -> None:
         if isinstance(self._source, Spill):
             self._source.close()
@@ -49,7 +55,7 @@ class Streamed(Dataset):
         spill = self._spill()
         # A summary is as long as the columns, or their square, so a block must be much larger.
         size = max(BLOCK_BYTES, 128 * self.shape.sparse, min(32 * self.shape.dense**2, 16 * BLOCK_BYTES))
-        lanes = self._lanes([[span] for span in spill.spans(size)], self._threads)
+        lanes = self._lanes([[span] for span in spill.spans(size)], self.threads)
         return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), lanes))
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
@@ -58,7 +64,7 @@ class Streamed(Dataset):
         count = -(-len(segments) // _SEGMENTS)
         strata = random.permuted(np.arange(_SEGMENTS * count).reshape(_SEGMENTS, count), axis=1)
         windows = [[segments[at] for at in window if at < len(segments)] for window in strata.T.tolist()]
-        lanes = self._lanes(windows, 1 if in_sequence else self._threads)
+        lanes = self._lanes(windows, 1 if in_sequence else self.threads)
         rows = [
             sum(end - begin for window in own for begin, end in window)
             for own in _shares(windows, len(lanes))

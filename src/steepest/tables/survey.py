@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +16,13 @@ import numpy as np
 from steepest.core.blocks import Block, Sparse
 from steepest.core.moments import Moments
 from steepest.core.sums import Sums
+from steepest.core.threads import one_blas_thread
 from steepest.errors import InputError
 from steepest.tables.design import Design, Number, Pairs, Term, indicators, renumbered
 from steepest.tables.levels import Levels
 from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
-from steepest.tables.outcomes import Outcomes
+from steepest.tables.outcomes import Outcomes, less_offset
 from steepest.tables.roles import Roles
 from steepest.tables.rows import Rows
 
@@ -78,13 +80,13 @@ class Survey:
         self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
         self.stand_ins: np.ndarray | None = None
         self.indices = np.zeros(0, bool)
-        self.summing = summing and not self.outcomes.is_classes and not (roles.offset or roles.exposure)
+        self.summing = summing and not self.outcomes.is_classes
         self.sums: Sums | None = None
 
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
-        block = rows.block(dense, None, self.outcomes.add(rows))
+        block = less_offset(rows.block(dense, None, self.outcomes.add(rows)), self.outcomes.loss)
         codes = self._add_numbers(block, rows) + self._add_levels(block, rows)
         sparse = (
             self._add_pairs(rows.typed.pairs)
@@ -94,7 +96,7 @@ class Survey:
         block = replace(block, sparse=sparse)
         self.summing &= block.width <= MAX_SUMMED
         if self.summing:
-            sums = Sums.of(block)
+            sums = _sums(block)
             self.sums = sums if self.sums is None else self.sums + sums
         return block
 
@@ -179,6 +181,15 @@ class Survey:
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
         return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
+
+
+def _sums(block: Block) -> Sums:
+    """Readers keep the cores busy meanwhile, so BLAS gets more threads only where it has more to do.
+
+    On these column-major blocks BLAS keeps up with the kernel, which saves loading Numba.
+    """
+    with one_blas_thread() if block.dense.shape[1] < 200 else nullcontext():
+        return Sums.of(block, hurry=False)
 
 
 def _typical(values: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from steepest.errors import InputError
 from steepest.tables.design import Design
 from steepest.tables.kinds import Census, with_census
 from steepest.tables.names import counted
+from steepest.tables.outcomes import less_offset
 from steepest.tables.roles import Casting, Choices, Roles
 from steepest.tables.rows import Ledger, Selection, read_rows
 from steepest.tables.scan import Unsettled
@@ -79,7 +80,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         roles = replace(roles, features=tuple(used), kinds=kinds)
 
         def again() -> Iterator[Block]:
-            return map(design.block, read_rows(table, roles, selection, Ledger(), "Reading again"))
+            for rows in read_rows(table, roles, selection, Ledger(), "Reading again"):
+                yield less_offset(design.block(rows), purpose.loss)
 
         dense = len(design.numbers)
         shape = Shape(

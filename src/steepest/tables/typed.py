@@ -113,7 +113,7 @@ def _floats(cells: pl.Series, quick: pl.Series | None, kind: Kind, reading: Read
         return quick
     rest = cells if quick is None else cells.set(quick.is_not_null(), None)
     distinct = rest.drop_nulls().unique(maintain_order=True)
-    text = stripped(distinct, reading.na)
+    text = distinct.to_frame().select(stripped(pl.first(), reading.na)).to_series()
     values = _read(text, kind)
     if (strays := values.is_null() & text.is_not_null()).any():
         at = strays.arg_true()[0]
@@ -172,7 +172,8 @@ def _labels(cells: pl.Series, na: tuple[str, ...]) -> Labels:
     distinct = text.unique(maintain_order=True)
     names = as_levels(distinct, na)
     levels = names.unique(maintain_order=True)
-    return Labels(levels, _positions(names, levels)[_positions(text, distinct)])
+    codes = _positions(text, distinct)
+    return Labels(levels, codes if len(levels) == len(names) else _positions(names, levels)[codes])
 
 
 def _positions(cells: pl.Series, distinct: pl.Series) -> np.ndarray:

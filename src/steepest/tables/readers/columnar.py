@@ -1,133 +1,142 @@
-"""Sources whose columns have types: Parquet, Arrow IPC, and pandas, Polars and Arrow frames."""
+"""Parquet and Arrow IPC files.
+
+Polars is the faster reader, but holds a whole row group at a time, so pyarrow streams the very large ones.
+"""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from steepest.errors import InputError
 from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, Slab, Want
 
+_SMALL_FILE = 2**24
+_LARGEST_GROUP = 4
+"""In pieces."""
 
-def _unreadable(name: str, error: BaseException) -> InputError:
-    return InputError(f"{name} cannot be read: {str(error).strip().splitlines()[0]}")
+
+@contextmanager
+def readable(name: str, *errors: type[Exception]) -> Iterator[None]:
+    failures: Any = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors)
+    try:
+        yield
+    except failures as error:
+        raise InputError(f"{name} cannot be read: {str(error).strip().partition(chr(10))[0]}") from None
 
 
-def _piece_rows(width: int) -> int:
-    return min(max(PIECE_CELLS // max(width, 1), 256), 250_000)
+def piece_rows(width: int) -> int:
+    return min(max(PIECE_CELLS // max(width, 1), 64), 250_000)
+
+
+def wanted(source: pl.LazyFrame, columns: list[str], want: Want) -> Slab:
+    """Columns are picked by position, because Polars takes a name such as '^x.*$' for a pattern."""
+    position = {column: index for index, column in enumerate(columns)}
+    frame = source.select(pl.nth([position[column] for column in want.columns] or [0])).collect()
+    frame.columns = list(want.columns) or frame.columns
+    return Slab(frame if want.columns else pl.DataFrame(), frame.height)
 
 
 class Sliced(Part):
     """A source that can give any run of its rows cheaply."""
 
     def __init__(self, name: str, source: pl.LazyFrame, size: int = 1) -> None:
-        try:
-            self._given = source.collect_schema().names()
+        with readable(name):
+            self.given = source.collect_schema().names()
             self.height: int = source.select(pl.len()).collect().item()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise _unreadable(name, error) from None
-        super().__init__(name, self._given)
-        self._source, self.size = source, size
+        super().__init__(name, self.given)
+        self.source, self.size = source, size
 
-    def pieces(self) -> Iterator[Piece]:
-        step = _piece_rows(len(self.columns))
-        for start in range(0, self.height, step):
-            yield Piece(partial(self._read, start, step), min(1.0, (start + step) / self.height))
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        return self.between([*range(0, self.height, piece_rows(len(want.columns))), self.height], want)
 
-    def _read(self, start: int, length: int, want: Want) -> Slab:
-        try:
-            frame = _wanted(self._source.slice(start, length), self.columns, want)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise _unreadable(self.name, error) from None
-        return Slab(frame, frame.height)
+    def between(self, cuts: list[int], want: Want) -> Iterator[Piece]:
+        for begin, end in pairwise(cuts):
+            yield Piece(partial(self._read, begin, end, want), end / self.height)
+
+    def _read(self, begin: int, end: int, want: Want) -> Slab:
+        with readable(self.name):
+            return wanted(self.source.slice(begin, end - begin), self.columns, want)
 
 
-def _wanted(source: pl.LazyFrame, columns: list[str], want: Want) -> pl.DataFrame:
-    """Columns are picked by position, because Polars takes a name such as '^x.*$' for a pattern."""
-    position = {column: index for index, column in enumerate(columns)}
-    frame = source.select(pl.nth([position[column] for column in want.columns])).collect()
-    frame.columns = list(want.columns)
-    return frame
+class Parquet(Sliced):
+    def __init__(self, path: Path, name: str, partitioned: bool) -> None:
+        """In a `partitioned` folder, a subfolder named year=2024 adds the column year."""
+        self.path = path.absolute()
+        source = pl.scan_parquet(self.path, glob=False, hive_partitioning=partitioned)
+        super().__init__(name, source, path.stat().st_size)
+
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        step = piece_rows(len(want.columns))
+        if self.size < _SMALL_FILE or self.height <= step or not want.columns:
+            yield from super().pieces(want)
+            return
+        import pyarrow.parquet
+
+        with (
+            readable(self.name, pyarrow.ArrowException),
+            self.path.open("rb") as handle,
+            pyarrow.parquet.ParquetFile(handle, pre_buffer=False, buffer_size=2**18) as file,
+        ):
+            groups = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+            if max(groups) * len(want.columns) > _LARGEST_GROUP * PIECE_CELLS:
+                yield from self._streamed(file, step, want)
+                return
+        # A piece that ended inside a row group would have that group decoded twice.
+        cuts, end = [0], 0
+        for rows in groups:
+            end += rows
+            if end > cuts[-1] and (2 * (end - cuts[-1]) > step or end == self.height):
+                cuts.append(end)
+        yield from self.between(cuts, want)
+
+    def _streamed(self, file: Any, step: int, want: Want) -> Iterator[Piece]:
+        given, stored = dict(zip(self.columns, self.given, strict=True)), set(file.schema_arrow.names)
+        names = [given[column] for column in want.columns]
+        constant = self.source.select(
+            pl.nth([at for at, name in enumerate(self.given) if name not in stored])
+        )
+        first = constant.head(1).collect().to_dict()
+
+        def read(batch: Any) -> Slab:
+            columns = pl.DataFrame(batch).to_dict()
+            columns |= {name: value.new_from_index(0, len(batch)) for name, value in first.items()}
+            return Slab(pl.DataFrame({column: columns[given[column]] for column in want.columns}), len(batch))
+
+        done = 0
+        for batch in file.iter_batches(step, columns=[name for name in names if name in stored]):
+            done += len(batch)
+            yield Piece(partial(read, batch), done / self.height)
 
 
-def parquet(path: Path, name: str, partitioned: bool) -> Part:
-    """In a `partitioned` folder, a subfolder named year=2024 adds the column year."""
-    source = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=partitioned)
-    return Sliced(name, source, path.stat().st_size)
+class ArrowStream(Part):
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name, self.size = path, name, path.stat().st_size
+        with self._open() as (reader, _):
+            super().__init__(name, reader.schema.names)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Any, Any]]:
+        import pyarrow
+
+        with readable(self.name, pyarrow.ArrowException), self.path.open("rb") as file:
+            yield pyarrow.ipc.open_stream(file), file
+
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        step = piece_rows(len(want.columns))
+        with self._open() as (reader, file):
+            for batch in reader:
+                source = pl.DataFrame(batch.rename_columns(self.columns)).lazy()
+                for begin in range(0, len(batch), step):
+                    yield Piece(
+                        partial(wanted, source.slice(begin, step), self.columns, want),
+                        file.tell() / self.size,
+                    )
 
 
-def arrow(path: Path, name: str, stream: bool) -> Part:
-    if not stream:
-        return Sliced(name, pl.scan_ipc(path.absolute(), glob=False), path.stat().st_size)
-    try:
-        return Sliced(name, pl.read_ipc_stream(path.absolute()).lazy(), path.stat().st_size)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise _unreadable(name, error) from None
-
-
-class Query(Part):
-    """A lazy frame, which runs anew for each reading."""
-
-    def __init__(self, name: str, source: pl.LazyFrame) -> None:
-        super().__init__(name, source.collect_schema().names())
-        self.source = source
-
-    def pieces(self) -> Iterator[Piece]:
-        for frame in self.source.collect_batches(chunk_size=_piece_rows(len(self.columns))):
-            yield Piece(partial(self._read, frame), 0.0)
-
-    def _read(self, frame: pl.DataFrame, want: Want) -> Slab:
-        return Slab(_wanted(frame.lazy(), self.columns, want), frame.height)
-
-
-class Pandas(Part):
-    """Converted a piece at a time, so that the frame is never copied whole. Its index is not a column."""
-
-    def __init__(self, name: str, source: Any) -> None:
-        super().__init__(name, list(source.columns))
-        self._source = source
-
-    def pieces(self) -> Iterator[Piece]:
-        step, height = _piece_rows(len(self.columns)), len(self._source)
-        for start in range(0, height, step):
-            rows = self._source.iloc[start : start + step]
-            yield Piece(partial(self._read, rows), min(1.0, (start + step) / height))
-
-    def _read(self, rows: Any, want: Want) -> Slab:
-        position = {column: index for index, column in enumerate(self.columns)}
-        series = {column: _from_pandas(rows.iloc[:, position[column]]) for column in want.columns}
-        return Slab(pl.DataFrame(series), len(rows))
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return pl.Series(column.to_numpy())
-    try:
-        if column.dtype.name.startswith(("period", "interval", "complex")):
-            raise TypeError
-        return pl.Series(column)
-    except (ImportError, TypeError, ValueError, OverflowError):
-        # Without pyarrow, or with mixed objects, the cells go through the rules for text.
-        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-        return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)
-
-
-def frame_part(data: Any, name: str) -> Part:
-    if isinstance(data, pl.LazyFrame):
-        return Query(name, data)
-    if type(data).__module__.partition(".")[0] in ("pandas", "geopandas") and hasattr(data, "columns"):
-        return Pandas(name, data)
-    if isinstance(data, pl.DataFrame):
-        return Sliced(name, data.lazy())
-    if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
-        try:
-            return Sliced(name, pl.DataFrame(data, strict=False).lazy())
-        except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
-            raise _unreadable(name, error) from None
-    raise InputError(
-        f"A table is a path, a pattern, a pandas, Polars or Arrow frame, or a dict of columns, not "
-        f"{type(data).__name__}. For arrays and sparse matrices, use steepest.LinearRegression."
-    )
+def arrow_file(path: Path, name: str) -> Part:
+    return Sliced(name, pl.scan_ipc(path.absolute(), glob=False), path.stat().st_size)

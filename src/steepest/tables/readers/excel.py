@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -33,12 +34,12 @@ class Sheet(Part):
         self.first_row, self.size = layout.start + 1, path.stat().st_size
         self._slab = rows_with_data(cells.slice(layout.start), last=True)
 
-    def pieces(self) -> Iterator[Piece]:
-        yield Piece(self._read, 1.0)
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        yield Piece(partial(self._read, want), 1.0)
 
     def _read(self, want: Want) -> Slab:
         frame = self._slab.frame.rename(dict(zip(self._slab.frame.columns, self.columns, strict=True)))
-        return replace(self._slab, frame=frame[list(want.columns)])
+        return replace(self._slab, frame=want.of(frame))
 
 
 def _load(path: Path, name: str, wanted: str | None) -> tuple[pl.DataFrame, str, list[str]]:

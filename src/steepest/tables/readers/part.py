@@ -23,6 +23,9 @@ class Want:
     columns: Sequence[str]
     floats: frozenset[str] = frozenset()
 
+    def of(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([frame.get_column(column) for column in self.columns])
+
 
 @dataclass(frozen=True)
 class Slab:
@@ -46,7 +49,7 @@ class RowError(Exception):
 class Piece:
     """Rows that any thread may read. With them, the share `reached` of their part is done."""
 
-    read: Callable[[Want], Slab]
+    read: Callable[[], Slab]
     reached: float
 
 
@@ -72,7 +75,7 @@ class Part(ABC):
             self.notes.append(f"{name} repeats column names; the later ones are called {listing(renamed)}.")
 
     @abstractmethod
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, want: Want) -> Iterator[Piece]:
         """The rows in order."""
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import sys
 import zipfile
 import zlib
@@ -14,7 +15,8 @@ from steepest.errors import InputError
 from steepest.tables.limits import MAX_LINE_BYTES
 from steepest.tables.names import listing
 
-CHUNK_BYTES = 2**23
+_LARGEST_CHUNK = 2**24
+_DATA = re.compile(rb"[^\s,;]")
 # A quoted cell may hold line breaks. Past this length, an open quote is taken for an inch mark.
 _LONGEST_QUOTED = 2**20
 
@@ -90,32 +92,40 @@ def _check_length(line: str | bytes, name: str) -> None:
         raise InputError(f"{name} has a line of over {MAX_LINE_BYTES >> 20} MB, which is past the limit.")
 
 
-def chunks(path: Path, name: str, encoding: str | None, skip: int = 0) -> Iterator[tuple[bytes, float, bool]]:
-    """Each chunk after `skip` lines, the share of the file read with it, and whether it is the last.
+def chunks(
+    path: Path, name: str, encoding: str | None, skip: int, size: int
+) -> Iterator[tuple[bytes, float, bool]]:
+    """Each chunk of about `size` bytes after `skip` lines, the share of the file read, and if it is the last.
 
     A chunk ends where no quote is open. With an `encoding`, old Mac line ends count as line ends.
     """
-    size = max(1, path.stat().st_size)
+    size, total = min(size, _LARGEST_CHUNK), max(1, path.stat().st_size)
     with _unpacked(path, name, encoding) as (stream, file):
         if encoding:
             stream = io.TextIOWrapper(stream, encoding)
 
-        def utf8(text: str | bytes) -> bytes:
-            return text.encode() if isinstance(text, str) else text
-
         def line() -> bytes:
             text = stream.readline(MAX_LINE_BYTES)
             _check_length(text, name)
-            return utf8(text)
+            return text.encode() if encoding else text
+
+        def lines() -> bytes:
+            if stream is file:  # Finding the end first saves a copy.
+                begin = file.tell()
+                length = file.seek(size, io.SEEK_CUR) - begin + len(line())
+                file.seek(begin)
+                return file.read(length)
+            text = stream.read(size)
+            return (text.encode() if encoding else text) + line()
 
         for _ in range(skip):
             line()
-        start = line().removeprefix(b"\xef\xbb\xbf")
-        while start:
-            texts = [start, utf8(stream.read(CHUNK_BYTES)), line()]
-            quotes, extra = sum(text.count(b'"') for text in texts if b'"' in text), 0
+        texts = [lines().removeprefix(b"\xef\xbb\xbf")]
+        while texts[0]:
+            quotes, extra = texts[0].count(b'"') if b'"' in texts[0] else 0, 0
             while quotes % 2 and extra < _LONGEST_QUOTED and texts[-1]:
                 texts.append(line())
                 quotes, extra = quotes + texts[-1].count(b'"'), extra + len(texts[-1])
-            start = line()
-            yield b"".join(texts), min(1.0, file.tell() / size), not start
+            reached, following = min(1.0, file.tell() / total), lines()
+            yield b"".join(texts), reached, not _DATA.search(following)
+            texts = [following]

@@ -10,7 +10,7 @@ import polars as pl
 
 from steepest.tables.limits import MAX_INDEX
 from steepest.tables.options import Reading
-from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want
+from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want
 from steepest.tables.readers.streams import chunks, undecodable
 
 PAIRS = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))
@@ -29,9 +29,9 @@ class Svmlight(Part):
         self.first_row = self.skip + 1
         self.encoding = reading.encoding or ("utf-8" if any(line.endswith("\r") for line in head) else None)
 
-    def pieces(self) -> Iterator[Piece]:
-        for chunk, reached, _ in chunks(self.path, self.name, self.encoding, self.skip):
-            yield Piece(partial(self._read, chunk), reached)
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        for chunk, reached, _ in chunks(self.path, self.name, self.encoding, self.skip, PIECE_CELLS * 2):
+            yield Piece(partial(self._read, chunk, want), reached)
 
     def _read(self, chunk: bytes, want: Want) -> Slab:
         try:
@@ -68,4 +68,4 @@ class Svmlight(Part):
             grouped, "row", "left", maintain_order="left"
         )
         frame = pl.DataFrame(dict(zip(self.columns, (features["pairs"].fill_null([]), labels), strict=True)))
-        return Slab(frame[list(want.columns)], len(lines), kept)
+        return Slab(want.of(frame), len(lines), kept)

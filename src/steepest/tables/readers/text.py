@@ -14,7 +14,7 @@ import polars as pl
 from steepest.tables.limits import MAX_LINE_BYTES
 from steepest.tables.options import Reading
 from steepest.tables.readers.layout import HEAD_ROWS, find_layout
-from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want, rows_with_data
+from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want, rows_with_data
 from steepest.tables.readers.streams import chunks, undecodable
 
 ALIGNED = " "
@@ -25,7 +25,7 @@ _SPACED_NUMBERS = re.compile(r"\s*[-+\d.]+(?:\s+[-+\d.?]+)* {2,}[-+\d.]")
 
 def _records(lines: list[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
     if separator == ALIGNED:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        lines = [line.replace("\t", " ").replace("\u00a0", " ").strip() + "\n" for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -71,10 +71,11 @@ class Text(Part):
         self.notes += layout.notes
         self.skip, self.first_row = ends[layout.start], layout.start + 1
         self._all_text = False
+        self._chunk_bytes = max(1, PIECE_CELLS * sum(map(len, head)) // (len(head) * len(self.columns)))
 
-    def pieces(self) -> Iterator[Piece]:
-        for chunk, reached, last in chunks(self.path, self.name, self.encoding, self.skip):
-            yield Piece(partial(self._read, chunk, last), reached)
+    def pieces(self, want: Want) -> Iterator[Piece]:
+        for chunk, reached, last in chunks(self.path, self.name, self.encoding, self.skip, self._chunk_bytes):
+            yield Piece(partial(self._read, chunk, last, want), reached)
 
     def _read(self, chunk: bytes, last: bool, want: Want) -> Slab:
         if b"\r" in chunk and _LONE_CR.search(chunk):
@@ -87,7 +88,7 @@ class Text(Part):
                 raise RowError(
                     row, "it has too few cells, and spaces do not show which is missing. Write NA there."
                 )
-        return replace(slab, frame=slab.frame[list(want.columns)])
+        return replace(slab, frame=want.of(slab.frame))
 
     def _quickly(self, chunk: bytes, floats: frozenset[str]) -> pl.DataFrame | None:
         """Every column is read, since Polars does not notice a row with too many cells otherwise."""
@@ -95,22 +96,34 @@ class Text(Part):
         if b'"' in chunk and self.separator != ALIGNED and separator + b' "' in chunk:
             return None
         try:
-            # A first line of our own fixes the width, and keeps Polars from taking text for compressed data.
-            chunk = separator.join([b"_"] * len(self.columns)) + b"\n" + chunk
+            # Polars would take text that starts with x^ for zlib data.
+            guard = int(chunk[:1] in b"x(\x1f")
+            chunk = b"_\n" * guard + chunk
             if self.separator == ALIGNED:
-                lines = pl.read_lines(chunk).to_series().str.strip_chars().str.replace_all(r"[ \t]+", " ")
+                lines = (
+                    pl.read_lines(chunk)
+                    .to_series()
+                    .str.strip_chars()
+                    .str.replace_all(r"[ \t\u00a0]{2,}|[\t\u00a0]", " ")
+                )
                 chunk = (lines.str.join("\n").item() + "\n").encode()
-            read = partial(pl.read_csv, chunk, has_header=False, separator=self.separator)
+            read = partial(
+                pl.read_csv,
+                chunk,
+                has_header=False,
+                separator=self.separator,
+                skip_lines=guard,
+                missing_columns="insert",
+            )
             text = dict.fromkeys(self.columns, pl.String)
             if floats and not self._all_text:
                 try:
                     return read(
                         schema=text | dict.fromkeys(floats & text.keys(), pl.Float64),
-                        skip_rows_after_header=1,
                     )
                 except pl.exceptions.ComputeError:
                     self._all_text = True  # one NA or stray space suggests more in later chunks
-            return read(schema=text, skip_rows_after_header=1)
+            return read(schema=text)
         except pl.exceptions.PolarsError:
             return None
 
