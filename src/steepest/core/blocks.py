@@ -70,6 +70,8 @@ class Block:
     """A known term of each row's linear predictor. Only for losses with a link: the others take it from y."""
     ids: int | ndarray = 0
     """Each row's number in the whole data set, or the first one's where they run in sequence."""
+    clusters: ndarray | None = None
+    """A uint64 key per row. Rows that share one may have correlated errors."""
 
     def __len__(self) -> int:
         return self.dense.shape[0]
@@ -107,8 +109,11 @@ class Block:
     def _pick(
         self, rows: Any, sparse: Sparse | None, ids: int | ndarray, dense: ndarray | None = None
     ) -> Block:
-        weights, offset = (None if part is None else part[rows] for part in (self.weights, self.offset))
-        return Block(self.dense[rows] if dense is None else dense, self.y[rows], weights, sparse, offset, ids)
+        weights, offset, clusters = (
+            None if part is None else part[rows] for part in (self.weights, self.offset, self.clusters)
+        )
+        dense = self.dense[rows] if dense is None else dense
+        return Block(dense, self.y[rows], weights, sparse, offset, ids, clusters)
 
     def row_major(self, rows: ndarray | None = None) -> Block:
         """A copy of all the rows, or of those at these positions, that kernels can walk as it is."""

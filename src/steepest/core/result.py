@@ -86,5 +86,7 @@ class Result:
     """Of the data, where the solver needed them. Descents know only the variances."""
     curvature: Moments | None = None
     """The same with each row weighted by the loss's curvature, perhaps from a sample."""
+    factor: Any = None
+    """The exact solver's `Factor` of an unpenalised fit, from which standard errors follow."""
     updates: int = 0
     """How many updates a given learning rate has made, which is its schedule's t."""

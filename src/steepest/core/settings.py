@@ -43,7 +43,7 @@ class Settings:
         if self.batch_size != "auto":
             self._whole("batch_size", "batch_size", or_else="'auto' or ")
         self._whole("max_iter", "max_iter")
-        self._whole("folds", "cv", 2)
+        self._whole("folds", "folds", 2)
         self._whole("patience", "n_iter_no_change")
         self._whole("seed", "The seed", 0)
         if self.tol is not None:

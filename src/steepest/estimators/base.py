@@ -51,7 +51,7 @@ class LinearModel(BaseEstimator):
         batch_size: int | str = "auto",
         max_iter: int = MAX_ITER,
         tol: float | None = TOLERANCE,
-        cv: int = 5,
+        folds: int = 5,
         warm_start: bool = False,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -86,7 +86,7 @@ class LinearModel(BaseEstimator):
             "tol": self.tol,
             "seed": seed if isinstance(seed, int | np.integer) else _draw_seed(seed),
             "z_scores": self.standardize,
-            "folds": self.cv,
+            "folds": self.folds,
             "validation": self.validation_fraction if self.early_stopping else None,
             "patience": self.n_iter_no_change,
             "callback": self.callback,
@@ -137,7 +137,7 @@ class LinearModel(BaseEstimator):
             start = inputs.start(init[0], init[1], data.shape)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > FULL_METRIC_COLUMNS:
-                result = replace(result, moments=result.moments.diagonal())
+                result = replace(result, moments=result.moments.diagonal(), factor=None)
             return self._adopt(Seen(result))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:

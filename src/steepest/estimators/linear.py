@@ -27,7 +27,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     threshold : float, optional
         Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
     alpha : float or "cv"
-        The penalty's strength; "cv" chooses it by `cv`-fold cross-validation.
+        The penalty's strength; "cv" chooses it by cross-validation over `folds` folds.
     l1_ratio : float
         0 for ridge, 1 for the lasso.
     standardize : bool
@@ -60,7 +60,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         batch_size: int | str = "auto",
         max_iter: int = MAX_ITER,
         tol: float | None = TOLERANCE,
-        cv: int = 5,
+        folds: int = 5,
         warm_start: bool = False,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,

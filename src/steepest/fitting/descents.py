@@ -98,7 +98,7 @@ def conclude(
     if stop is Stop.DIVERGED:
         raise checks.Unusable(method, route.name, len(history))
     if stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
-        judge.polish = 1.0
+        judge.polish = math.inf
         stop = method.verdict(point, stalled=False) or stop
     parameters = problem.to_user(point.x)
     if problem.intercept and fold_constants:

@@ -28,6 +28,9 @@ def explain(method: Textbook, solver: str, passes: int) -> DivergenceError:
         plain = Problem(problem.data, Objective(intercept=problem.intercept), problem.moments)
         safe = 1 / (curvature * _largest_eigenvalue(method, plain) + ridge)
         advice = f"A rate of {safe:.4g} or less is safe."
+    if problem.loss.curvature is None:
+        safe /= 10
+        advice = f"No rate is sure to be safe for this loss; try {safe:.4g} or less."
     rate = "on this schedule" if callable(method.rate) else f"at the learning rate {method.rate:g}"
     ways = (
         "leave the rate out"

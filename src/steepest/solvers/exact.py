@@ -1,5 +1,7 @@
 """Least squares and ridge by the normal equations, refined where they would lose digits."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
@@ -52,7 +54,8 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
             bias[target],
             contraction=min(1.0, 100 * error),
         )
-    return Result(coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments)
+    found = Result(coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments)
+    return found if objective.alpha else replace(found, factor=factor)
 
 
 def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
@@ -80,7 +83,9 @@ def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
     contraction = max(1e-5, _ROUGH_EPS * factor.inverse_norm)
     coef, bias, value = refine(residuals, factor, ridge, start, coef, 0.0, contraction, goal=1e-8)
     bias = centre[size:] + bias - centre[:size] @ coef
-    return Result(coef[None], bias, "exact", objective=np.array([value]), moments=rough)
+    return Result(
+        coef[None], bias, "exact", objective=np.array([value]), moments=replace(rough, blur=_ROUGH_EPS / EPS)
+    )
 
 
 def _from_moments(factor: Factor, moments: Moments, intercept: bool) -> tuple[ndarray, ndarray, ndarray]:

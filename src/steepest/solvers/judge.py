@@ -35,7 +35,7 @@ class Judge:
         self.margin = 100.0 if self.sample not in (None, math.inf) else 1.0 if problem.is_quadratic else 4.0
         """What the estimate of the gap is multiplied by, for safety."""
         self.polish = 1.0
-        """How far inside the tolerance to go, where rounding allows."""
+        """How far inside the tolerance to go, where rounding allows. Infinity asks for the tolerance alone."""
         self.rigorous = True
         """Whether a verdict is checked against the rows."""
         self.metric: Metric | None = None
@@ -78,6 +78,13 @@ class Judge:
         self.last_excess = 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
         return self.last_excess
 
+    def goal(self, point: Evaluation) -> float:
+        """The excess to aim for. Far outliers swell Huber's J, and must not loosen the fit of the rest."""
+        inliers = (
+            self.problem.threshold**2 / point.value if point.value > 0 and self.polish < math.inf else 1.0
+        )
+        return min(1.0, self.polish, max(inliers, 1e-12))
+
     def verdict(self, point: Evaluation, stalled: bool) -> Stop | None:
         problem = self.problem
         if not self.rigorous:
@@ -101,5 +108,5 @@ class Judge:
                         return Stop.NO_OPTIMUM
                     if not stalled:
                         return None
-            self._settled = self.polish < 1
-        return Stop.CONVERGED if stalled or self.excess(point) <= self.polish else None
+            self._settled = self.goal(point) < 1
+        return Stop.CONVERGED if stalled or self.excess(point) <= self.goal(point) else None

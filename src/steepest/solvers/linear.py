@@ -45,10 +45,8 @@ class LinearMethod(Method):
         before = self.problem.threshold
         after = max(robust.threshold_at(self.problem, point.x), self._least_threshold(point.x))
         change, self._retunings = abs(after - before) / before, self._retunings + 1
-        if (
-            change <= max(1e-9, 0.1 * math.sqrt(self.judge.tol * self.judge.polish))
-            and self.judge.excess(point) <= 1
-        ):
+        precision = max(1e-9, 0.1 * math.sqrt(self.judge.tol * self.judge.polish))
+        if change <= precision and self.judge.excess(point) <= 1:
             self.retuning = False
             return point, step
         if self._retunings > _MOST_RETUNINGS:  # Medians can cycle on a few rows; closing in ends that.

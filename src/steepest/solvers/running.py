@@ -78,4 +78,5 @@ def solve(rows: Block, moments: Moments, objective: Objective) -> Result:
             min(1, 1e-14 * factor.inverse_norm),
         )
         coef[target] = refine(residuals, factor, ridge, None, coef[target], 0.0, contraction)[0]
-    return Result(coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent)
+    found = Result(coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent)
+    return found if objective.alpha else replace(found, factor=factor)

@@ -1,0 +1,207 @@
+"""Standard errors and intervals for the estimators. A fit keeps no rows, so it is asked with them again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from sklearn.utils.validation import check_is_fitted
+
+from steepest.core import options
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
+from steepest.core.dataset import add_each
+from steepest.core.losses import LOSSES
+from steepest.core.objective import Objective
+from steepest.core.result import Result
+from steepest.core.settings import Settings
+from steepest.errors import InputError
+from steepest.estimators import inputs
+from steepest.fitting.descents import one_target
+from steepest.fitting.notes import label
+
+if TYPE_CHECKING:
+    from steepest.inference.spread import Intervals
+    from steepest.inference.summary import Summary
+
+
+class _Fitted(NamedTuple):
+    """What later changes to the estimator's parameters must not rewrite."""
+
+    objective: Objective
+    dense: int
+    weighted: bool
+    stopped_early: bool
+
+
+class Inferring:
+    """A mixin for `LinearModel`."""
+
+    _seen: Any
+    _data: Any
+    _names: Any
+    _linear_predictor: Any
+
+    def _remember(self, objective: Objective, settings: Settings, data: Arrays, more: bool = False) -> None:
+        """`more` says that these rows add to earlier ones."""
+        weighted = data.whole.weights is not None or (more and self._fitted.weighted)
+        self._fitted: _Fitted = _Fitted(objective, data.shape.dense, weighted, bool(settings.validation))
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        errors: str | None = None,
+        clusters: Any = None,
+        level: float = 0.95,
+        target: int | None = None,
+        offset: Any = None,
+    ) -> Summary:
+        """The coefficients with their standard errors, tests and confidence intervals.
+
+        `X`, `y` and `sample_weight` are those given to `fit`. Only classical errors of an exact least-squares
+        fit can do without them. `errors` is "classical" (the default), "hc1", "hc3" or "cluster"; `clusters`
+        has a label, or a row of labels, for each row. `target` picks one of several, from 0.
+        """
+        from steepest.inference.entry import Fit, infer
+        from steepest.inference.statistics import sum_log_weights
+        from steepest.inference.summary import INTERCEPT, TITLES, Summary, solver_line
+
+        check_is_fitted(self, "_fitted")
+        errors, fitted = _kind(errors, clusters), self._fitted
+        target = _chosen(target, len(self._seen.result.coef))
+        result, objective, data = _of_target(self._seen.result, target), fitted.objective, None
+        log_weights = np.nan if fitted.weighted else 0.0
+        if X is not None:
+            whole = self._data(X, y, sample_weight, offset, reset=False)
+            keys = None if clusters is None else cluster_keys(clusters, whole.shape.rows)
+            data = one_target(Arrays(replace(whole.whole, clusters=keys), whole.threads), target)
+            log_weights = sum_log_weights(whole.whole)
+            if not fitted.stopped_early:
+                _check_same_rows(data, result, objective)
+        elif errors not in (None, "classical"):
+            raise InputError(f"A fit keeps no rows, so pass them again: summary(X, y, errors={errors!r}).")
+        result = replace(result, converged=result.converged and not fitted.stopped_early)
+        names = [label(column, self._names) for column in range(result.coef.shape[1])]
+        dense = fitted.dense if data is None else data.shape.dense
+        found = infer(Fit(result, objective, names, dense, log_weights), data, errors)
+
+        about = [f"{TITLES[objective.loss]} fit"]
+        if (classes := getattr(self, "classes_", None)) is not None:
+            about[0] += f" of {classes[1]} (against {classes[0]})"
+        about += (
+            [f"Rows: {result.moments.rows:,} used" + ", weighted" * fitted.weighted] if result.moments else []
+        )
+        about.append(solver_line(result.solver, result.n_iter, result.converged))
+        shown = np.r_[-1 if objective.intercept else 0 : len(names)]
+        terms, estimates = [INTERCEPT] * objective.intercept + names, np.append(result.coef, result.intercept)
+        notes = [*result.notes, *found.notes]
+        return Summary(about, terms, estimates[shown], found.std_errors[shown], found, notes, level)
+
+    def _intervals(self, X: Any, level: float, summary: Summary | None, offset: Any = None) -> Intervals:
+        from steepest.inference.distributions import check_level
+
+        check_level("interval", level)
+        eta, result = self._linear_predictor(X, offset), self._seen.result
+        if summary is None and len(result.coef) > 1:
+            raise InputError("Intervals are for one target at a time: pass summary=summary(target=...).")
+        summary = summary or self.summary()
+        own = np.column_stack([result.intercept, result.coef])[:, int(not self._fitted.objective.intercept) :]
+        matches = [at for at, row in enumerate(own) if np.array_equal(row, summary.estimates)]
+        if not matches:
+            raise InputError("That summary is of another fit.")
+        if (spread := summary.inference.spread) is None:
+            how = (
+                "Intervals need standard errors: predict(X, interval=..., summary=summary(X_train, y_train))."
+            )
+            raise InputError(" ".join([how, *summary.inference.notes[:1]]))
+        dense, sparse = inputs.features(self, X, reset=False)
+        block, eta = Block(dense, np.empty((len(dense), 0)), None, sparse), eta.reshape(len(dense), -1)
+        spread = spread.split_at(dense.shape[1])
+        return spread.intervals(
+            block, eta[:, matches[0]], self._fitted.objective.loss, level, summary.inference.df
+        )
+
+
+def _kind(errors: str | None, clusters: Any) -> str | None:
+    if errors is None:
+        return None if clusters is None else "cluster"
+    errors = errors.lower() if isinstance(errors, str) else errors
+    options.one_of("errors", errors, ("classical", "hc1", "hc3", "cluster"))
+    if (errors == "cluster") != (clusters is not None):
+        raise InputError("errors='cluster' and clusters=, a label for each row, go together.")
+    return errors
+
+
+def _chosen(target: int | None, count: int) -> int:
+    if target is None and count == 1:
+        return 0
+    if target is None or options.count("target", target, 0) >= count:
+        raise InputError(f"Choose one of this fit's targets, with target= from 0 to {count - 1}.")
+    return int(target)
+
+
+def _of_target(result: Result, target: int) -> Result:
+    if len(result.coef) == 1:
+        return result
+    own, moments = slice(target, target + 1), result.moments
+    return replace(
+        result,
+        coef=result.coef[own],
+        intercept=result.intercept[own],
+        objective=None if result.objective is None else result.objective[own],
+        moments=moments and moments.select(np.arange(moments.columns), target),
+    )
+
+
+def cluster_keys(clusters: Any, rows: int) -> ndarray:
+    """One key for each distinct row of labels."""
+    labels = np.asarray(clusters)
+    if labels.ndim not in (1, 2) or len(labels) != rows or not labels.size:
+        raise InputError(
+            f"clusters needs a label, or a row of labels, for each of {rows:,} rows; its shape is {labels.shape}."
+        )
+    keys = None
+    for column in labels.reshape(rows, -1).T:
+        if column.dtype == object:
+            seen: dict[Any, int] = {}
+            codes = np.array([seen.setdefault(value, len(seen)) for value in column])
+            missing = any(value is None or str(value) in ("nan", "NaT", "<NA>") for value in seen)
+        else:
+            codes, missing = np.unique(column, return_inverse=True)[1], bool((column != column).any())
+        if missing:
+            raise InputError("clusters has missing labels. Give those rows a label, or fit without them.")
+        keys = codes if keys is None else np.unique(keys * rows + codes, return_inverse=True)[1]
+    return np.asarray(keys).astype(np.uint64)
+
+
+def _check_same_rows(data: Any, result: Result, objective: Objective) -> None:
+    """Errors taken from other rows, or from the same ones before scaling, would look plausible."""
+    moments, loss = result.moments, LOSSES[objective.loss]
+    if moments is None or result.alpha or loss.name == "huber":
+        return
+
+    @np.errstate(all="ignore")
+    def summarise(block: Block) -> tuple[int, float, float]:
+        block = block.live()
+        y, eta = block.y[:, 0], block.predict(result.coef[0], result.intercept[0])
+        losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
+        return len(block), block.row_weights().sum(), block.row_weights() @ losses
+
+    rows, weight, total = data.reduce(summarise, add_each)
+    same = (
+        rows == moments.rows and np.isclose(weight, moments.weight, rtol=1e-9, atol=0) and np.isfinite(total)
+    )
+    if same and result.objective is not None:
+        reach = np.abs(moments.mean) @ np.append(np.abs(result.coef[0]), 1)
+        slack = 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2
+        same = np.isclose(total / weight, result.objective[0], rtol=1e-4, atol=slack)
+    if not same:
+        raise InputError(
+            f"These are not the rows of the fit, which had {moments.rows:,}. "
+            "Pass the same X, y, weights and offsets as to fit."
+        )

@@ -1,0 +1,130 @@
+"""An independent minimiser of steepest's objective: active-set Newton in extended precision, by QR."""
+
+import numpy as np
+
+LONG = np.longdouble
+
+
+def terms(loss, y, eta, threshold=None):
+    """Each row's loss, slope and curvature."""
+    r = eta - y
+    if loss == "squared":
+        return r * r / 2, r, np.ones_like(r)
+    if loss == "huber":
+        inside = np.abs(r) <= threshold
+        value = np.where(inside, r * r / 2, threshold * (np.abs(r) - threshold / 2))
+        return (
+            value,
+            np.clip(r, -threshold, threshold),
+            np.where(inside, 1, 1e-4 * threshold / (np.abs(r) + threshold)),
+        )
+    if loss == "logistic":
+        margin = (2 * y - 1) * eta
+        wrong = np.exp(-np.logaddexp(0, margin))
+        return np.logaddexp(0, -margin), (1 - 2 * y) * wrong, wrong * np.exp(-np.logaddexp(0, -margin))
+    mean = np.exp(np.minimum(eta, 700))
+    return mean - y + y * (np.log(np.where(y > 0, y, 1)) - eta), mean - y, mean
+
+
+class Reference:
+    def __init__(
+        self, X, y, weights=None, loss="squared", alpha=0.0, l1_ratio=0.0, fit_intercept=True, **more
+    ):
+        X, self.y = np.asarray(X, LONG), np.asarray(y, LONG)
+        self.w = np.ones(len(X), LONG) if weights is None else np.asarray(weights, LONG)
+        self.w = self.w / self.w.sum()
+        self.loss, self.threshold, self.offset = loss, more.get("threshold"), more.get("offset", 0)
+        first = X[self.w.argmax()]
+        mean = first + self.w @ (X - first)
+        spread = np.sqrt(self.w @ (X - mean) ** 2)
+        unit = np.where(spread > 0, spread, 1) if more.get("standardize") else np.ones(X.shape[1], LONG)
+        self.mean = mean * fit_intercept
+        self.Z = np.column_stack([X - self.mean, np.full(len(X), LONG(fit_intercept))])
+        self.l1 = np.append(alpha * l1_ratio * unit, 0)
+        self.l2 = np.append(alpha * (1 - l1_ratio) * unit**2, 0)
+
+    def parameters(self, coef, intercept):
+        coef = np.ravel(coef).astype(LONG)
+        return np.append(coef, np.ravel(intercept)[0] + self.mean @ coef)
+
+    def value(self, x):
+        losses = terms(self.loss, self.y, self.Z @ x + self.offset, self.threshold)[0]
+        return self.w @ losses + self.l1 @ np.abs(x) + self.l2 @ (x * x) / 2
+
+    def minimise(self, x, allowed=None):
+        """Descend from x until no step helps, moving only the allowed coordinates."""
+        allowed = np.ones(x.size, bool) if allowed is None else allowed
+        x, norms = x.copy(), np.sqrt(self.w @ self.Z**2) + 1e-300
+        for _ in range(200):
+            losses, slope, curvature = terms(self.loss, self.y, self.Z @ x + self.offset, self.threshold)
+            curvature = np.maximum(curvature, 1e-7 * slope**2 / (losses + 1))
+            gradient, best = self.Z.T @ (self.w * slope) + self.l2 * x, self.value(x)
+            free = allowed & ((x != 0) | (self.l1 == 0))
+            tempting = np.where(allowed & ~free, (np.abs(gradient) - self.l1) / norms, 0)
+            start, before = x, best
+            for entering in [None, *np.argsort(-tempting)[:2]]:
+                face = free.copy()
+                if entering is not None:
+                    if tempting[entering] <= 0:
+                        break
+                    face[entering] = True
+                signs = np.where(start != 0, np.sign(start), -np.sign(gradient))
+                rows = np.vstack([self.Z * np.sqrt(self.w * curvature)[:, None], np.diag(np.sqrt(self.l2))])
+                step = np.zeros_like(start)
+                step[face] = _solve_normal(rows[:, face], -(gradient + self.l1 * signs)[face])
+                crossing = (self.l1 > 0) & (start * step < 0)
+                stops = np.where(crossing, -start / np.where(crossing, step, 1), np.inf)
+                for length in [*np.sort(stops[stops < 1])[:3], *(0.5 ** np.arange(40))]:
+                    trial = np.where(stops == length, 0, start + length * step)
+                    if (value := self.value(trial)) < best:
+                        x, best = trial, value
+                    elif best < before and length not in stops:
+                        break
+            if before - best <= 1e-13 * abs(best):
+                break
+        return x
+
+    def optimum(self, start=None):
+        return self.minimise(np.zeros(self.Z.shape[1], LONG) if start is None else start)
+
+    def null_value(self):
+        x = np.zeros(self.Z.shape[1], LONG)
+        if self.loss in ("squared", "huber"):
+            x[-1] = self.w @ self.y
+        return self.value(self.minimise(x, np.arange(x.size) == x.size - 1))
+
+    def excess(self, model, allowed=None):
+        """A model's gap to the optimum, as a multiple of the tolerance."""
+        x = self.parameters(model.coef_, model.intercept_)
+        best = self.value(self.minimise(x, allowed))
+        # No float64 intercept can be nearer than its own rounding.
+        rounding = (np.spacing(float(np.abs(self.mean) @ np.abs(x[:-1]) + abs(x[-1]))) * 2) ** 2
+        return float((self.value(x) - best) / (1e-6 * best + 1e-12 * self.null_value() + rounding + 1e-300))
+
+
+def _solve_normal(rows, right):
+    """(rowsᵀ·rows)⁻¹·right by Gram-Schmidt twice over, holding still the columns that add nothing."""
+    size = right.size
+    basis, triangle, kept = np.zeros((len(rows), 0), LONG), np.zeros((size, size), LONG), []
+    for j in range(size):
+        rest = rows[:, j]
+        for _ in range(2):
+            overlap = basis.T @ rest
+            rest, triangle[kept, j] = rest - basis @ overlap, triangle[kept, j] + overlap
+        if (norm := np.sqrt(rest @ rest)) > 1e-12 * np.sqrt(rows[:, j] @ rows[:, j]):
+            triangle[j, j], basis = norm, np.column_stack([basis, rest / norm])
+            kept.append(j)
+    half, out = np.zeros((2, size), LONG)
+    for j in kept:
+        half[j] = (right[j] - triangle[:, j] @ half) / triangle[j, j]
+    for j in reversed(kept):
+        out[j] = (half[j] - triangle[j] @ out) / triangle[j, j]
+    return out
+
+
+def excess(model, X, y, weights=None, allowed=None, **more):
+    """How far a fitted estimator is from its optimum: within the tolerance if at most 1."""
+    loss = {"LogisticRegression": "logistic", "PoissonRegression": "poisson"}.get(type(model).__name__)
+    options = {name: getattr(model, name) for name in ("l1_ratio", "fit_intercept", "standardize")}
+    options |= {"loss": loss or model.loss, "alpha": model.alpha_, "threshold": model.threshold_}
+    return Reference(X, y, weights, **options, **more).excess(model, allowed)

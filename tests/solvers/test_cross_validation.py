@@ -1,0 +1,60 @@
+import generated
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from reference import excess, terms
+from scipy import sparse
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from steepest import LinearRegression
+from steepest.core.losses import LOSSES
+from steepest.core.splits import fold_of
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_fold_errors_equal_refits_that_scale_inside_each_fold(l1_ratio, wrap):
+    X, y = generated.plain(rows=100)
+    path = LinearRegression(alpha="cv", l1_ratio=l1_ratio, standardize=True).fit(wrap(X), y).cv_
+    folds = PredefinedSplit(fold_of(np.arange(100), 5, 0))
+    for alpha, losses in list(zip(path.alphas, path.fold_losses, strict=True))[5::30]:
+        peer = (
+            ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-14, max_iter=10**5) if l1_ratio else Ridge(80 * alpha)
+        )
+        scores = cross_val_score(
+            make_pipeline(StandardScaler(), peer), X, y, cv=folds, scoring="neg_mean_squared_error"
+        )
+        assert_allclose(losses, -scores / 2, rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("solver", "l1_ratio"), [("auto", 0.0), ("sgd", 1.0)])
+def test_the_best_alpha_is_refitted_and_the_path_kept(loss, solver, l1_ratio):
+    X, y = generated.plain(loss, rows=120)
+    weights = 1.0 + np.arange(120) % 2
+    fixed = {"threshold": 1.0} if loss == "huber" else {}
+    model = generated.estimator(loss, solver, alpha="cv", l1_ratio=l1_ratio, folds=3, **fixed).fit(
+        X, y, weights
+    )
+    path, best = model.cv_, model.cv_.loss.argmin()
+    assert best > 0 and model.alpha_ == path.alphas[best]
+    assert excess(model, X, y, weights) <= 1
+    assert_allclose(path.coefs[best] * X.std(axis=0), np.ravel(model.coef_) * X.std(axis=0), atol=2e-3)
+    assert not (l1_ratio and path.coefs[0].any())
+    test = fold_of(np.arange(120), 3, 0) == 1
+    refit = generated.estimator(loss, alpha=model.alpha_, l1_ratio=l1_ratio, **fixed).fit(
+        X, y, weights * ~test
+    )
+    losses = terms(loss, y, X @ np.ravel(refit.coef_) + refit.intercept_, 1.0)[0]
+    assert path.fold_losses[best, 1] == pytest.approx(np.average(losses, weights=weights * test), rel=1e-3)
+
+
+def test_the_path_reaches_columns_in_small_units():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2)) * [1e4, 1e-4]
+    y = X @ [1e-4, 1e4] + 0.1 * rng.normal(size=500)
+    for l1_ratio in (0, 1):
+        assert LinearRegression(alpha="cv", l1_ratio=l1_ratio).fit(X, y).score(X, y) > 0.99
