@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from steepest.estimators.linear import LinearRegression as LinearRegression
     from steepest.estimators.logistic import LogisticRegression as LogisticRegression
     from steepest.estimators.poisson import PoissonRegression as PoissonRegression
+    from steepest.optimize import check_gradient as check_gradient
+    from steepest.optimize import maximize as maximize
+    from steepest.optimize import minimize as minimize
 
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
@@ -23,8 +26,11 @@ _HOMES = {
     "LinearRegression": "estimators.linear",
     "LogisticRegression": "estimators.logistic",
     "PoissonRegression": "estimators.poisson",
+    "check_gradient": "optimize",
     "fit": "api",
     "load": "api",
+    "maximize": "optimize",
+    "minimize": "optimize",
 }
 
 __all__ = ["ConvergenceWarning", "DivergenceError", "InputError"]
