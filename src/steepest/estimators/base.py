@@ -21,6 +21,7 @@ from steepest.core.result import History, Result
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.errors import InputError
 from steepest.estimators import inputs
+from steepest.estimators.inferring import Inferring
 from steepest.estimators.progress import with_progress_bar
 from steepest.fitting import fit
 from steepest.fitting.checks import find_bad_value
@@ -32,7 +33,7 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
     """Caught by filters for either steepest's warning or scikit-learn's."""
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(Inferring, BaseEstimator):
     """A linear predictor fitted to one loss. docs/reference.md describes the parameters."""
 
     _loss = "squared"
@@ -138,6 +139,7 @@ class LinearModel(BaseEstimator):
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > FULL_METRIC_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
+            self._remember(objective, settings, data)
             return self._adopt(Seen(result))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
@@ -155,6 +157,7 @@ class LinearModel(BaseEstimator):
                     Result(np.zeros(shape), np.zeros(shape[0]), settings.solver, converged=False, n_iter=0)
                 )
                 return self
+            self._remember(objective, settings, data, more=hasattr(self, "_fitted"))
             return self._adopt(seen)
 
     _seed = 0

@@ -163,7 +163,7 @@ def cluster_keys(clusters: Any, rows: int) -> ndarray:
     labels = np.asarray(clusters)
     if labels.ndim not in (1, 2) or len(labels) != rows or not labels.size:
         raise InputError(
-            f"clusters needs a label, or a row of labels, for each of {rows:,} rows; its shape is {labels.shape}."
+            f"clusters needs labels for each of {rows:,} rows, but has the shape {labels.shape}."
         )
     keys = None
     for column in labels.reshape(rows, -1).T:
@@ -182,7 +182,7 @@ def cluster_keys(clusters: Any, rows: int) -> ndarray:
 def _check_same_rows(data: Any, result: Result, objective: Objective) -> None:
     """Errors taken from other rows, or from the same ones before scaling, would look plausible."""
     moments, loss = result.moments, LOSSES[objective.loss]
-    if moments is None or result.alpha or loss.name == "huber":
+    if moments is None or result.alpha or loss.name == "huber" or not result.converged:
         return
 
     @np.errstate(all="ignore")

@@ -92,8 +92,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         """Learn from one more chunk of rows."""
         return self._partial_fit(X, y, sample_weight)
 
-    def predict(self, X: Any) -> ndarray:
-        return self._linear_predictor(X)
+    def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
+        """With an `interval` such as 0.95, the predictions and their bounds, by the errors of `summary`."""
+        return self._linear_predictor(X) if interval is None else self._intervals(X, interval, summary)
 
     def fit_normal(self, X: Any, y: Any) -> Self:
         """Fit by the normal equations."""

@@ -63,7 +63,10 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         """The log-odds of the second of `classes_`."""
         return self._linear_predictor(X)[:, 0]
 
-    def predict(self, X: Any) -> ndarray:
+    def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
+        """The likelier class. With an `interval` and a `summary`, the second's probability and its bounds."""
+        if interval is not None:
+            return self._intervals(X, interval, summary)
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(np.intp)]
 

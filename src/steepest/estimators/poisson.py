@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy import ndarray
 from sklearn.base import RegressorMixin
 
 from steepest.core.losses import LOSSES
@@ -44,9 +43,24 @@ class PoissonRegression(RegressorMixin, LinearModel):
         """Learn from one more chunk of rows."""
         return self._partial_fit(X, y, sample_weight, _known_term(exposure, offset))
 
-    def predict(self, X: Any, exposure: Any = None, offset: Any = None) -> ndarray:
-        """The expected count or, with no exposure, the rate."""
-        return LOSSES[self._loss].mean(self._linear_predictor(X, _known_term(exposure, offset)))
+    def predict(
+        self,
+        X: Any,
+        exposure: Any = None,
+        offset: Any = None,
+        *,
+        interval: float | None = None,
+        summary: Any = None,
+    ) -> Any:
+        """The expected count or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
+        known = _known_term(exposure, offset)
+        if interval is not None:
+            return self._intervals(X, interval, summary, known)
+        return LOSSES[self._loss].mean(self._linear_predictor(X, known))
+
+    def summary(self, *rows: Any, exposure: Any = None, offset: Any = None, **options: Any) -> Any:
+        """As `LinearRegression.summary`, with the exposure and the offset of the fit."""
+        return super().summary(*rows, offset=_known_term(exposure, offset), **options)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None

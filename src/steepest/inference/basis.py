@@ -1,0 +1,102 @@
+"""Coordinates in which the loss's Hessian is the identity, and the parameters that the data identify."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.moments import Moments
+from steepest.solvers.factor import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """With x = [dense − centre, sparse, 1] and u = matrixᵀx, Σ weight·curvature·u·uᵀ = I.
+
+    So matrix·matrixᵀ is the inverse Hessian. With an intercept, the last coordinate is the constant's.
+    """
+
+    centre: ndarray
+    matrix: ndarray
+    curvature: Moments
+    factor: Factor
+    intercept: bool
+
+    @classmethod
+    def of(cls, curvature: Moments, factor: Factor, intercept: bool, dense: int) -> Basis:
+        size, rank = curvature.columns, factor.kept.size
+        centre = curvature.centre(intercept)[:dense]
+        whitener = factor.whitener()
+        matrix = np.zeros((size + 1, rank + intercept))
+        matrix[:size, :rank] = whitener
+        if intercept:
+            beyond = curvature.origin[:size] - np.pad(centre, (0, size - dense)) + curvature.shift[:size]
+            matrix[size] = np.append(-beyond @ whitener, 1.0)
+        matrix /= np.sqrt(curvature.weight)
+        return cls(centre, matrix, curvature, factor, intercept)
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def condition(self) -> float:
+        """How much these coordinates magnify the rounding of a Gram matrix."""
+        return self.factor.inverse_norm * self.curvature.blur
+
+    def of_intercept(self, matrix: ndarray) -> ndarray:
+        """The row of a matrix like `matrix` that stands for the intercept: the predictor where all is 0."""
+        return matrix[-1] - self.centre @ matrix[: self.centre.size]
+
+    def norms(self, matrix: ndarray) -> ndarray:
+        """Of each coefficient's row of such a matrix, then of the intercept's."""
+        squares = np.einsum("ij,ij->i", matrix, matrix)
+        squares[-1] = np.sum(self.of_intercept(matrix) ** 2)
+        return np.sqrt(squares)
+
+    def coordinates(self, coef: ndarray) -> ndarray:
+        """Of these coefficients. Their squared norm is the Wald statistic of all being 0, for unit noise."""
+        factor = self.factor
+        scaled = coef * factor.scale
+        if factor.null.size:
+            left_out = np.delete(np.arange(coef.size), factor.kept)
+            scaled = scaled - factor.null @ np.linalg.lstsq(factor.null[left_out], scaled[left_out])[0]
+        return np.sqrt(self.curvature.weight) * (factor.triangle @ scaled[factor.kept])
+
+    @property
+    def constant(self) -> ndarray:
+        """Which columns do not vary."""
+        return self.curvature.squares(self.intercept)[: self.curvature.columns] == 0
+
+    @property
+    def spans_constant(self) -> bool:
+        """Whether there is an intercept, or the columns add up to one, as all a category's levels do."""
+        if self.intercept:
+            return True
+        mean = self.curvature.mean[: self.curvature.columns] @ self.matrix[:-1]
+        return bool(abs(self.curvature.weight * (mean @ mean) - 1) < 1e-10)
+
+    def unidentified(self) -> ndarray:
+        """Which coefficients, then whether the intercept, can change without changing the fit."""
+        out, factor = np.append(self.constant, False), self.factor
+        members = [column for group in factor.dependent for column in group]
+        out[members] = True
+        reach = (self.curvature.centre(self.intercept)[:-1] / factor.scale)[members]
+        null = factor.null[members]
+        out[-1] = (np.abs(reach @ null) > 1e-9 * (1 + np.abs(reach) @ np.abs(null))).any()
+        return out
+
+    def probe(self, more: ndarray) -> ndarray:
+        """As `Spread.probe`, for the dependences and for `more` directions in these coordinates."""
+        factor, constant, random = self.factor, self.constant, np.random.default_rng(0)
+        if not (factor.null.size or constant.any() or more.size):
+            return np.empty((len(self.matrix), 0))
+        mean = self.curvature.centre(self.intercept)[:-1]
+        # A mean far from 0 is rounded coarsely, which must not look like a step off the dependence.
+        coarse = 1 + 1e-8 * np.max(np.abs(mean) / factor.scale, where=~constant, initial=0)
+        mix = factor.null @ random.uniform(1, 2, factor.null.shape[1]) / (factor.scale * coarse)
+        mix[constant] = random.uniform(1, 2, constant.sum()) / np.maximum(np.abs(mean[constant]), 1)
+        probe = np.append(mix, -mean[self.centre.size :] @ mix[self.centre.size :])
+        return (probe + np.sqrt(self.curvature.weight) * (self.matrix @ more.sum(axis=1)))[:, None]

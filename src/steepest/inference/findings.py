@@ -1,0 +1,111 @@
+"""What a user should know about a fit, in plain words, and only where it applies."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.moments import Moments
+from steepest.inference.basis import Basis
+from steepest.inference.optimum import Optimum
+
+FEW_CLUSTERS = 30
+_HIGH_INFLATION = 10
+_PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6
+"""Of 1 − R²."""
+_MOST_NAMES = 8
+
+
+def _listed(words: Iterable[str]) -> str:
+    words = list(words)
+    if len(words) > _MOST_NAMES:
+        words[_MOST_NAMES - 1 :] = [f"{len(words) - _MOST_NAMES + 1:,} more"]
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def withheld(which: ndarray, names: Sequence[str], why: str) -> list[str]:
+    """`which` marks coefficients, then the intercept."""
+    chosen = ["the intercept"] * bool(which[-1]) + [names[at] for at in np.flatnonzero(which[:-1]).tolist()]
+    return [f"No standard error for {_listed(chosen)}: {why}."] if chosen else []
+
+
+def dependences(basis: Basis, names: Sequence[str]) -> list[str]:
+    """Each small group of dependent columns as an equation."""
+    factor, centre, equations = basis.factor, basis.curvature.centre(basis.intercept), []
+    for group in [list(group) for group in factor.dependent if len(group) <= _MOST_NAMES][:_MOST_NAMES]:
+        axes, sizes, _ = np.linalg.svd(factor.null[group], full_matrices=False)
+        if np.count_nonzero(sizes > 0.5) > 1:
+            continue
+        shares = axes[:, 0] / factor.scale[group]
+        shares /= -shares[0]
+        level = -shares @ centre[group]
+        terms = [(share, f"·{names[at]}") for share, at in zip(shares[1:], group[1:], strict=True)]
+        terms += [(level, "")] * bool(abs(level) > 1e-7 * np.abs(shares) @ np.abs(centre[group]))
+        words = [
+            f"{'−' if share < 0 else '+'} " + f"{abs(share):.6g}{name}".removeprefix("1·")
+            for share, name in terms
+        ]
+        right = " ".join(words).removeprefix("+ ")
+        equations.append(f"{names[group[0]]} = {'−' + right[2:] if right[0] == '−' else right}")
+    return [f"In every row, {'; '.join(equations)}."] if equations else []
+
+
+def inflation(basis: Basis, names: Sequence[str], judged: ndarray) -> list[str]:
+    """Variance inflation factors of the `judged` columns."""
+    if not basis.intercept:
+        return []
+    rows, curvature = basis.matrix[:-1], basis.curvature
+    factors = np.einsum("ij,ij->i", rows, rows) * curvature.weight * curvature.squares(True)[:-1] * judged
+    high = [at for at in np.argsort(-factors, kind="stable") if factors[at] > _HIGH_INFLATION]
+    if not high:
+        return []
+    listed = _listed(f"{names[at]} ({factors[at]:{',.0f' if factors[at] < 1e6 else '.1e'}})" for at in high)
+    return [
+        f"High variance inflation: {listed}. Other columns say nearly the same, so "
+        f"{'its effect is' if len(high) == 1 else 'their separate effects are'} hard to pin down; "
+        "predictions do not suffer."
+    ]
+
+
+def perfection(r2: float, coef: ndarray, moments: Moments, names: Sequence[str], target: str) -> list[str]:
+    """A fit too good to be true."""
+    spare = moments.rows - np.count_nonzero(coef) - 1
+    if r2 >= 1 - _PERFECT and spare <= 0:
+        return ["The fit is perfect only because there are no more rows than coefficients."]
+    if not r2 >= 1 - (_NEARLY_PERFECT if spare > 10 else _PERFECT):
+        return []
+    spread, exact = np.sqrt(np.maximum(moments.variance, 0)), r2 >= 1 - _PERFECT
+    matter = np.abs(coef) * spread[:-1] > (1e-4 if exact else 1e-2) * spread[-1]
+    sources = _listed([names[at] for at in np.flatnonzero(matter).tolist()] or ["the features"])
+    how = "perfect: {} follows exactly" if exact else "all but perfect: {} follows almost exactly"
+    return [f"The fit is {how.format(target)} from {sources}. A column probably leaks the target."]
+
+
+def few_clusters(count: int | None) -> list[str]:
+    if count is None or count >= FEW_CLUSTERS:
+        return []
+    return [f"There are only {count} clusters. With under {FEW_CLUSTERS}, these errors tend to be too small."]
+
+
+def overdispersion(optimum: Optimum) -> list[str]:
+    """For a Poisson fit with classical errors."""
+    df = optimum.moments.rows - optimum.basis.rank
+    ratio = 2 * optimum.value * optimum.moments.weight / df
+    if ratio < 1.5 + 3 * np.sqrt(2 / df):
+        return []
+    return [
+        f"The counts scatter {ratio:.3g} times as much as Poisson counts would, so classical errors and "
+        "prediction intervals are too narrow. Errors of the kind hc1 allow for it."
+    ]
+
+
+def distance(given: ndarray, best: ndarray, std_errors: ndarray, solver: str) -> list[str]:
+    """Of a descent's estimates from the optimum, if it would show in a test."""
+    gaps = np.abs(given - best) - 1e-6 * np.abs(best)
+    far = np.max(gaps / np.maximum(std_errors, 1e-300), where=std_errors > 0, initial=0)
+    if far < 0.1:
+        return []
+    return [
+        f"{solver} stopped up to {far:.2g} standard errors from the optimum, which shifts the tests and "
+        "intervals by as much. A smaller tol, or the solver 'auto', closes the gap."
+    ]

@@ -1,0 +1,84 @@
+"""Sums of products of rows, in the coordinates of a basis."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import lapack, solve_triangular
+
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.moments import EPS
+from steepest.core.sums import Sums
+from steepest.inference.basis import Basis
+from steepest.inference.spread import slab_height
+
+_MANY_LEVELS = 1000
+
+
+def row_by_row(basis: Basis) -> bool:
+    """Whether to transform rows before multiplying them, since their Gram matrix would lose digits."""
+    sparse = len(basis.matrix) - 1 - basis.centre.size
+    return basis.condition > (1e5 if sparse <= _MANY_LEVELS else 1e8)
+
+
+def rounding(basis: Basis) -> float:
+    """The relative error of products in this basis, with room to spare."""
+    return 1e-13 + 30 * EPS * (np.sqrt(basis.condition) if row_by_row(basis) else basis.condition)
+
+
+def products(data: Dataset, basis: Basis, centre: ndarray) -> ndarray:
+    """Σ w·u·uᵀ, where u = matrixᵀ[dense − centre, sparse, y]: the target stands in the constant's place."""
+    matrix = basis.matrix
+
+    def transformed(block: Block) -> ndarray:
+        total = np.zeros((matrix.shape[1],) * 2)
+        for slab in block.slabs(slab_height(matrix)):
+            u = replace(slab, dense=slab.dense - centre).times(matrix[:-1]) + slab.y * matrix[-1]
+            u *= np.sqrt(slab.row_weights())[:, None]
+            total += u.T @ u
+        return total
+
+    if row_by_row(basis):
+        return data.reduce(transformed)
+    sums = data.reduce(Sums.of)
+    if not sums.weight:
+        return np.zeros((matrix.shape[1],) * 2)
+    return matrix.T @ _raw(sums.about(np.append(centre, 0.0)), matrix)
+
+
+def _raw(sums: Sums, matrix: ndarray) -> ndarray:
+    """The Gram matrix of [dense, sparse, y] times a matrix. Products of levels stay sparse."""
+    dense = sums.origin.size - 1
+    full = np.r_[:dense, len(matrix) - 1]
+    inner, cross = sums.inner[:-1, :-1], sums.cross[:, :-1]
+    out = np.empty(matrix.shape)
+    out[full] = inner @ matrix[full] + cross.T @ matrix[dense:-1]
+    out[dense:-1] = sums.pairs @ matrix[dense:-1]
+    out[dense:-1] += cross @ matrix[full]
+    return out
+
+
+def weighted_products(data: Dataset, basis: Basis) -> ndarray:
+    """Σ w·u·uᵀ for the rows themselves."""
+    return products(data.view(lambda block: replace(block, y=np.ones((len(block), 1)))), basis, basis.centre)
+
+
+def split_rank(matrix: ndarray, floor: float) -> tuple[ndarray, ndarray]:
+    """A root of a symmetric matrix without its pivots under the floor, and a random vector that it annuls.
+
+    The vector is a matrix with one column of norm 1 or, at full rank, with none.
+    """
+    size = len(matrix)
+    whole, pivots, rank, _ = lapack.dpstrf(matrix, tol=floor, lower=True)
+    rank *= bool(matrix.diagonal().max() > floor)  # LAPACK takes the first pivot on trust.
+    root, null = np.empty((size, rank)), np.empty((size, int(rank < size)))
+    root[pivots - 1] = np.tril(whole[:, :rank])
+    if rank < size:
+        free = np.random.default_rng(0).uniform(1, 2, size - rank)
+        bound = -free @ whole[rank:, :rank]
+        if rank:
+            bound = solve_triangular(whole[:rank, :rank], bound, trans=1, lower=True, check_finite=False)
+        null[pivots - 1, 0] = np.append(bound, free)
+        null /= np.linalg.norm(null)
+    return root, null

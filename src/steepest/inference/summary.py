@@ -1,0 +1,202 @@
+"""A fit as people read it: in a terminal, in a notebook, or as a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.options import one_of
+from steepest.inference.distributions import check_level, critical_value, p_values
+from steepest.inference.record import Inference
+from steepest.inference.text import aligned, printable
+
+INTERCEPT = "(intercept)"
+TITLES = {"squared": "Least squares", "huber": "Huber", "logistic": "Logistic", "poisson": "Poisson"}
+_ERRORS = {
+    "classical": "classical",
+    "hc1": "robust (HC1)",
+    "hc3": "robust (HC3)",
+    "cluster": "cluster-robust",
+}
+_LABELS = {
+    "r2": "R²",
+    "uncentred_r2": "R² about 0",
+    "adjusted_r2": "adjusted R²",
+    "pseudo_r2": "pseudo R²",
+    "d2": "D²",
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "deviance": "mean deviance",
+    "residual_error": "residual error",
+    "total_deviance": "deviance",
+    "null_deviance": "null deviance",
+    "log_likelihood": "log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+_UNITLESS = ("r2", "uncentred_r2", "adjusted_r2", "pseudo_r2", "d2", "auc", "accuracy", "log_loss")
+_TOTALS = ("total_deviance", "null_deviance", "log_likelihood", "aic", "bic")
+_LINES = (
+    ("r2", "uncentred_r2", "adjusted_r2", "residual_error", "pseudo_r2", "total_deviance", "null_deviance"),
+    ("log_likelihood", "aic", "bic"),
+)
+
+
+def score_line(scores: Mapping[str, float | None]) -> str:
+    def shown(name: str, value: float | None) -> str:
+        if value is None:
+            return "undefined"
+        return format(value, ".4f" if name in _UNITLESS else ".2f" if name in _TOTALS else ".6g")
+
+    return ", ".join(f"{_LABELS.get(name, name)} {shown(name, value)}" for name, value in scores.items())
+
+
+def solver_line(solver: str, passes: int, converged: bool) -> str:
+    count = "" if solver == "exact" else f", {passes:,} pass{'' if passes == 1 else 'es'}"
+    return f"Solver: {solver}{count}{'' if converged else ', NOT converged'}"
+
+
+def _p(value: float) -> str:
+    return f"{value:.4f}" if value >= 1e-4 else "<1e-300" if value < 1e-300 else f"{value:.0e}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Estimates with their errors, tests and intervals. Arrays follow `terms`; NaN stands for none."""
+
+    about: Sequence[str]
+    """A title, then lines on what was fitted and how."""
+    terms: Sequence[str]
+    estimates: ndarray
+    std_errors: ndarray
+    inference: Inference
+    notes: Sequence[str]
+    level: float = 0.95
+    baselines: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """Levels with no coefficient, by the position of the term that they are shown before."""
+    scores: Sequence[str] = ()
+    """More lines for the footer."""
+
+    def __post_init__(self) -> None:
+        check_level("level", self.level)
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """Of the whole fit, by name."""
+        return dict(self.inference.statistics)
+
+    @cached_property
+    def test_statistics(self) -> ndarray:
+        """t, or z where `inference.df` is None."""
+        with np.errstate(all="ignore"):
+            return self.estimates / self.std_errors
+
+    @cached_property
+    def p_values(self) -> ndarray:
+        return p_values(self.test_statistics, self.inference.df)
+
+    @property
+    def lower(self) -> ndarray:
+        return self.estimates - critical_value(self.level, self.inference.df) * self.std_errors
+
+    @property
+    def upper(self) -> ndarray:
+        return self.estimates + critical_value(self.level, self.inference.df) * self.std_errors
+
+    @property
+    def heading(self) -> list[str]:
+        errors, df, clusters = self.inference.errors, self.inference.df, self.inference.clusters
+        if errors is None:
+            return list(self.about)
+        line = f"Errors: {_ERRORS[errors]}" + ("" if clusters is None else f", {clusters:,} clusters")
+        tests = "z tests" if df is None else f"t tests on {df:,} degree{'s' * (df != 1)} of freedom"
+        return [*self.about, f"{line}; {tests}"]
+
+    @property
+    def footer(self) -> list[str]:
+        found, lines = self.inference.statistics, []
+        if self.inference.errors is not None or not self.scores:
+            lines = [score_line({name: found[name] for name in line if name in found}) for line in _LINES]
+        for name, symbol in (("f", "F"), ("chi2", "χ²")):
+            if name in found and f"{name}_p_value" in found:
+                df = f"{found.get('df_model', 0):,.0f}" + (f" and {self.inference.df or 0:,}" * (name == "f"))
+                p = _p(found[f"{name}_p_value"])
+                lines.insert(1, f"{symbol} {found[name]:.6g} on {df} df, p {p}")
+        return [
+            line[0].upper() + line[1:] if line[0] != "χ" else line for line in (*lines, *self.scores) if line
+        ]
+
+    def cells(self) -> list[list[str]]:
+        """The table as it is printed, with its header."""
+        header = ["Term", "Coefficient"]
+        rows = [[term, f"{value + 0.0:.6g}"] for term, value in zip(self.terms, self.estimates, strict=True)]
+        if self.inference.errors is not None:
+            tail = 50 * (1 - self.level)
+            header += ["Std. error", self._test, "p", f"{tail:g}%", f"{100 - tail:g}%"]
+            columns = self.std_errors, self.test_statistics, self.p_values, self.lower, self.upper
+            for row, (error, test, p, lower, upper) in zip(rows, zip(*columns, strict=True), strict=True):
+                tested = (
+                    ["–"] * 2
+                    if np.isnan(test)
+                    else [format(test, ".2f" if abs(test) < 1e5 else ".0e"), _p(p)]
+                )
+                row += (
+                    ["–"] * 5
+                    if np.isnan(error)
+                    else [f"{error:.4g}", *tested, f"{lower:.5g}", f"{upper:.5g}"]
+                )
+        for at, levels in sorted(self.baselines.items(), reverse=True):
+            rows[at:at] = [[level, "baseline", *[""] * (len(header) - 2)] for level in levels]
+        return [header, *rows]
+
+    @property
+    def _test(self) -> str:
+        return "z" if self.inference.df is None else "t"
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A row per term, in "pandas" (indexed by term; the default, if it is installed) or "polars"."""
+        from importlib import import_module, util
+
+        library = library or ("pandas" if util.find_spec("pandas") else "polars")
+        one_of("library", library, ("pandas", "polars"))
+        columns = {"term": list(self.terms), "estimate": self.estimates, "std_error": self.std_errors}
+        columns |= {"statistic": self.test_statistics, "p_value": self.p_values}
+        frame = import_module(library).DataFrame(columns | {"lower": self.lower, "upper": self.upper})
+        return frame.set_index("term") if library == "pandas" else frame.fill_nan(None)
+
+    def results(self) -> str:
+        """All but the notes."""
+        parts = list(map(printable, self.heading)), aligned(self.cells()), self.footer
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+    def __repr__(self) -> str:
+        notes = [f"Note: {printable(note)}" for note in self.notes]
+        return "\n".join([self.results(), *([""] if notes else []), *notes])
+
+    def _repr_html_(self) -> str:
+        def safe(text: str) -> str:
+            return escape(printable(text))
+
+        def each(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{safe(text)}</{tag}>" for text in texts)
+
+        (title, *facts), (header, *rows) = map(safe, self.heading), self.cells()
+        body = "".join(f"<tr>{each('th', row[:1])}{each('td', row[1:])}</tr>" for row in rows)
+        # The classes keep MathJax from reading a name with dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p>{'<br>'.join([f'<strong>{title}</strong>', *facts])}</p>"
+            f"<table><thead><tr>{each('th', header)}</tr></thead><tbody>{body}</tbody></table>"
+            f"<p>{'<br>'.join(map(safe, self.footer))}</p>"
+            + (f"<ul>{each('li', self.notes)}</ul>" if self.notes else "")
+            + "</div>"
+        )
