@@ -1,6 +1,6 @@
 """From a file to a model, as whole processes: wall time and peak memory. The files are made up.
 
-They take about 11 GB, in a temporary folder. To keep them between runs, name a folder in STEEPEST_BENCH_FILES.
+They take about 11 GB, in a temporary folder. To keep them, name a folder in STEEPEST_BENCH_FILES.
 """
 
 import json
@@ -23,11 +23,13 @@ coef, effects = random.normal(size=20), random.normal(size=max(levels, 1))
 def piece(size):
     X = random.normal(size=(20, size)) + 0.5 * random.normal(size=size)
     codes = random.integers(effects.size, size=size)
-    columns = {f"x{j}": X[j] for j in range(20)} | ({"town": "t" + pl.Series(codes).cast(str)} if levels else {})
+    columns = {f"x{j}": X[j] for j in range(20)}
+    columns |= {"town": "t" + pl.Series(codes).cast(str)} if levels else {}
     return pl.DataFrame(columns | {"y": coef @ X + effects[codes] + random.normal(size=size)})
 pieces = lambda *_: (piece(min(250_000, rows - done)) for done in range(0, rows, 250_000))
 source = register_io_source(pieces, schema=piece(1).schema)
-source.sink_csv(path + ".new", float_precision=6) if path.endswith("csv") else source.sink_parquet(path + ".new")
+draft = path + ".new"
+source.sink_csv(draft, float_precision=6) if path.endswith("csv") else source.sink_parquet(draft)
 """
 _READ = """
 import sys, polars as pl
@@ -44,7 +46,8 @@ print(Ridge(alpha=1e-9, solver="cholesky", copy_X=False).fit(X, y).coef_.tolist(
     "polars-ols": _READ
     + """
 import polars_ols
-fit = pl.col("y").least_squares.ridge(*frame.columns[:-1], alpha=1e-9, add_intercept=True, mode="coefficients")
+model = pl.col("y").least_squares
+fit = model.ridge(*frame.columns[:-1], alpha=1e-9, add_intercept=True, mode="coefficients")
 print(list(frame.select(fit).item().values())[:-1])
 """,
     "pandas + scikit-learn": """
@@ -68,9 +71,9 @@ class Process(NamedTuple):
 
 
 def _process(*arguments: object, repeats: int = 1) -> Process:
-    """The fastest of some runs of Python."""
+    """The fastest of some runs of Python, which stop early if they are slow."""
     runs = []
-    for _ in range(repeats):
+    while len(runs) < repeats and sum(run.seconds for run in runs) < 14:
         began = time.perf_counter()
         command = [sys.executable, *map(str, arguments)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:

@@ -88,6 +88,15 @@ def test_an_empty_line_in_a_single_column_is_a_row(tmp_path):
         assert model.predict(path) == pytest.approx([2, 4, 8])
 
 
+@pytest.mark.filterwarnings("ignore:Missing numbers", "ignore:Left out")
+def test_a_row_of_empty_cells_keeps_its_place(tmp_path):
+    model = steepest.fit({"a": [0, 1, 5], "b": [1, 0, 2], "y": [1, 1, 7]})
+    (path := tmp_path / "x.csv").write_text("a,b\n1,1\n,\n\n4,4\n,\n,\n")
+    assert model.predict(path) == pytest.approx([2, 3, 8])
+    pd.read_csv(path).to_excel(book := tmp_path / "x.xlsx", index=False)
+    assert model.predict(book) == pytest.approx([2, 3, 8])
+
+
 def test_what_the_model_needs_is_named(model):
     with pytest.raises(InputError, match="no column 'visits'"):
         model.predict(SHOPS.drop(columns="visits"))

@@ -115,6 +115,11 @@ def test_numbers_can_be_categories_in_any_spelling():
     assert terms(model) == least_squares(frame.astype({"visits": str}))
 
 
+def test_a_frames_own_categories_are_categories():
+    frame = SHOPS.assign(visits=pd.Categorical(SHOPS.visits % 3), change=pd.cut(SHOPS.change, 2))
+    assert terms(steepest.fit(frame)) == least_squares(frame.astype({"visits": str, "change": str}))
+
+
 def test_weight_k_is_k_copies():
     frame = SHOPS.assign(k=np.resize([2, 0, 1, 3], 300), change=SHOPS.change.mask(SHOPS.index % 7 == 0))
     frame.loc[1, "town"] = "Aachen"

@@ -66,7 +66,7 @@ SAME = {
     "spaces before quotes": SHOPS.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "all quoted": SHOPS.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "row index": SHOPS.to_csv(),
-    "row names from R": SHOPS.to_csv(index_label=False),
+    "row names from R": SHOPS.to_csv(index_label=False, sep="\t"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "decimal commas": SHOPS.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": SHOPS.to_csv(index=False, decimal=","),
@@ -83,6 +83,8 @@ SAME = {
     "dotted dates": dated("%d.%m.%Y"),
     "month names": dated("%B %d, %Y"),
     "short month names": dated("%d-%b-%y"),
+    "weekdays": dated("%a, %d %b %Y"),
+    "header as a remark": "# " + CLEAN,
     "zones": dated("%Y-%m-%dT05:30:00+05:30"),
     "twelve-hour clock": dated("%m/%d/%Y 12:00 AM"),
 }
@@ -187,13 +189,18 @@ def test_numbers_after_many_words_do_not_become_categories(fit, cells):
         assert fit(text, na="-").rows_dropped == 200
 
 
-@pytest.mark.parametrize("first", ["1,oops,3", "0,1,2", "2019,2020,2021"])
+@pytest.mark.parametrize("first", ["1,oops,3", "0,1,2", "2000,2010,2020"])
 def test_a_first_row_that_could_be_either_is_not_guessed(fit, first):
     text = first + "\n" + "".join(f"{at}.5,{at**2},{at % 3}\n" for at in range(9))
     with pytest.raises(InputError, match="--header or --no-header"):
         fit(text)
     assert fit(text, header=True).rows_used == 9
     assert fit(text, header=False, na="oops").rows_used == 10 - ("oops" in first)
+
+
+def test_numbers_split_by_their_own_commas_are_refused(fit):
+    with pytest.raises(InputError, match="the header has 2 cells, but the rows below have 3"):
+        fit("x,y\n" + "".join(f"{at},1,{at + 100}\n" for at in range(9)))
 
 
 def test_a_gap_in_aligned_text_is_refused(fit):

@@ -11,6 +11,12 @@ MISSING = (
 # This text always reads as missing, so no real level can share the name.
 MISSING_LEVEL = "NA"
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_UNTIDY = r"[^ -~]|^ | $|\.0+$"
+
+
+def is_opaque(dtype: pl.DataType) -> bool:
+    """Whether cells of this type have no reading as a number or as text."""
+    return dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension)
 
 
 def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
@@ -21,7 +27,11 @@ def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
 
 def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
     """Text as level names, so that 3, 3.0 and ' 3' are one level in every container."""
-    return cells.to_frame().select(_level_name(na)).to_series()
+    untidy = cells.str.contains(_UNTIDY) | cells.is_in([*MISSING, *_TRUTHS, *na])
+    if not untidy.any():
+        return cells
+    names = cells.filter(untidy).to_frame().select(_level_name(na)).to_series()
+    return cells.clone().scatter(untidy.arg_true(), names)
 
 
 @cache

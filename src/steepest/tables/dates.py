@@ -19,7 +19,8 @@ _SHAPES = {
         "ymd": "%y-%m-%d",
     },
 }
-DATE = rf"^(?<day>{'|'.join(_SHAPES)}){_CLOCK}"
+_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+DATE = rf"^{_WEEKDAY}(?<day>{'|'.join(_SHAPES)}){_CLOCK}"
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S%p", "%I:%M%p")
 _MICROSECONDS_A_DAY = 86_400e6
 

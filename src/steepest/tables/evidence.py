@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from steepest.tables.cells import stripped
+from steepest.tables.cells import is_opaque, stripped
 from steepest.tables.dates import DATE, read_dates
 from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
 from steepest.tables.options import DATE_ORDERS
@@ -21,9 +21,9 @@ MANY = 20
 @dataclass
 class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
-    """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' so by their source; 'whole'
-    and not 0; readable only with the decimal mark '.' or ','; like '1.234' or '1,234'; dates that must be
-    'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'."""
+    """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' or 'labelled' by their source;
+    'whole' and not 0; readable only with the mark '.' or ','; like '1.234' or '1,234'; dates that
+    must be 'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'."""
     units: Counter[str] = field(default_factory=Counter)
     values: set[str | float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
@@ -43,8 +43,8 @@ def examine(frame: pl.DataFrame, na: tuple[str, ...]) -> dict[str, Evidence]:
     found, texts = {}, []
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()
-        if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
-            texts.append(column.cast(pl.String))
+        if column.dtype == pl.String:
+            texts.append(column)
         else:
             evidence.counts.update(_typed(column, na))
     if texts and frame.height:
@@ -63,7 +63,9 @@ def _typed(column: pl.Series, na: tuple[str, ...]) -> dict[str, int]:
         return {"filled": filled, "typed": filled, "number": filled}
     if isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
         return {"filled": filled, "typed": filled, "date": filled}
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return {"filled": filled, "labelled": filled}
+    if is_opaque(dtype):
         return {"filled": filled, "pairs" if dtype == PAIRS else "nested": filled}
     return {"filled": filled}
 

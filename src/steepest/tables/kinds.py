@@ -85,12 +85,18 @@ def kind_name(evidence: Evidence) -> str:
     name = "date" if counts["date"] > counts["number"] else "number"
     if counts["typed"]:
         return name  # A part that holds something else is refused by name.
+    if counts["labelled"]:
+        return "category"
     varied = len(evidence.values) > MANY
     if len(evidence.units) > 1 and 2 * evidence.units.total() > counts["number"] and not varied:
         return "category"  # 1 year, 2 years
     if len(evidence.words) > MANY and 10 * counts[name] < 9 * filled:
         return "category"  # codes, of which some happen to be all digits
-    return name if 2 * counts[name] > filled or (varied and len(evidence.words) <= 3) else "category"
+    return (
+        name
+        if 2 * counts[name] > filled or (len(evidence.values) >= 5 and len(evidence.words) <= 3)
+        else "category"
+    )
 
 
 def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind]:

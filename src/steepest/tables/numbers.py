@@ -8,7 +8,7 @@ _LOOKALIKES = dict(
     zip("０１２３４５６７８９．，－＋％−–’\u00a0\u202f\u2009", "0123456789.,-+%--'   ", strict=True)
 )
 _PREFIX = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF"
-_SUFFIX = r" ?(?:\p{Sc}|%|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|m?s|h|ft|mi|m?l|kWh?)| \p{L}[\p{L}/²³]{0,7}"
+_SUFFIX = r" ?(?:\p{Sc}|%|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|m?s|h|ft|mi|m?l|kWh?|[kKM])| \p{L}[\p{L}/²³]{0,7}"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? ?(?<inner>-)?"
     rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"
@@ -47,7 +47,7 @@ def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
     """The quick reading of cells without marks or units. Whatever it leaves null goes to `read_numbers`."""
     if decimal in (".", PLAIN):
         return cells.cast(pl.Float64, strict=False)
-    pointless = pl.when(~cells.str.contains(".", literal=True)).then(cells)
+    pointless: pl.Expr = pl.when(~cells.str.contains(".", literal=True)).then(cells)
     if decimal == ",":
         pointless = pointless.str.replace(",", ".", literal=True)
     return pointless.cast(pl.Float64, strict=False)

@@ -102,29 +102,15 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    from polars.io.plugins import register_io_source
+    from pyarrow.parquet import ParquetWriter
 
-    first, failures = next(frames), []
-
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            for frame in chain([first], frames):
-                yield _like(first, frame)
-        except BaseException as error:  # Polars would wrap it in one of its own.
-            failures.append(error)
-
-    try:
-        register_io_source(source, schema=first.schema).sink_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(None, str(error)) from None
-    if failures:
-        raise failures[0]
-
-
-def _like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    for (name, dtype), other in zip(first.schema.items(), frame.dtypes, strict=True):
-        if other != dtype:
-            raise InputError(
-                f"The column {name!r} is {dtype} in one part and {other} in another. Write .csv."
-            )
-    return frame
+    first = next(frames)
+    texts = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
+    with ParquetWriter(file, first.to_arrow().schema, use_dictionary=texts) as writer:
+        for frame in chain([first], frames):
+            for (name, dtype), other in zip(first.schema.items(), frame.dtypes, strict=True):
+                if other != dtype:
+                    raise InputError(
+                        f"The column {name!r} is {dtype} in one part and {other} in another. Write .csv."
+                    )
+            writer.write_table(frame.to_arrow())

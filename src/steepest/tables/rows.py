@@ -103,9 +103,7 @@ def read_rows(
 ) -> Iterator[Rows]:
     """The selected rows, a piece at a time. Without a target no row is dropped."""
     want = want_of(roles.kinds)
-    want = replace(
-        want, columns=list(dict.fromkeys([*want.columns, *carry])), floats=want.floats - set(carry)
-    )
+    want = Want(list(dict.fromkeys([*want.columns, *carry])), want.floats - set(carry), roles.target is None)
 
     def work(frame: pl.DataFrame) -> tuple[Typed, pl.DataFrame | None]:
         carried = Want(carry).of(frame) if carry else None

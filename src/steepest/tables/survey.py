@@ -26,6 +26,9 @@ from steepest.tables.outcomes import Outcomes, less_offset
 from steepest.tables.roles import Roles
 from steepest.tables.rows import Rows
 
+_WORTH_NUMBA = 5e7
+"""Products of sparse values that take SciPy about as long as Numba takes to load."""
+
 
 @dataclass(frozen=True)
 class Finish:
@@ -78,7 +81,8 @@ class Survey:
         count = len(roles.dense)
         self.width = count if fill else 0
         self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
-        self.stand_ins: np.ndarray | None = None
+        self.stand_ins: np.ndarray = np.zeros(count)
+        self.products = 0.0
         self.indices = np.zeros(0, bool)
         self.summing = summing and not self.outcomes.is_classes
         self.sums: Sums | None = None
@@ -87,7 +91,7 @@ class Survey:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
         block = less_offset(rows.block(dense, None, self.outcomes.add(rows)), self.outcomes.loss)
-        codes = self._add_numbers(block, rows) + self._add_levels(block, rows)
+        codes = (self._add_gaps(block, rows) if self.fill else []) + self._add_levels(block, rows)
         sparse = (
             self._add_pairs(rows.typed.pairs)
             if rows.typed.pairs
@@ -95,27 +99,39 @@ class Survey:
         )
         block = replace(block, sparse=sparse)
         self.summing &= block.width <= MAX_SUMMED
-        if self.summing:
-            sums = _sums(block)
-            self.sums = sums if self.sums is None else self.sums + sums
+        self._add_totals(block, self._add_sums(block) if self.summing else None)
         return block
 
-    def _add_numbers(self, block: Block, rows: Rows) -> list[np.ndarray]:
-        dense, weights, codes = block.dense, block.weights, []
-        self.weight += len(block) if weights is None else float(weights.sum())
-        if self.stand_ins is None:
-            self.stand_ins = (
-                np.array([_typical(column) for column in dense.T]) if self.fill else self.totals * 0
+    def _add_sums(self, block: Block) -> Sums:
+        # BLAS keeps up with the kernel on these column-major blocks, but SciPy does not on many levels.
+        self.products += (block.sparse.entries if block.sparse else 0) ** 2 / len(block)
+        # Readers keep the cores busy meanwhile, so BLAS gets more threads only where it has more to do.
+        with one_blas_thread() if block.dense.shape[1] < 200 else nullcontext():
+            sums = Sums.of(block, hurry=self.products > _WORTH_NUMBA)
+        self.sums = sums if self.sums is None else self.sums + sums
+        return sums
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _add_totals(self, block: Block, sums: Sums | None) -> None:
+        """Of the numbers less their stand-ins, for the means."""
+        count, weights = block.dense.shape[1], block.row_weights()
+        self.weight += float(weights.sum())
+        if sums is not None:
+            self.totals += (sums.origin[:count] - self.stand_ins) * sums.weight + sums.inner[-1, :count]
+        else:
+            self.totals += np.einsum(
+                "i,ij", weights, block.dense - self.stand_ins if self.fill else block.dense
             )
-        if self.fill:
-            for at, gap in rows.typed.gaps.items():
-                if at < dense.shape[1] and gap.any():
-                    dense[gap, at] = self.stand_ins[at]
-                    self.absent[at] += block.row_weights() @ gap
-                    codes.append(np.where(gap, at, -1))
-            dense = dense - self.stand_ins
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.totals += dense.sum(axis=0) if weights is None else np.einsum("i,ij", weights, dense)
+
+    def _add_gaps(self, block: Block, rows: Rows) -> list[np.ndarray]:
+        dense, codes = block.dense, []
+        if not self.weight:
+            self.stand_ins = np.array([_typical(column) for column in dense.T])
+        for at, gap in rows.typed.gaps.items():
+            if at < dense.shape[1] and gap.any():
+                dense[gap, at] = self.stand_ins[at]
+                self.absent[at] += block.row_weights() @ gap
+                codes.append(np.where(gap, at, -1))
         return codes
 
     def _add_levels(self, block: Block, rows: Rows) -> list[np.ndarray]:
@@ -139,7 +155,6 @@ class Survey:
 
     def design(self, intercept: bool, columns: list[str]) -> tuple[Design, Finish | None, list[str]]:
         """The design, the way to it (unless a category was taken for an identifier), and notes."""
-        assert self.stand_ins is not None
         roles, (target, notes) = self.roles, self.outcomes.target()
         present = self.weight - self.absent
         means = self.stand_ins + self.totals / np.where(present > 1e-12 * self.weight, present, np.inf)
@@ -181,15 +196,6 @@ class Survey:
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
         return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
-
-
-def _sums(block: Block) -> Sums:
-    """Readers keep the cores busy meanwhile, so BLAS gets more threads only where it has more to do.
-
-    On these column-major blocks BLAS keeps up with the kernel, which saves loading Numba.
-    """
-    with one_blas_thread() if block.dense.shape[1] < 200 else nullcontext():
-        return Sums.of(block, hurry=False)
 
 
 def _typical(values: np.ndarray) -> float:

@@ -66,9 +66,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         cleanup.callback(kept.spill.close)
         for rows in read_rows(table, roles, selection, ledger, "Reading"):
             kept.add(survey.add(rows), spill=not survey.summing)
-        if not census.whole and not all(
-            own.reads_as_text(table.reading.na) for own in survey.levels.values()
-        ):
+        texts = [own for own in survey.levels.values() if not census.evidence[own.column].counts["labelled"]]
+        if not census.whole and not all(own.reads_as_text(table.reading.na) for own in texts):
             raise Unsettled("A column that begins with words goes on with numbers.")
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns)

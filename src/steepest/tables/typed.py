@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from steepest.core.blocks import Sparse
-from steepest.tables.cells import as_levels, stripped
+from steepest.tables.cells import as_levels, is_opaque, stripped
 from steepest.tables.dates import days, read_dates
 from steepest.tables.evidence import examine
 from steepest.tables.kinds import Kind
@@ -129,7 +129,7 @@ def _read(text: pl.Series, kind: Kind) -> pl.Series:
 
 
 def _text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if is_opaque(cells.dtype):
         raise RowError(
             0, f"its cells are of the type {cells.dtype}. Leave the column out with --drop.", cells.name
         )
@@ -171,8 +171,8 @@ def _labels(cells: pl.Series, na: tuple[str, ...]) -> Labels:
     text = _text(cells).fill_null("")
     distinct = text.unique(maintain_order=True)
     names = as_levels(distinct, na)
-    levels = names.unique(maintain_order=True)
-    codes = _positions(text, distinct)
+    levels = names if names is distinct else names.unique(maintain_order=True)
+    codes = np.arange(len(text), dtype=np.int32) if len(distinct) == len(text) else _positions(text, distinct)
     return Labels(levels, codes if len(levels) == len(names) else _positions(names, levels)[codes])
 
 

@@ -32,14 +32,15 @@ class Sheet(Part):
                 f"Read sheet {title!r} of {name}; --sheet chooses among {listing(others)} instead."
             )
         self.first_row, self.size = layout.start + 1, path.stat().st_size
-        self._slab = rows_with_data(cells.slice(layout.start), last=True)
+        self._cells = cells.slice(layout.start)
 
     def pieces(self, want: Want) -> Iterator[Piece]:
         yield Piece(partial(self._read, want), 1.0)
 
     def _read(self, want: Want) -> Slab:
-        frame = self._slab.frame.rename(dict(zip(self._slab.frame.columns, self.columns, strict=True)))
-        return replace(self._slab, frame=want.of(frame))
+        frame = self._cells.rename(dict(zip(self._cells.columns, self.columns, strict=True)))
+        slab = rows_with_data(frame, last=True, gaps=lambda: want.gaps)
+        return replace(slab, frame=want.of(slab.frame))
 
 
 def _load(path: Path, name: str, wanted: str | None) -> tuple[pl.DataFrame, str, list[str]]:

@@ -16,12 +16,14 @@ class Query(Part):
     """A lazy frame, which runs anew for each reading."""
 
     def __init__(self, name: str, source: pl.LazyFrame) -> None:
-        super().__init__(name, source.collect_schema().names())
+        with readable(name):
+            super().__init__(name, source.collect_schema().names())
         self.source = source
 
     def pieces(self, want: Want) -> Iterator[Piece]:
-        for frame in self.source.collect_batches(chunk_size=piece_rows(len(want.columns))):
-            yield Piece(partial(wanted, frame.lazy(), self.columns, want), 0.0)
+        with readable(self.name):
+            for frame in self.source.collect_batches(chunk_size=piece_rows(len(want.columns))):
+                yield Piece(partial(wanted, frame.lazy(), self.columns, want), 0.0)
 
 
 class Pandas(Part):
@@ -46,6 +48,9 @@ class Pandas(Part):
 def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return pl.Series(column.to_numpy())
+    if column.dtype.name == "category":
+        levels = pl.Series([*map(str, column.cat.categories), None], dtype=pl.String)
+        return levels.gather(column.cat.codes.to_numpy()).cast(pl.Categorical)
     try:
         if column.dtype.name.startswith(("period", "interval", "complex")):
             raise TypeError

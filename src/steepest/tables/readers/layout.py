@@ -16,6 +16,8 @@ _MOST_TITLE_ROWS = 60
 _VALUE = re.compile(
     r"[-+−($€£¥]*[.,]?\d[-\d.,'/: \u00a0\u202f]*(?:[eE][-+]?\d+|T[\d:.+Z-]+)?[%€)]?|(?i:[-+]?inf(?:inity)?)"
 )
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_REMARK = re.compile(r"^#\s+(?!of\b)")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Layout:
     notes: list[str]
 
 
-def find_layout(name: str, rows: list[list[str]], reading: Reading) -> Layout:
+def find_layout(name: str, rows: list[list[str]], reading: Reading, row_names: bool = False) -> Layout:
+    """With `row_names`, a header that is one cell short stands over the columns after the first."""
     rows = [[cell.strip() for cell in row] for row in rows]
     top = reading.skip or 0
     filled = [index for index in range(top, len(rows)) if any(rows[index])]
@@ -45,21 +48,20 @@ def find_layout(name: str, rows: list[list[str]], reading: Reading) -> Layout:
         below = [rows[index] for index in filled if index > top]
         named = _is_header(f"{name}, row {top + 1}", rows[top], below, numeric, blank)
     notes = []
-    if titles := sum(index < top and not rows[index][0].startswith("# ") for index in filled):
+    if titles := sum(index < top and not _REMARK.match(rows[index][0]) for index in filled):
         notes.append(f"Skipped {counted(titles, 'row')} above the table in {name}.")
     if not named:
         notes.append(f"{name} has no header row, so columns are named by position, from 1.")
         return Layout([""] * max(width, len(rows[top])), False, top, notes)
-    header = [rows[top][0].removeprefix("#"), *rows[top][1:]]
-    header[0] = header[0] if header[0].strip() else rows[top][0]
-    if len(header) == width - 1 > 1 and all(header) and all(row[-1] for row in body):
+    header = [_REMARK.sub("", rows[top][0]), *rows[top][1:]]  # NumPy writes its header as a remark
+    if row_names and len(header) == width - 1 > 1 and all(header) and all(row[-1] for row in body):
         labels = [row[0] for row in body]
         if len(set(labels)) == len(labels):
             header.insert(0, "")  # R writes row names without a heading
     if any(any(row[len(header) :]) for row in body if len(row) == width):
         raise InputError(
             f"{name}, row {top + 1}: the header has {counted(len(header), 'cell')}, but the rows below have "
-            f"{width}. If that row is not the header, use --skip; if cells are split wrongly, --separator."
+            f"{width}. If that row is not the header, use --skip; if cells are split wrongly, quote them."
         )
     return Layout(header + [""] * (width - len(header)), True, top + 1, notes)
 
@@ -105,19 +107,24 @@ def _is_header(
     if not below:
         return not any(_VALUE.fullmatch(cell) for cell in row)
     words, values = _split(row, numeric, blank)
+    # A heading does not come again in its column.
+    texts = [(at, row[at]) for at in set(range(len(row))) - set(numeric) if row[at]]
+    again = sum(any(other[at : at + 1] == [cell] for other in below) for at, cell in texts)
     if not words and not values:
-        # Only text to go by: a heading does not come again in its column.
-        again = sum(
-            any(other[at : at + 1] == [cell] for other in below) for at, cell in enumerate(row) if cell
-        )
-        return 2 * again < sum(map(bool, row))
+        return 2 * again < len(texts)
     whole = [int(value) for value in values if value.isdecimal()]
-    counting = len(whole) == len(values) > 1 and all(b - a == 1 for a, b in pairwise(whole))
-    if words and (counting or len(words) > len(values)):
+    rising = len(whole) == len(values) > 1 and all(a < b for a, b in pairwise(whole))
+    counting = rising and whole[-1] - whole[0] == len(whole) - 1
+    if (words and counting) or len(words) > len(values) + again:
         return True
     if counting and whole[0] == 0 and not row[0]:
         return True  # pandas, with its default names
-    if words or (counting and len(whole) > 2 and (whole[0] == 0 or 1900 < whole[0] < 2100)):
+    years = (
+        rising
+        and all(map(_YEAR.fullmatch, values))
+        and not all(map(_YEAR.fullmatch, _split(below[0], numeric, blank)[1]))
+    )
+    if words or years or (counting and len(whole) > 2 and whole[0] == 0):
         raise InputError(
             f"{place} ({listing(row, 6)}) could be column names or data. "
             "Say which with --header or --no-header."

@@ -22,6 +22,8 @@ class Want:
 
     columns: Sequence[str]
     floats: frozenset[str] = frozenset()
+    gaps: bool = False
+    """Whether a row of empty cells between others counts, so that results line up with the rows."""
 
     def of(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([frame.get_column(column) for column in self.columns])
@@ -79,8 +81,13 @@ class Part(ABC):
         """The rows in order."""
 
 
-def rows_with_data(frame: pl.DataFrame, last: bool) -> Slab:
-    """Leave out what a spreadsheet holds besides data: empty rows, and totals in the `last` piece."""
+def rows_with_data(
+    frame: pl.DataFrame, last: bool, gaps: Callable[[], np.ndarray | bool] | None = None
+) -> Slab:
+    """Leave out what a spreadsheet holds besides data: empty rows, and totals in the `last` piece.
+
+    `gaps` tells which rows count even if they are empty, so long as data follows.
+    """
     length = frame.height
     empty = np.ones(length, dtype=bool)
     for column in frame.iter_columns():
@@ -94,9 +101,9 @@ def rows_with_data(frame: pl.DataFrame, last: bool) -> Slab:
     totals = last and len(filled) > 1 and _is_totals(frame, int(filled[-1]))
     if totals:
         filled = filled[:-1]
-    if frame.width == 1 and len(filled):
-        # In a single column, an empty line between rows is how a missing value is written.
-        filled = np.arange(filled[-1] + 1 if last else length)
+    end = int(filled.max(initial=-1)) + 1 if last else length
+    if gaps and len(filled) < end:
+        filled = np.flatnonzero((~empty | gaps())[:end])
     return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
 
 

@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from steepest.tables.limits import MAX_LINE_BYTES
 from steepest.tables.options import Reading
-from steepest.tables.readers.layout import HEAD_ROWS, find_layout
+from steepest.tables.readers.layout import find_layout
 from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want, rows_with_data
 from steepest.tables.readers.streams import chunks, undecodable
 
@@ -60,13 +61,14 @@ class Text(Part):
         self.separator = separator or _separator(head[reading.skip or 0 :])
         self.semicolons = self.separator == ";"
         if self.separator == ALIGNED:
-            head = [re.sub(r"^#\s+", "#", line) for line in head]
+            head = [re.sub(r"^#[ \t]+", "#\u2003", line) for line in head]  # a space that splits nothing
         records = _records(head, self.separator)
         rows, ends = [], [0]
         for row in records:
             rows.append(row)
             ends.append(records.line_num)
-        layout = find_layout(name, rows[: HEAD_ROWS + (reading.skip or 0)], reading)
+        # With commas, one cell too many in every row is more likely a number such as 1,500 without quotes.
+        layout = find_layout(name, rows, reading, row_names=self.separator != ",")
         super().__init__(name, layout.header, layout.named)
         self.notes += layout.notes
         self.skip, self.first_row = ends[layout.start], layout.start + 1
@@ -81,7 +83,9 @@ class Text(Part):
         if b"\r" in chunk and _LONE_CR.search(chunk):
             chunk = _LONE_CR.sub(b"\n", chunk)
         frame = self._quickly(chunk, want.floats)
-        slab = rows_with_data(self._carefully(chunk) if frame is None else frame, last)
+        # In a single column, an empty line is how a missing value is written.
+        gaps = partial(self._has_cells, chunk) if want.gaps or len(self.columns) == 1 else None
+        slab = rows_with_data(self._carefully(chunk) if frame is None else frame, last, gaps)
         if self.separator == ALIGNED and (short := slab.frame.to_series(-1).is_null().arg_true()).len():
             row = short[0] if slab.kept is None else int(slab.kept[short[0]])
             if slab.frame.width > 1:
@@ -89,6 +93,17 @@ class Text(Part):
                     row, "it has too few cells, and spaces do not show which is missing. Write NA there."
                 )
         return replace(slab, frame=want.of(slab.frame))
+
+    def _has_cells(self, chunk: bytes) -> np.ndarray | bool:
+        if len(self.columns) == 1:
+            return True
+        return np.array([len(row) > 1 for row in _records(self._lines(chunk), self.separator)])
+
+    def _lines(self, chunk: bytes) -> list[str]:
+        try:
+            return io.StringIO(chunk.decode(), newline="").readlines()
+        except UnicodeDecodeError:
+            raise undecodable(self.name, None) from None
 
     def _quickly(self, chunk: bytes, floats: frozenset[str]) -> pl.DataFrame | None:
         """Every column is read, since Polars does not notice a row with too many cells otherwise."""
@@ -128,13 +143,9 @@ class Text(Part):
             return None
 
     def _carefully(self, chunk: bytes) -> pl.DataFrame:
-        try:
-            lines = io.StringIO(chunk.decode(), newline="").readlines()
-        except UnicodeDecodeError:
-            raise undecodable(self.name, None) from None
         width, rows = len(self.columns), list[list[str | None]]()
         try:
-            for row in _records(lines, self.separator, strict=True):
+            for row in _records(self._lines(chunk), self.separator, strict=True):
                 if any(cell.strip() for cell in row[width:]):
                     raise RowError(
                         len(rows),
