@@ -68,7 +68,17 @@ def compare(
 ) -> None:
     """Print one row. `loss` scores a result; a run is accurate within `tolerance` of the best, relatively."""
     own = measure(ours)
-    runs = {name: measure(work) for name, work in peers.items()}
+    report(title, own, {name: measure(work) for name, work in peers.items()}, loss, goal, tolerance)
+
+
+def report(
+    title: str,
+    own: Run,
+    runs: dict[str, Run],
+    loss: Callable[[Any], float],
+    goal: float,
+    tolerance: float = 1e-6,
+) -> None:
     losses = {name: loss(run.result) for name, run in runs.items()}
     best = min(loss(own.result), *losses.values())
     if not loss(own.result) <= best + tolerance * abs(best):

@@ -39,8 +39,8 @@ class Arrays(Dataset):
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         rows = len(self.whole)
-        # A summary is as long as the columns, so a block of sparse rows must hold many more cells.
-        cells = max(_BLOCK_CELLS, 16 * self.shape.sparse)
+        # A summary is as long as the columns, so a block must hold many more cells than that.
+        cells = max(_BLOCK_CELLS, 16 * self.shape.sparse, 512 * self.shape.dense)
         count = max(self._cells // cells, rows // max(_BLOCK_ROWS, 4 * self.shape.sparse))
         per_lane = min(count // self.threads + 1, rows // self.threads)
         if per_lane * self.threads <= 1:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.kernels.layout import Rows, read_only
+from steepest.kernels.layout import ROOM, Rows, blank, padded, read_only
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -204,11 +204,21 @@ class Block:
         height, width = dense.shape
         return Rows(height, width, *_locate(dense), values, columns, starts, y, weights, offset)
 
-    def walkable(self) -> Iterator[Block]:
-        """The block in pieces whose `rows()` need no large copy."""
-        return self.slabs(
-            len(self) if self.is_row_major else 64 + 4 * CACHED_CELLS // (1 + self.dense.shape[1])
-        )
+    def walkable(self) -> Iterator[tuple[slice, Rows]]:
+        """The rows, and their place in the block, for kernels that read stretches of them. No copy is large."""
+        if self.is_row_major or (self._is_addressable and self.dense.strides[0] == self.dense.itemsize):
+            yield slice(None), self.rows(any_order=True)
+            return
+        height = 64 + 4 * CACHED_CELLS // (1 + self.dense.shape[1])
+        for begin in range(0, len(self), height):
+            yield slice(begin, begin + height), self.slice(begin, begin + height).rows()
+
+    def dot(self, vector: ndarray, centre: ndarray) -> ndarray:
+        """(X − centre) · vector, compiled."""
+        split, out, room = self.dense.shape[1], np.empty(len(self)), blank(ROOM, 1)[0]
+        for place, rows in self.walkable():
+            kernels.passes.predict(rows, padded(centre[:split]), padded(vector), room, out[place])
+        return out - centre[split:] @ vector[split:] if self.sparse else out
 
 
 def _locate(dense: ndarray) -> tuple[ndarray, int, int]:

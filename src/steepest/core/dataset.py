@@ -67,7 +67,7 @@ class Dataset(ABC):
         """
 
     def total_weight(self) -> float:
-        return self.reduce(lambda block: float(block.row_weights().sum()))
+        return self.reduce(lambda block: float(len(block) if block.weights is None else block.weights.sum()))
 
     def sample(self, rows: int) -> Block | None:
         """About this many rows of non-zero weight from all over, if they can be had without a pass."""

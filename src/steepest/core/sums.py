@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -58,30 +58,34 @@ class Sums:
     def weight(self) -> float:
         return float(self.inner[-1, -1])
 
-    def about(self, origin: ndarray) -> Sums:
-        """The same sums, taken from another origin."""
-        move = np.append(self.origin - origin, 0.0)
-        half = np.outer(move, self.inner[-1] + 0.5 * self.weight * move)
-        cross = self.cross + np.outer(self.cross[:, -1], move)
-        return replace(self, origin=origin, inner=self.inner + half + half.T, cross=cross)
+    @np.errstate(all="ignore")
+    def about(self, origin: ndarray, *others: Sums) -> Sums:
+        """The same sums taken from another origin, with any others added."""
+        parts = sorted((self, *others), key=lambda part: -len(part.cross))
+        # Moving a part's origin by m adds m·hᵀ + h·mᵀ to its products, where h = Σ w·z + Σ w·m/2.
+        moves = [np.append(part.origin - origin, 0.0) for part in parts]
+        halves = [part.inner[-1] + 0.5 * part.weight * move for part, move in zip(parts, moves, strict=True)]
+        inner, cross = np.array(moves + halves).T @ np.array(halves + moves), np.zeros(parts[0].cross.shape)
+        for part, move in zip(parts, moves, strict=True):
+            inner += part.inner
+            cross[: len(part.cross)] += part.cross + np.outer(part.cross[:, -1], move)
+        pairs = reduce(_add_pairs, (part.pairs for part in parts))
+        return Sums(sum(part.rows for part in parts), self.targets, origin, inner, cross, pairs)
 
     @np.errstate(all="ignore")
     def __add__(self, other: Sums) -> Sums:
-        wide, narrow = (self, other) if len(self.cross) >= len(other.cross) else (other, self)
-        origin = merged_origin(*((part.origin, part.inner[-1, :-1], part.weight) for part in (self, other)))
-        wide, narrow = wide.about(origin), narrow.about(origin)
-        wide.cross[: len(narrow.cross)] += narrow.cross
-        pairs = _add_pairs(wide.pairs, narrow.pairs)
-        return Sums(
-            self.rows + other.rows, self.targets, origin, wide.inner + narrow.inner, wide.cross, pairs
-        )
+        """Taken from the joint mean, reached from the heavier part so that a constant column stays exact."""
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        moved = (heavy.inner[-1] + light.inner[-1])[:-1] + light.weight * (light.origin - heavy.origin)
+        return self.about(heavy.origin + moved / ((heavy.weight + light.weight) or 1.0), other)
 
     @np.errstate(all="ignore")
     def moments(self) -> Moments:
         """Means and covariances, of the dense columns, then the sparse ones, then the targets."""
         weight, size = self.weight, len(self.cross)
         shift = self.inner[-1, :-1] / weight
-        inner = self.inner[:-1, :-1] / weight - shift[:, None] * shift
+        inner = self.inner[:-1, :-1] / weight
+        inner -= shift[:, None] * shift
         if not size:
             return Moments(self.rows, weight, self.targets, self.origin, shift, inner)
         split = shift.size - self.targets
@@ -105,24 +109,15 @@ class Sums:
 
 def guess_origin(block: Block) -> ndarray:
     """Near the mean of [dense, y], from a few rows. A constant column gets exactly its value."""
-    rows: Any = slice(None, None, len(block) // 32 + 1)
+    count = min(32, 4 + len(block) // 128)
+    rows: Any = slice(None, None, len(block) // count + 1)
     if block.weights is not None:
         rows = np.flatnonzero(block.weights)
-        rows = rows[:: rows.size // 32 + 1]
+        rows = rows[:: rows.size // count + 1]
     sample = np.concatenate([block.dense[rows], block.y[rows]], axis=1, dtype=np.float64)
     if not len(sample):
         return np.zeros(sample.shape[1])
     return sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
-
-
-def merged_origin(left: tuple[ndarray, ndarray, float], right: tuple[ndarray, ndarray, float]) -> ndarray:
-    """The joint mean of two parts, each given as its origin, Σ w·(x − origin) and Σ w."""
-    (origin, first, weight), (far, far_first, far_weight) = (
-        (left, right) if left[2] >= right[2] else (right, left)
-    )
-    if not weight:
-        return origin
-    return origin + (first + far_first + far_weight * (far - origin)) / (weight + far_weight)
 
 
 def _add_pairs(wide: Any, narrow: Any) -> Any:

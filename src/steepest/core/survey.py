@@ -9,7 +9,7 @@ from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments, looks_constant
 from steepest.core.sums import guess_origin
-from steepest.kernels.layout import padded
+from steepest.kernels.layout import ROOM, blank, padded
 
 
 def survey(data: Dataset) -> Moments:
@@ -54,9 +54,9 @@ def _survey_block(block: Block) -> Moments:
     weight, origin = float(weights.sum()), np.insert(guess_origin(block), split, np.zeros(width - split))
     explicit = np.r_[:split, width : origin.size]
     for _ in range(2):
-        first, second = np.zeros((2, origin.size + 8))
-        for part in block.walkable():
-            kernels.passes.survey(part.rows(), padded(origin[:split]), first, second)
+        first, second = blank(width, 2)
+        for _, rows in block.walkable():
+            kernels.passes.survey(rows, padded(origin[:split]), first, second, blank(ROOM, 1)[0])
         y = block.y - origin[width:]
         shift = np.append(first[:width], weights @ y) / weight
         variance = np.append(second[:width], weights @ (y * y)) / weight - shift * shift

@@ -59,11 +59,29 @@ def descend_each(
             limits = limits._replace(validate=_validator(problem, one_target(held_out, target)))
         watch = _Budget(method, route.budget, settings.callback)
         begin = None if start is None else problem.from_user(start[target, :-1], start[target, -1])
-        descent = descend(method, method.begin(begin), limits._replace(callback=watch))
+        point = _head_start(method, route) if begin is None and route.name == "newton" else None
+        descent = descend(method, point or method.begin(begin), limits._replace(callback=watch))
         if watch.spent:
             return None
         results.append(conclude(method, descent, settings, route))
     return replace(combine(results), moments=moments if sample is None else None)
+
+
+def _head_start(method: LinearMethod, route: Route) -> Point | None:
+    """Newton's first, long steps are as well taken on a few of the rows."""
+    problem, size = method.problem, int(route.sample or 0) // 2
+    sample = (
+        problem.data.sample(size) if problem.moments.rows > 8 * size and not problem.is_quadratic else None
+    )
+    if sample is None:
+        return None
+    pilot = problem.on(Arrays(sample if sample.is_row_major else sample.row_major(), 1))
+    pilot.add_ridge(1 / size)
+    judge = Judge(pilot, 1e-3, math.inf, method.judge.random)
+    judge.rigorous = False
+    quick = Automatic(pilot, judge)
+    point = method.begin(descend(quick, quick.begin(None), Limits(12)).point.x)
+    return point if point.value < method.judge.null.value else None
 
 
 def one_target(data: Dataset, target: int) -> Dataset:
@@ -100,6 +118,7 @@ def conclude(
     if stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
         judge.polish = math.inf
         stop = method.verdict(point, stalled=False) or stop
+    stop = Stop.NO_OPTIMUM if method.escaping else stop
     parameters = problem.to_user(point.x)
     if problem.intercept and fold_constants:
         constant = np.flatnonzero(problem.squares == 0)

@@ -12,7 +12,7 @@ from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
-from steepest.core.objective import Objective, Penalty, deviations
+from steepest.core.objective import Objective, deviations
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.core.survey import survey
@@ -147,11 +147,7 @@ def _by_descent(
         else:
             if not (problem.is_quadratic and whole):
                 # One imaginary row against each column keeps the first few chunks from being fitted exactly.
-                prior = problem.squares * (problem.loss.curvature or moments.mean[-1]) / total.rows
-                problem.objective = replace(
-                    objective, alpha=objective.alpha or 1.0, l1_ratio=objective.l1_ratio * objective.has_l1
-                )
-                problem.penalty = Penalty(problem.penalty.l1, problem.penalty.l2 + prior)
+                problem.add_ridge((problem.loss.curvature or moments.mean[-1]) / total.rows)
             # Going on is pointless once the gap is a small part of what sampling alone leaves.
             method.judge.tol, method.judge.margin = 1e-3 * min(1.0, size / total.rows), 1.0
             method.judge.rigorous = False

@@ -6,6 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 PADDING = 8
+ROOM = 512
+"""The most rows in a stretch."""
 
 
 class Rows(NamedTuple):
@@ -40,15 +42,21 @@ class Model(NamedTuple):
 
 def padded(vector: ndarray) -> ndarray:
     """A float64 copy followed by zeros, so that kernels can read and write whole vectors at its end."""
-    out = np.zeros((*vector.shape[:-1], vector.shape[-1] + PADDING))
-    out[..., :-PADDING] = vector
-    return out
+    size = vector.shape[-1]
+    out = blank(size, len(vector) if vector.ndim == 2 else 1)
+    out[:, :size] = vector
+    return out if vector.ndim == 2 else out[0]
+
+
+def blank(size: int, count: int) -> ndarray:
+    """This many padded vectors of zeros, each on cache lines of its own."""
+    return aligned_zeros(count, (size // PADDING + 2) * PADDING)
 
 
 def aligned_zeros(height: int, width: int) -> ndarray:
     """A matrix that starts on a cache line."""
     room = np.zeros(height * width + PADDING)
-    skip = -room.ctypes.data % 64 // 8
+    skip = -room.__array_interface__["data"][0] % 64 // 8
     return room[skip : skip + height * width].reshape(height, width)
 
 

@@ -28,10 +28,11 @@ def huber(y: float, eta: float, threshold: float) -> Terms:
 def logistic(y: float, eta: float, threshold: float) -> Terms:
     """log(1 + e^η) − y·η for y of 0 or 1, written in e^−|η| so that nothing overflows or cancels."""
     small = math.exp(-abs(eta))
-    unlikely = small / (1.0 + small)
-    wrong = 1.0 - y if eta > 0.0 else y
-    slope = math.copysign(1.0, eta) * (wrong - unlikely) if eta != 0.0 else 0.5 - y
-    return math.log1p(small) + wrong * abs(eta), slope, unlikely * (1.0 - unlikely)
+    whole, side = 1.0 + small, math.copysign(1.0, eta)
+    likely, wrong = 1.0 / whole, 0.5 + side * (0.5 - y)
+    # log1p, as a plain logarithm and the rounding of its argument: it has no branches to mispredict.
+    soft = math.log(whole) + (small - (whole - 1.0)) * likely
+    return soft + wrong * abs(eta), side * (wrong - small * likely), small * likely * likely
 
 
 @inline

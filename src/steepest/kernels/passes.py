@@ -1,64 +1,86 @@
-"""Passes that read each row once, in order."""
+"""Passes that read each row once, in order. `room` is space for a stretch of rows."""
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
 from steepest.kernels.layout import Model, Rows
-from steepest.kernels.machine import fma, load, next_vector, prefetch, splat, store
+from steepest.kernels.machine import fma, load, next_vector, prefetch, splat, store, total
 from steepest.kernels.rows import (
-    add_row,
+    SQUARED,
+    bend_at,
     centred,
     column_of,
-    curvature_at,
-    dot,
     entries,
     loss_at,
-    rows_ahead,
     squared_norm,
     weight_of,
 )
 from steepest.kernels.shuffling import scramble
+from steepest.kernels.stretches import add_norms, add_rows, by_column, dots, down, stretch_of
 
 
 @kernel
-def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None:
+def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray, room: ndarray) -> None:
     """Add each column's Σ w·(x − origin) to `first` and its Σ w·(x − origin)² to `second`."""
-    ahead = rows_ahead(rows)
-    for i in range(rows.height):
-        weight, j = weight_of(rows, i), 0
-        if weight == 0.0:
-            continue
-        while j < rows.width:
-            prefetch(rows.cells, (i + ahead) * rows.row_step + j)
-            x = centred(rows, i, j, origin)
-            weighted = x * splat(weight)
-            store(first, j, load(first, j) + weighted)
-            store(second, j, fma(weighted, x, load(second, j)))
-            j = next_vector(j)
-        for k in entries(rows, i):
-            value = weight * rows.values[k]
-            first[column_of(rows, k)] += value
-            second[column_of(rows, k)] += value * rows.values[k]
+    stretch, dense = stretch_of(rows), rows.width if by_column(rows) else 0
+    for begin in range(0, rows.height, stretch):
+        count = min(stretch, rows.height - begin)
+        for i in range(begin, begin + count):
+            weight = room[i - begin] = weight_of(rows, i)
+            j = dense
+            while j < rows.width:
+                prefetch(rows.cells, (i + stretch) * rows.row_step + j)
+                x = centred(rows, i, j, origin)
+                weighted = x * splat(weight)
+                store(first, j, load(first, j) + weighted)
+                store(second, j, fma(weighted, x, load(second, j)))
+                j = next_vector(j)
+            for k in entries(rows, i):
+                value = weight * rows.values[k]
+                first[column_of(rows, k)] += value
+                second[column_of(rows, k)] += value * rows.values[k]
+        store(room, count, splat(0.0))
+        for j in range(dense):
+            sums, squares, r = splat(0.0), splat(0.0), 0
+            while r < count:
+                x = down(rows, begin, count, j, r, origin)
+                weighted = x * load(room, r)
+                sums, squares, r = sums + weighted, fma(weighted, x, squares), next_vector(r)
+            first[j] += total(sums)
+            second[j] += total(squares)
 
 
 @kernel
-def evaluate(rows: Rows, model: Model, gradient: ndarray) -> tuple[float, float, float, float]:
+def evaluate(rows: Rows, model: Model, gradient: ndarray, room: ndarray) -> tuple[float, float, float, float]:
     """Add Σ w·slope·row to `gradient`. Return Σ w·loss, Σ w·slope, Σ w·curvature and the largest loss."""
     losses = slopes = curvatures = worst = 0.0
-    ahead = rows_ahead(rows)
-    for i in range(rows.height):
-        weight = weight_of(rows, i)
-        if weight != 0.0:
-            loss, slope, curvature = loss_at(
-                rows, i, model, dot(rows, i, model.centre, model.coef) + model.bias
-            )
-            add_row(rows, i, model.centre, weight * slope, gradient, i + ahead)
-            losses += weight * loss
-            slopes += weight * slope
-            curvatures += weight * curvature
-            worst = max(worst, loss)
+    stretch = stretch_of(rows)
+    for begin in range(0, rows.height, stretch):
+        count = min(stretch, rows.height - begin)
+        dots(rows, begin, count, model.centre, model.coef, room)
+        for r in range(count):
+            weight, eta, room[r] = weight_of(rows, begin + r), room[r] + model.bias, 0.0
+            if weight != 0.0:
+                loss, slope, curvature = loss_at(rows, begin + r, model, eta)
+                room[r] = weight * slope
+                losses += weight * loss
+                slopes += weight * slope
+                curvatures += weight * curvature
+                worst = max(worst, loss)
+        add_rows(rows, begin, count, model.centre, room, gradient)
     return losses, slopes, curvatures, worst
+
+
+@kernel
+def predict(rows: Rows, centre: ndarray, vector: ndarray, room: ndarray, out: ndarray) -> None:
+    """out = rows · vector, with the dense columns centred."""
+    stretch = stretch_of(rows)
+    for begin in range(0, rows.height, stretch):
+        count = min(stretch, rows.height - begin)
+        dots(rows, begin, count, centre, vector, room)
+        for r in range(count):
+            out[begin + r] = room[r]
 
 
 @kernel
@@ -66,8 +88,9 @@ def weigh(
     rows: Rows,
     model: Model,
     draw: tuple[float, float, float, int],
-    units: ndarray,
+    units: tuple[ndarray, ndarray],
     ids: ndarray,
+    room: tuple[ndarray, ndarray],
     out: ndarray,
 ) -> None:
     """out = weight · curvature, for a sample of the rows if the density is finite, and 0 for the others.
@@ -76,40 +99,29 @@ def weigh(
     that chance. z is the row in standard units: `units` holds 1/variance and, for the sparse columns,
     mean/variance; `base` is 1 + Σ mean²/variance.
     """
-    density, typical, base, seed = draw
-    key, ahead = scramble(np.uint64(seed)), rows_ahead(rows)
-    for i in range(rows.height):
-        out[i] = weight = weight_of(rows, i)
-        if weight == 0.0:
-            continue
-        curvature = curvature_at(rows, i, model)
-        out[i] = weight * max(curvature, 1e-16 * typical)
+    (density, typical, base, seed), (etas, norms) = draw, room
+    key, stretch = scramble(np.uint64(seed)), stretch_of(rows)
+    dense = rows.width if by_column(rows) else 0
+    for begin in range(0, rows.height, stretch):
+        count = min(stretch, rows.height - begin)
+        if model.loss != SQUARED:
+            dots(rows, begin, count, model.centre, model.coef, etas)
         if density < np.inf:
-            norm, overlap = squared_norm(rows, i, model.centre, units[0], units[1], i + ahead)
-            chance = min(1.0, density * weight * (curvature + typical) * (base + norm - 2.0 * overlap))
-            drawn = (scramble(key + np.uint64(ids[i])) >> np.uint64(11)) * 2.0**-53 < chance
-            out[i] = out[i] / chance if drawn else 0.0
-
-
-@kernel
-def trace_step(
-    rows: Rows, model: Model, step: ndarray, bias: float, lowest: float, highest: float
-) -> tuple[float, float, float, float]:
-    """How a step moves the rows' predictors.
-
-    Return the largest move towards a target at a bound of the loss, the largest other move, and
-    Σ w·curvature·move² over the rows that move far and over all rows.
-    """
-    forward = backward = far = everywhere = 0.0
-    for i in range(rows.height):
-        weight = weight_of(rows, i)
-        if weight != 0.0:
-            move = dot(rows, i, model.centre, step) + bias
-            if rows.y[i] == (highest if move > 0.0 else lowest):
-                forward = max(forward, abs(move))
-            else:
-                backward = max(backward, abs(move))
-            gain = weight * curvature_at(rows, i, model) * move * move
-            far += gain if abs(move) > 0.1 else 0.0
-            everywhere += gain
-    return forward, backward, far, everywhere
+            for r in range(count):
+                i = begin + r
+                norm, overlap = squared_norm(rows, i, model.centre, units[0], units[1], i + count, dense)
+                norms[r] = base + norm - 2.0 * overlap
+            if dense:
+                add_norms(rows, begin, count, model.centre, units[0], norms)
+        for r in range(count):
+            i = begin + r
+            out[i] = weight = weight_of(rows, i)
+            if weight != 0.0:
+                curvature = bend_at(rows, i, model, etas[r] + model.bias)
+                chance = (
+                    min(1.0, density * weight * (curvature + typical) * norms[r]) if density < np.inf else 1.0
+                )
+                if (scramble(key + np.uint64(ids[i])) >> np.uint64(11)) * 2.0**-53 < chance:
+                    out[i] = weight * max(curvature, 1e-16 * typical) / chance
+                else:
+                    out[i] = 0.0

@@ -19,7 +19,8 @@ from steepest.kernels.rows import (
     add_row,
     centred,
     column_of,
-    curvature_at,
+    SQUARED,
+    bend_at,
     dot,
     entries,
     inner,
@@ -122,19 +123,23 @@ def step_through(rows: Rows, order: ndarray, model: Model, plan: Plan, lane: Lan
         i, upcoming = order[position], look_ahead(rows, order, position, ahead)
         weight = weight_of(rows, i)
         if weight != 0.0:
-            rate = plan.rate * plan.unit_weight * weight * curvature_at(rows, i, model)
-            move = dot(rows, i, model.centre, lane.shift) + lane.shift[last] - counters[MEAN_SHIFT]
+            rate = plan.rate * plan.unit_weight * weight
+            if model.loss != SQUARED:
+                rate *= bend_at(rows, i, model, dot(rows, i, model.centre, model.coef, i, 0) + model.bias)
+            move = (
+                dot(rows, i, model.centre, lane.shift, upcoming, 0) + lane.shift[last] - counters[MEAN_SHIFT]
+            )
             if plan.batched:
                 amount = rate * move
-                add_row(rows, i, model.centre, -amount, lane.batch, upcoming)
+                add_row(rows, i, model.centre, -amount, lane.batch, upcoming, 0)
                 lane.batch[last] -= amount
             else:
-                norm, overlap = squared_norm(rows, i, model.centre, plan.scale, plan.scaled_mean, upcoming)
+                norm, overlap = squared_norm(rows, i, model.centre, plan.scale, plan.scaled_mean, upcoming, 0)
                 norm += mean_norm - 2.0 * overlap + plan.scale[last]
                 move += counters[DRIFT] * (overlap - mean_norm)
                 for c in range(lane.along.size):
                     t = lane.row_along[c] = (
-                        dot(rows, i, model.centre, plan.directions[c]) - plan.direction_means[c]
+                        dot(rows, i, model.centre, plan.directions[c], i, 0) - plan.direction_means[c]
                     )
                     move += t * lane.along[c]
                     norm += t * t

@@ -1,6 +1,7 @@
 """Operations on one row, dense part and sparse part, from which the passes are built.
 
-`centre` is subtracted from the dense part only, and is zero past it. Vectors are padded.
+`centre` is subtracted from the dense part only, and is zero past it. Vectors are padded. The dense part
+is taken from column j on: 0, or the width to leave it out.
 """
 
 from typing import Any
@@ -13,7 +14,7 @@ from steepest.kernels.layout import Model, Rows
 from steepest.kernels.losses import FORMULAS, Terms, pointwise, squared
 from steepest.kernels.machine import WIDTH, fma, load, load_up_to, next_vector, prefetch, splat, store, total
 
-_SQUARED = FORMULAS.index(squared)
+SQUARED = FORMULAS.index(squared)
 
 
 @inline
@@ -37,13 +38,17 @@ def column_of(rows: Rows, k: int) -> Any:
 @inline
 def centred(rows: Rows, i: int, j: int, centre: ndarray) -> Any:
     """The eight dense cells of row i from column j on, less their centres."""
-    return load_up_to(rows.cells, i * rows.row_step + j, rows.width - j) - load(centre, j)
+    at, left = i * rows.row_step + j, rows.width - j
+    cells = load_up_to(rows.cells, at, WIDTH) if left >= WIDTH else load_up_to(rows.cells, at, left)
+    return cells - load(centre, j)
 
 
 @inline
-def dot(rows: Rows, i: int, centre: ndarray, vector: ndarray) -> float:
-    lanes, j = splat(0.0), 0
+def dot(rows: Rows, i: int, centre: ndarray, vector: ndarray, upcoming: int, j: int) -> float:
+    """Row i · vector, while fetching the first half of the `upcoming` row's dense part."""
+    lanes = splat(0.0)
     while j < rows.width:
+        prefetch(rows.cells, upcoming * rows.row_step + (j >> 1))
         lanes = fma(centred(rows, i, j, centre), load(vector, j), lanes)
         j = next_vector(j)
     result = total(lanes)
@@ -53,11 +58,13 @@ def dot(rows: Rows, i: int, centre: ndarray, vector: ndarray) -> float:
 
 
 @inline
-def add_row(rows: Rows, i: int, centre: ndarray, factor: float, vector: ndarray, upcoming: int) -> None:
-    """vector += factor · row i, while fetching the dense part of the `upcoming` row."""
-    lanes, j = splat(factor), 0
+def add_row(
+    rows: Rows, i: int, centre: ndarray, factor: float, vector: ndarray, upcoming: int, j: int
+) -> None:
+    """vector += factor · row i, while fetching the second half of the `upcoming` row's."""
+    lanes = splat(factor)
     while j < rows.width:
-        prefetch(rows.cells, upcoming * rows.row_step + j)
+        prefetch(rows.cells, upcoming * rows.row_step + (rows.width + j >> 1))
         store(vector, j, fma(centred(rows, i, j, centre), lanes, load(vector, j)))
         j = next_vector(j)
     for k in entries(rows, i):
@@ -74,7 +81,7 @@ def loss_at(rows: Rows, i: int, model: Model, eta: float) -> Terms:
 @inline
 def rows_ahead(rows: Rows) -> int:
     """How far to look ahead so that memory answers in time."""
-    return 2 + 256 // (rows.width + 16) if rows.width else 4
+    return 1 + 400 // (rows.width + 16) if rows.width else 4
 
 
 @inline
@@ -97,20 +104,20 @@ def look_ahead(rows: Rows, order: ndarray, position: int, ahead: int) -> int:
 
 
 @inline
-def curvature_at(rows: Rows, i: int, model: Model) -> float:
+def bend_at(rows: Rows, i: int, model: Model, eta: float) -> float:
     """Row i's curvature. Where a loss is all but straight, some of its secant, so that steps stay finite."""
-    if model.loss == _SQUARED:
+    if model.loss == SQUARED:
         return 1.0
-    loss, slope, curvature = loss_at(rows, i, model, dot(rows, i, model.centre, model.coef) + model.bias)
+    loss, slope, curvature = loss_at(rows, i, model, eta)
     return max(curvature, model.secant * slope * slope / loss) if loss > 1e-6 * curvature else curvature
 
 
 @inline
 def squared_norm(
-    rows: Rows, i: int, centre: ndarray, scale: ndarray, other: ndarray, upcoming: int
+    rows: Rows, i: int, centre: ndarray, scale: ndarray, other: ndarray, upcoming: int, j: int
 ) -> tuple[float, float]:
     """Σ scale·x² over row i, and the dot product of its sparse part with `other`."""
-    lanes, j = splat(0.0), 0
+    lanes = splat(0.0)
     while j < rows.width:
         prefetch(rows.cells, upcoming * rows.row_step + j)
         x = centred(rows, i, j, centre)

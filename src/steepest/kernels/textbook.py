@@ -10,6 +10,7 @@ and Zhang, 2009): θ = gain·(coef + drift·scale·mean), less the shrinking tha
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
@@ -40,8 +41,6 @@ class Rule(NamedTuple):
     """Empty without an L1 penalty."""
     lazy: bool
     """Whether running totals can stand for the untouched columns."""
-    direct: bool
-    """Whether a row can be added straight to the coefficients."""
 
 
 class State(NamedTuple):
@@ -62,6 +61,12 @@ BIAS, GAIN, DRIFT, OWED, MEAN_COEF, UPDATES, ROWS, TOUCHED, SLOPES, LOSS, RATES 
 def soft(value: float, amount: float) -> float:
     """Move towards 0 by `amount`, stopping there. NaN stays NaN."""
     return 0.0 if abs(value) <= amount else value - math.copysign(amount, value)
+
+
+@inline
+def _rescale(coef: ndarray, factor: float) -> None:
+    for j in range(coef.size):
+        coef[j] *= factor
 
 
 @inline
@@ -86,8 +91,17 @@ def _settle(coef: ndarray, rule: Rule, state: State) -> None:
 
 
 @inline
-def _end_batch(width: int, coef: ndarray, rate: float, rule: Rule, state: State) -> None:
+def _end_batch(width: int, coef: ndarray, rate: float, rule: Rule, state: State) -> bool:
+    """Make the update, and say whether the running totals must now be settled."""
     totals = state.totals
+    keep = 1.0 - rate * rule.decay[0]
+    lazy = rule.lazy and keep > 1e-3
+    if lazy:
+        totals[GAIN] *= keep
+    else:
+        _settle(coef, rule, state)
+        for j in range(rule.scale.size):
+            coef[j] *= 1.0 - rate * rule.decay[j]
     step = rate / (totals[ROWS] * totals[GAIN])
     totals[OWED] += rate / totals[GAIN]
     totals[DRIFT] += step * totals[SLOPES]
@@ -97,67 +111,85 @@ def _end_batch(width: int, coef: ndarray, rate: float, rule: Rule, state: State)
         coef[j] -= change
         if rule.mean.size:
             totals[MEAN_COEF] -= change * rule.mean[j]
-        if rule.shrink.size and rule.lazy:
+        if rule.shrink.size and lazy:
             _catch_up(coef, j, rule, state)
+    totals[BIAS] -= rate * rule.intercept * totals[SLOPES] / totals[ROWS]
+    totals[RATES] += rate
+    totals[UPDATES] += 1
+    totals[ROWS] = totals[SLOPES] = totals[TOUCHED] = 0.0
+    return not lazy or totals[GAIN] < 1e-6
 
 
 @kernel
-def step_through(rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State) -> None:
-    """Update `model.coef` on the rows in this order. An empty order ends the pass.
+def step_by_rows(rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State) -> None:
+    """The usual case, for speed: single rows as given, a lazy decay and no L1 term. An empty order ends the pass."""
+    coef, totals, ahead, update = model.coef, state.totals, rows_ahead(rows), 0
+    bias, gain, decay, losses, travelled = totals[BIAS], totals[GAIN], rule.decay[0], 0.0, 0.0
+    for position in range(order.size):
+        i, upcoming = order[position], look_ahead(rows, order, position, ahead)
+        weight = rule.unit_weight * weight_of(rows, i)
+        if weight != 0.0:
+            loss, slope, _ = loss_at(
+                rows, i, model, gain * dot(rows, i, model.centre, coef, upcoming, 0) + bias
+            )
+            rate = rates[update]
+            gain *= 1.0 - rate * decay
+            if gain < 1e-6:
+                _rescale(coef, gain)
+                gain = 1.0
+            add_row(rows, i, model.centre, -rate * weight / gain * slope, coef, upcoming, 0)
+            bias -= rate * weight * rule.intercept * slope
+            losses, travelled, update = losses + weight * loss, travelled + rate, update + 1
+    if not order.size:
+        _rescale(coef, gain)
+    totals[BIAS], totals[GAIN] = bias, gain
+    totals[LOSS] += losses
+    totals[RATES] += travelled
+    totals[UPDATES] += update
 
-    A batch may go on in the next call; the last of a pass may be short.
-    """
+
+@inline
+def _start_row(rows: Rows, i: int, coef: ndarray, rule: Rule, state: State) -> float:
+    """Bring row i's sparse columns up to date, and return the row's product with scale·mean."""
+    totals, overlap = state.totals, 0.0
+    for k in entries(rows, i):
+        j = np.intp(column_of(rows, k))
+        if state.used_in[j] != totals[UPDATES]:
+            state.used_in[j], state.touched[int(totals[TOUCHED])] = totals[UPDATES], j
+            totals[TOUCHED] += 1
+            if rule.shrink.size:
+                _catch_up(coef, j, rule, state)
+        if rule.mean.size:
+            overlap += rule.scale[j] * rule.mean[j] * rows.values[k]
+    return overlap
+
+
+@kernel
+def step_by_batches(
+    rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State
+) -> None:
+    """Any case. A batch may go on in the next call; an empty order ends the pass, on a short batch if need be."""
     coef, totals, ahead, update, mean_norm = model.coef, state.totals, rows_ahead(rows), 0, 0.0
     for j in range(rule.mean.size):
         mean_norm += rule.scale[j] * rule.mean[j] ** 2
-    i = upcoming = 0
     for position in range(max(order.size, 1)):
         if order.size:
             i, upcoming = order[position], look_ahead(rows, order, position, ahead)
             weight = rule.unit_weight * weight_of(rows, i)
             if weight == 0.0:
                 continue
-            centring = 0.0
-            if not rule.direct:
-                centring = -totals[MEAN_COEF] - totals[DRIFT] * mean_norm
-                for k in entries(rows, i):
-                    j = int(column_of(rows, k))
-                    if state.used_in[j] != totals[UPDATES]:
-                        state.used_in[j], state.touched[int(totals[TOUCHED])] = totals[UPDATES], j
-                        totals[TOUCHED] += 1
-                        if rule.shrink.size:
-                            _catch_up(coef, j, rule, state)
-                    if rule.mean.size:
-                        centring += totals[DRIFT] * rule.scale[j] * rule.mean[j] * rows.values[k]
-            eta = totals[GAIN] * (dot(rows, i, model.centre, coef) + centring) + totals[BIAS]
+            centring = (
+                totals[DRIFT] * (_start_row(rows, i, coef, rule, state) - mean_norm) - totals[MEAN_COEF]
+            )
+            eta = totals[GAIN] * (dot(rows, i, model.centre, coef, upcoming, 0) + centring) + totals[BIAS]
             loss, slope, _ = loss_at(rows, i, model, eta)
+            add_row(rows, i, model.centre, weight * slope, state.batch, upcoming, 0)
             totals[LOSS] += weight * loss
             totals[SLOPES] += weight * slope
             totals[ROWS] += 1
-            if not rule.direct:
-                add_row(rows, i, model.centre, weight * slope, state.batch, upcoming)
+        eager = not order.size
         if totals[ROWS] == rule.batch_size or (totals[ROWS] and not order.size):
-            rate = rates[update]
-            keep = 1.0 - rate * rule.decay[0]
-            lazy = rule.lazy and keep > 1e-3
-            if lazy:
-                totals[GAIN] *= keep
-            else:
-                _settle(coef, rule, state)
-                for j in range(rule.scale.size):
-                    coef[j] *= 1.0 - rate * rule.decay[j]
-                totals[MEAN_COEF] = inner(rule.mean, coef, rule.mean.size)
-            if rule.direct:
-                add_row(rows, i, model.centre, -rate / totals[GAIN] * totals[SLOPES], coef, upcoming)
-            else:
-                _end_batch(rows.width, coef, rate, rule, state)
-            if rule.intercept:
-                totals[BIAS] -= rate * totals[SLOPES] / totals[ROWS]
-            totals[RATES] += rate
-            totals[UPDATES] += 1
-            totals[ROWS] = totals[SLOPES] = totals[TOUCHED] = 0.0
+            eager |= _end_batch(rows.width, coef, rates[update], rule, state)
             update += 1
-            if not lazy or totals[GAIN] < 1e-6:
-                _settle(coef, rule, state)
-    if not order.size:
-        _settle(coef, rule, state)
+        if eager:
+            _settle(coef, rule, state)

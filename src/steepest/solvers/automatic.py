@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.solvers.driver import Point, Stop
 from steepest.solvers.judge import HUBER_SECANT, Judge
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.metric import Metric, least_subgradient
@@ -28,12 +29,27 @@ class Automatic(LinearMethod):
         cells = max(problem.data.shape.cells, 2_000_000)
         self.memory = Memory(int(np.clip(cells // (100 * (problem.size + 1)), 3, 20)))
         self._face: tuple[Metric, Metric] | None = None
-        self._doubtful = False
+        self._doubtful = self._reweighed = False
         self._passes = self._inferred = 0
         self._failures, self._records = 0.0, (np.inf, np.inf, np.nan)
         self._evaluated = np.inf
 
+    def verdict(self, point: Point, stalled: bool) -> Stop | None:
+        """Where there is no optimum, go on to that under a faint ridge, which depends on the data alone."""
+        stop, judge = super().verdict(point, stalled), self.judge
+        if stop is Stop.NO_OPTIMUM and not stalled and judge.metric and judge.metric.is_full:
+            self.escaping = True
+            # The gap between the classes narrows as 1/rows, and must still be resolved.
+            faint = float(np.clip(1e-2 / min(max(self.problem.weight, 1.0), 1e6) ** 3, 1e-18, 1e-8))
+            self.problem.add_ridge(faint * judge.null.curvature)
+            judge.polish = min(judge.polish, 1e-6 if judge.sample == np.inf else 1.0)
+            self._reweighed, self._records = True, (np.inf, np.inf, np.nan)
+            return None
+        return stop
+
     def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
+        if self._reweighed:
+            point, self._reweighed, self._doubtful = self.problem.evaluate(point.x), False, True
         self._passes += 1
         metric = self._metric(point)
         before = metric.gap(point)

@@ -33,14 +33,15 @@ def factor_of(
 def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
     """Data is read again only if it is small or the Gram matrix cannot give about ten digits."""
     ridge, size = objective.penalty(moments).l2, moments.columns
-    factor = factor_of(data, moments, objective.intercept, ridge)
+    small = data.in_memory and data.shape.cells <= _SMALL
+    factor = factor_of(data, moments, objective.intercept, ridge, 1e4 if small else 1e8)
     coef, bias, value = _from_moments(factor, moments, objective.intercept)
     centre = moments.centre(objective.intercept)
     error = EPS * moments.blur * factor.inverse_norm
     sizes = np.abs(coef * factor.scale)
     reach = np.maximum(sizes.max(axis=1, initial=0), np.sqrt(moments.squares(objective.intercept)[size:]))
-    doubtful = (error > 1e-10) | (value < 1e-10 * reach**2)
-    if data.in_memory and data.shape.cells <= _SMALL:
+    doubtful = (error > 1e-10) | (value < (1e-4 if small else 1e-10) * reach**2)
+    if small:
         doubtful |= error * reach > 2e-13 * sizes[:, factor.kept].min(axis=1, initial=np.inf)
         leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
         doubtful |= error * reach * leverage + EPS * np.abs(centre[size:]) > 2e-13 * np.abs(bias)

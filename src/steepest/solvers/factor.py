@@ -40,6 +40,10 @@ class Factor:
     def _off_null(self, vectors: ndarray) -> ndarray:
         return vectors - self.null @ (self.null.T @ vectors) if self.null.size else vectors
 
+    def least_norm(self, coef: ndarray) -> ndarray:
+        """The smallest coefficients with the same fitted values."""
+        return self._off_null(coef * self.scale) / self.scale
+
     def solve(self, right: ndarray) -> ndarray:
         """The least-norm solution of gram · x = right, for a vector or a matrix."""
         scale = self.scale if right.ndim == 1 else self.scale[:, None]

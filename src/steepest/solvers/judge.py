@@ -50,6 +50,7 @@ class Judge:
 
     def objective_changed(self) -> None:
         vars(self).pop("null", None)
+        self._settled = False
 
     def measure(self, point: Evaluation) -> Metric:
         """Estimate the Hessian at this point."""
@@ -89,7 +90,7 @@ class Judge:
         problem = self.problem
         if not self.rigorous:
             return Stop.CONVERGED if self.excess(point) <= 1 else None
-        can_escape = not (problem.loss.on_residuals or problem.objective.alpha)
+        can_escape = not (problem.loss.on_residuals or problem.penalised)
         if can_escape and problem.loss.name == "logistic" and point.worst < 0.05:
             return Stop.NO_OPTIMUM
         if self.excess(point) > 1:
@@ -101,8 +102,8 @@ class Judge:
                 return None
             if not problem.loss.on_residuals and (metric.is_full or can_escape):
                 # The estimate holds only if the step would leave every row's curvature about as it is.
-                forward, backward, far, everywhere = problem.trace(point.x, metric.newton_step(point))
-                if far > 1e-9 * everywhere:
+                forward, backward, unsettled = problem.trace(point, metric.newton_step(point))
+                if unsettled:
                     escapes = backward <= (1e-4 if stalled else 1e-9) * forward or not metric.is_full
                     if can_escape and escapes:
                         return Stop.NO_OPTIMUM

@@ -16,6 +16,9 @@ _MOST_RETUNINGS = 60
 
 
 class LinearMethod(Method):
+    escaping = False
+    """Whether the objective has been found to have no optimum."""
+
     def __init__(self, problem: Problem, judge: Judge) -> None:
         self.problem, self.judge = problem, judge
         self.retuning = problem.loss.name == "huber" and problem.objective.threshold is None

@@ -38,6 +38,7 @@ class Metric:
         squares = np.maximum(curvature.squares(problem.intercept)[:-1], 1e-12 * problem.squares)
         self.diagonal = np.where(self.free, self.typical * squares + problem.penalty.l2, np.inf)
         self._last: tuple[Point, ndarray] | None = None
+        self._last_gap: tuple[Point, float] | None = None
 
     @cached_property
     def gram(self) -> ndarray:
@@ -92,6 +93,11 @@ class Metric:
 
     def gap(self, point: Point) -> float:
         """J − J*: an estimate from the whole matrix, or an upper bound from its diagonal."""
+        if self._last_gap is None or self._last_gap[0] is not point:
+            self._last_gap = point, self._gap(point)
+        return self._last_gap[1]
+
+    def _gap(self, point: Point) -> float:
         coef, (l1, l2) = point.x[:-1], self.problem.penalty
         if self.is_full:
             step = self.newton_step(point)

@@ -7,7 +7,7 @@ intercept, does not interact with them.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -20,7 +20,7 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.sums import Sums
 from steepest.core.survey import survey
-from steepest.kernels.layout import PADDING, Model, padded
+from steepest.kernels.layout import ROOM, Model, blank, padded
 from steepest.solvers.driver import Point
 from steepest.solvers.factor import Projector, projector
 
@@ -42,6 +42,7 @@ class Problem:
         self.weight, self.size = moments.weight, moments.columns
         self.penalty = objective.penalty(moments)
         self.threshold = objective.threshold or np.inf
+        self.penalised = bool(objective.alpha)
         self.secant = 0.0
         self.squares = moments.squares(self.intercept)[:-1]
         centre = moments.centre(self.intercept)
@@ -56,6 +57,11 @@ class Problem:
         other = Problem(data, self.objective, self.moments)
         other.weight, other.threshold = data.total_weight(), self.threshold
         return other
+
+    def add_ridge(self, strength: float) -> None:
+        """Also penalise the coefficients of standardised columns."""
+        self.penalty = self.penalty._replace(l2=self.penalty.l2 + strength * self.squares)
+        self.penalised = True
 
     def from_user(self, coef: ndarray, intercept: float) -> ndarray:
         return np.append(coef, (intercept - self.level) + self.centre @ coef if self.intercept else 0.0)
@@ -75,25 +81,28 @@ class Problem:
 
     def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
         point = self._mean_loss(x, self.model(x))
-        if not (penalised and self.objective.alpha):
+        if not (penalised and self.penalised):
             return point
         point.gradient[:-1] += self.penalty.l2 * x[:-1]
         return replace(point, value=point.value + self.penalty.of(x[:-1]))
 
     def hessian_times(self, direction: ndarray) -> ndarray:
         """For the squared loss: the gradient at `direction` if every target were 0."""
-        product = self._mean_loss(direction, self.model(direction)._replace(level=0.0), blank=True).gradient
+        product = self._mean_loss(
+            direction, self.model(direction)._replace(level=0.0), untargeted=True
+        ).gradient
         product[:-1] += self.penalty.l2 * direction[:-1]
         return product
 
-    def _mean_loss(self, x: ndarray, model: Model, blank: bool = False) -> Evaluation:
+    def _mean_loss(self, x: ndarray, model: Model, untargeted: bool = False) -> Evaluation:
         size, split = self.size, self.data.shape.dense
 
         def summarise(block: Block) -> tuple[ndarray, ndarray, float]:
-            gradient = np.zeros(size + PADDING)
-            block = replace(block, y=np.zeros((len(block), 1)), offset=None) if blank else block
+            gradient = blank(size, 1)[0]
+            block = replace(block, y=np.zeros((len(block), 1)), offset=None) if untargeted else block
+            room = blank(ROOM, 1)[0]
             sums = np.array(
-                [kernels.passes.evaluate(part.rows(), model, gradient) for part in block.walkable()]
+                [kernels.passes.evaluate(rows, model, gradient, room) for _, rows in block.walkable()]
             )
             return gradient, sums[:, :3].sum(axis=0), sums[:, 3].max()
 
@@ -145,15 +154,12 @@ class Problem:
             1 + units[1] @ self.centre,
             seed,
         )
-        units = padded(units)
 
         def weigh(block: Block) -> Block:
-            weights, begin = np.empty(len(block)), 0
-            for part in block.walkable():
-                out, begin = weights[begin : begin + len(part)], begin + len(part)
-                kernels.passes.weigh(
-                    part.rows(), model, draw, units, part.row_ids().astype(np.int64, copy=False), out
-                )
+            weights, ids = np.empty(len(block)), block.row_ids().astype(np.int64, copy=False)
+            own, room = tuple(padded(units)), tuple(blank(ROOM, 2))
+            for place, rows in block.walkable():
+                kernels.passes.weigh(rows, model, draw, own, ids[place], room, weights[place])
             return replace(block, weights=weights)
 
         return self.data.view(weigh)
@@ -167,25 +173,24 @@ class Problem:
     def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
         return projector(self.bent(point), centre, weight)
 
-    def trace(self, x: ndarray, step: ndarray) -> ndarray:
-        """How a step would move the rows' predictors: see `kernels.passes.trace_step`."""
-        model, moved, bounds = (
-            self.model(x),
-            self.model(step),
-            (float(self.loss.lowest), float(self.loss.highest)),
-        )
+    def trace(self, point: Evaluation, step: ndarray) -> tuple[float, float, bool]:
+        """How a step would move the rows' predictors.
 
-        def merge(a: ndarray, b: ndarray) -> ndarray:
-            return np.append(np.maximum(a, b)[:2], (a + b)[2:])
+        The largest move towards a target at a bound of the loss, the largest other move, and whether
+        the rows that move far have any of the curvature.
+        """
+        loss, centre, x = self.loss, self.centre, point.x
 
         def summarise(block: Block) -> ndarray:
-            trace = kernels.passes.trace_step
-            return reduce(
-                merge,
-                (
-                    np.array(trace(part.rows(), model, moved.coef, moved.bias, *bounds))
-                    for part in block.walkable()
-                ),
-            )
+            moves = (block.dot(step[:-1], centre) + step[-1]) * (block.row_weights() > 0)
+            sizes, y = np.abs(moves), block.y[:, 0]
+            forward, far, gain = y == np.where(moves > 0, loss.highest, loss.lowest), sizes > 0.1, 0.0
+            if far.any():
+                eta = block.dot(x[:-1], centre) + x[-1] + (0 if block.offset is None else block.offset)
+                gain = (block.row_weights() * sizes**2)[far] @ loss.terms(y[far], eta[far])[2]
+            return np.array([(sizes * forward).max(), (sizes * ~forward).max(), gain])
 
-        return self.data.reduce(summarise, merge)
+        forward, backward, gain = self.data.reduce(
+            summarise, lambda a, b: np.append(np.maximum(a, b)[:2], a[2] + b[2])
+        )
+        return forward, backward, gain > 1e-9 * self.weight * abs(point.gradient @ step)

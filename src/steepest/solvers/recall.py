@@ -43,17 +43,17 @@ class Recalling(Problem):
             past = replace(past, x=x, gradient=gradient)
         self.past = past
 
-    def _mean_loss(self, x: ndarray, model: Model, blank: bool = False) -> Evaluation:
-        point, past = super()._mean_loss(x, model, blank), self.past
+    def _mean_loss(self, x: ndarray, model: Model, untargeted: bool = False) -> Evaluation:
+        point, past = super()._mean_loss(x, model, untargeted), self.past
         if past is None:
             return point
-        step, covariance = x if blank else x - past.x, past.curvature.covariance
+        step, covariance = x if untargeted else x - past.x, past.curvature.covariance
         apart = past.curvature.mean[:-1] - self.centre
         spread = covariance[:-1] * step[:-1] if covariance.ndim == 1 else covariance[:-1, :-1] @ step[:-1]
         lift = step[-1] + apart @ step[:-1]
         change = past.curvature.weight * np.append(spread + apart * lift, lift * self.intercept)
         value = past.loss + (past.gradient + 0.5 * change) @ step
-        gradient = point.gradient + (change if blank else change + past.gradient) / self.weight
+        gradient = point.gradient + (change if untargeted else change + past.gradient) / self.weight
         curvature = point.curvature + past.curvature.weight / self.weight
         return Evaluation(x, point.value + value / self.weight, gradient, curvature)
 

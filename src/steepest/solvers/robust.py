@@ -20,7 +20,7 @@ def threshold_at(problem: Problem, x: ndarray) -> float:
 
     def sizes(block: Block) -> ndarray:
         offset = 0.0 if block.offset is None else block.offset
-        return np.abs(block.y[:, 0] - level - offset - block.times(x[:-1], centre))
+        return np.abs(block.y[:, 0] - level - offset - block.dot(x[:-1], centre))
 
     return _EFFICIENT * median(problem.data, sizes, problem.weight)
 

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from steepest import kernels
 from steepest.core.dataset import Visit, add_each
-from steepest.kernels.layout import PADDING, padded
+from steepest.kernels.layout import blank, padded
 from steepest.solvers.metric import Metric
 from steepest.solvers.problem import Evaluation, Problem
 
@@ -113,7 +113,7 @@ class Sweeps:
             reduced, (rate, period) = kernels.reduced, pace.for_lane(max(rows, 1))
             burn_in = int(_BURN_IN * rows / period)
             plan = reduced.Plan(size, *vectors, *lifts, float(rate), unit_weight, period, burn_in, batched)
-            shift, batch, average = np.zeros((3, size + PADDING))
+            shift, batch, average = blank(size, 3)
             lane = reduced.Lane(shift, *np.zeros((2, len(lifts[1]))), batch, average, np.zeros(4))
             for block, order in visits:
                 reduced.step_through(block.rows(), order, model, plan, lane)
@@ -126,4 +126,5 @@ class Sweeps:
         moves, covered, progress = reduce(add_each, lanes)
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)
-        return np.append(move[:-1], move[-1] - metric.shift @ move[:-1])
+        coef = metric.factor.least_norm(move[:-1]) if metric.is_full else move[:-1]
+        return np.append(coef, move[-1] - metric.shift @ coef)

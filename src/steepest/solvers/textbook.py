@@ -13,7 +13,7 @@ from steepest.core.dataset import Visit
 from steepest.core.objective import deviations
 from steepest.core.schedules import rates
 from steepest.core.settings import Settings
-from steepest.kernels.layout import PADDING
+from steepest.kernels.layout import PADDING, padded
 from steepest.solvers.driver import Point
 from steepest.solvers.judge import Judge
 from steepest.solvers.linear import LinearMethod
@@ -75,15 +75,15 @@ class Textbook(LinearMethod):
 
     def _sweep(self, x: ndarray) -> tuple[ndarray, float, float]:
         """One shuffled pass. Return where it ends, its mean loss on the way, and the sum of its rates."""
-        problem, textbook, rate, first = self.problem, kernels.textbook, self.rate, self.updates
+        problem, rate, first = self.problem, self.rate, self.updates
         size, split, (l1, l2) = problem.size, problem.data.shape.dense, problem.penalty
         apart, decay, nothing = problem.centre - self.centre, l2 * self.scale, np.empty(0)
         mean = np.append(np.zeros(split), self.centre[split:]) if self.centre[split:].any() else nothing
         shrink = l1 * self.scale if l1.any() else nothing
         lazy = bool(np.ptp(decay) <= 1e-12 * decay[0] and not (mean.size and shrink.size))
-        direct = self.batch_size == 1 and not (self.z_scores or shrink.size)
+        direct = self.batch_size == 1 and lazy and not (self.z_scores or shrink.size)
         unit_weight = problem.moments.rows / problem.moments.weight
-        rule = textbook.Rule(
+        rule = kernels.textbook.Rule(
             self.batch_size,
             unit_weight,
             bool(problem.intercept),
@@ -92,13 +92,14 @@ class Textbook(LinearMethod):
             decay,
             shrink,
             lazy,
-            direct,
         )
+        step = "step_by_rows" if direct else "step_by_batches"
         start, bias = problem.model(x, self.centre), x[-1] - apart @ x[:-1]
 
         def walk(visits: Iterator[Visit], _: int) -> tuple[ndarray, ndarray]:
+            textbook = kernels.textbook
             model, totals, room = (
-                start._replace(coef=start.coef.copy()),
+                start._replace(coef=padded(start.coef[:size])),
                 np.zeros(textbook.TOTALS),
                 0 if direct else size,
             )
@@ -115,7 +116,7 @@ class Textbook(LinearMethod):
                 count = (int(totals[textbook.ROWS]) + order.size) // rule.batch_size
                 count = count if order.size else int(totals[textbook.ROWS] > 0)
                 own = rates(rate, first + int(totals[textbook.UPDATES]), count)
-                textbook.step_through(block.rows(), order, own, model, rule, state)
+                getattr(textbook, step)(block.rows(), order, own, model, rule, state)
 
             for block, order in visits:
                 run(block, order)
@@ -125,6 +126,7 @@ class Textbook(LinearMethod):
         ((coef, totals),) = problem.data.sweep(
             walk, int(self.judge.random.integers(1 << 62)), in_sequence=True
         )
+        textbook = kernels.textbook
         self.updates += int(totals[textbook.UPDATES])
         loss = totals[textbook.LOSS] / problem.moments.rows
         return np.append(coef, totals[textbook.BIAS] + apart @ coef), loss, totals[textbook.RATES]
@@ -139,14 +141,15 @@ class Unwatched(Textbook):
 
     def __init__(self, problem: Problem, judge: Judge, settings: Settings, sample: Block) -> None:
         super().__init__(problem, judge, settings)
-        self.sample = problem.on(Arrays(sample))
+        self.sample = problem.on(Arrays(sample, 1))
 
     def begin(self, x: ndarray | None) -> Evaluation:
         self._start = self.zero if x is None else x
+        self._unfitted = _no_fit(self.sample, self._start, self.zero), self.problem.threshold
         return Evaluation(self._start, np.nan, np.full(self._start.size, np.nan))
 
     def growth(self, point: Point) -> float:
-        return self.sample.evaluate(point.x).value / _no_fit(self.sample, self._start, self.zero)
+        return self.sample.evaluate(point.x).value / self._unfitted[0]
 
     def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
         x, loss, total_rate = self._sweep(point.x)
