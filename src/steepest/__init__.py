@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from steepest.optimize import check_gradient as check_gradient
     from steepest.optimize import maximize as maximize
     from steepest.optimize import minimize as minimize
+    from steepest.report.comparison import compare as compare
 
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "LogisticRegression": "estimators.logistic",
     "PoissonRegression": "estimators.poisson",
     "check_gradient": "optimize",
+    "compare": "report.comparison",
     "fit": "api",
     "load": "api",
     "maximize": "optimize",
@@ -38,6 +40,8 @@ __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("steepest.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'steepest' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"steepest.{_HOMES[name]}"), name)

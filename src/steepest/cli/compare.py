@@ -1,0 +1,51 @@
+"""compare."""
+
+import json
+from typing import Any
+
+import click
+
+import steepest
+from steepest.cli import options
+from steepest.cli.terminal import print_notes, working
+
+
+def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [float(word) for text in texts for word in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(
+            f"{','.join(texts)!r} is not a list of numbers, such as 0.01,0.1,1."
+        ) from None
+
+
+@click.command()
+@options.data
+@click.option(
+    "--plot", metavar="FILE", help="Draw the descents' paths: .png, .svg, .pdf, or an animated .gif."
+)
+@click.option(
+    "--learning-rate",
+    metavar="R,S,T",
+    multiple=True,
+    callback=_rates,
+    help="Run the textbook descents at each of these rates. Default: automatic.",
+)
+@click.option("--parameters", metavar="A,B", help="The picture's axes: two terms, or one and intercept.")
+@options.columns
+@options.objective
+@click.option("--batch-size", type=options.NumberOr("auto", "auto"), help="Rows per minibatch update.")
+@click.option(
+    "--max-iter", type=float, metavar="N", help="The most passes. Default: 1000; at a given rate, 100."
+)
+@click.option("--tol", type=options.NumberOr("none", None), help="Relative gap to the optimum.")
+@click.option("--seed", type=int, metavar="N", help="For the shuffles. Default: 0.")
+@options.reading
+@options.as_json
+def compare(data: tuple[str, ...], as_json: bool, parameters: str | None, **keywords: Any) -> None:
+    """Race the four solvers on a table, and draw the descents."""
+    pair = None if parameters is None else [name.strip() for name in parameters.split(",")]
+    with working() as bar:
+        found = steepest.compare(data, parameters=pair, progress=bar, **options.given(keywords))
+    click.echo(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else repr(found))
+    print_notes(found.notes)

@@ -1,0 +1,15 @@
+"""Pictures of fits and descents. Each draws on `ax`, or on a new figure, and returns the axes.
+
+A fit is an estimator, a table model or a result of `minimize`. Where a picture needs data, it follows the
+fit: X and y for an estimator, a table for a model, the function for `minimize`.
+"""
+
+from steepest.extras import require_plot_extra
+
+require_plot_extra()
+
+from steepest.plots.curves import cross_validation, loss  # noqa: E402
+from steepest.plots.diagnostics import predicted, qq, residuals, roc  # noqa: E402
+from steepest.plots.paths import animate, path  # noqa: E402
+
+__all__ = ["animate", "cross_validation", "loss", "path", "predicted", "qq", "residuals", "roc"]

@@ -1,0 +1,136 @@
+"""Estimators and table models, seen alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from numpy import ndarray
+
+from steepest.core.blocks import Block
+from steepest.core.objective import Objective
+from steepest.core.result import CrossValidation, History
+from steepest.errors import InputError
+from steepest.optimize import Outcome
+
+if TYPE_CHECKING:
+    from steepest.model.model import Model
+    from steepest.tables.rows import Selection
+    from steepest.tables.sources import Table
+
+T = TypeVar("T")
+Reader = Callable[[Callable[[Iterator[Block]], Any]], Any]
+"""Hands all the rows to a function, and returns its result."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    source: Any
+    solver: str
+    objective: Objective
+    coef: ndarray
+    intercept: float
+    names: list[str]
+    target: str
+    history: History
+    cv: CrossValidation | None
+    value: float | None
+    """J, where it is known."""
+
+    @property
+    def is_table(self) -> bool:
+        return hasattr(self.source, "design")
+
+    @property
+    def block_coef(self) -> ndarray:
+        """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
+        return self.source.design.with_averages(self.coef) if self.is_table else self.coef
+
+    @contextmanager
+    def reading(self, data: Any, y: Any, options: dict[str, Any]) -> Iterator[Reader]:
+        if self.is_table:
+            from steepest.tables.rows import Selection
+
+            if y is not None:
+                raise InputError("A table model takes the table alone, with its target among the columns.")
+            filled = any(number.flagged for number in self.source.design.numbers)
+            with self.source._open(data, options, None) as table:
+                yield table_reader(self.source, table, Selection("fill" if filled else "drop"))
+            return
+        weights, offset = options.pop("sample_weight", None), options.pop("offset", None)
+        if options:
+            raise InputError(f"An estimator's rows take sample_weight and offset, not {', '.join(options)}.")
+        from steepest.fitting.checks import find_bad_value
+
+        block = self.source._data(data, y, weights, offset, reset=False).whole
+        if found := find_bad_value(block, self.names):
+            raise InputError(found)
+        yield lambda consume: consume(block.live().slabs(1 << 16))
+
+
+def table_reader(model: Model, table: Table, selection: Selection) -> Reader:
+    from steepest.tables.design import Surprises
+    from steepest.tables.matching import align, with_roles
+    from steepest.tables.roles import Roles
+    from steepest.tables.rows import Ledger, read_rows
+
+    def read(consume: Callable[[Iterator[Block]], T]) -> T:
+        def run(roles: Roles, _: list[str]) -> T:
+            source = read_rows(table, roles, selection, Ledger(), "Reading for the pictures")
+            return consume(model.design.block(rows, Surprises()) for rows in source)
+
+        return with_roles(table, model.design, True, run)
+
+    align(table, model.design)
+    return read
+
+
+def as_fit(given: Any) -> Fit:
+    if hasattr(given, "design"):
+        error = given.scores.get("rmse") if given.loss == "squared" and not given.alpha else None
+        return Fit(
+            *(given, given.solver, given.objective, given.coef, given.intercept, given.design.names),
+            *(given.target, given.history or History(), given.cv, error and error**2 / 2),
+        )
+    if not hasattr(given, "_objective"):
+        hint = " Pass its last step, with the transformed X." if hasattr(given, "steps") else ""
+        raise InputError(
+            f"This picture needs a steepest estimator or model; got {type(given).__name__}.{hint}"
+        )
+    if not hasattr(given, "_seen"):
+        raise InputError(f"This {type(given).__name__} is not fitted yet: call fit first.")
+    result = given._seen.result
+    if len(result.coef) > 1:
+        raise InputError(
+            f"A picture shows one target, and this fit has {len(result.coef)}. Fit one at a time."
+        )
+    objective = replace(given._objective(), alpha=result.alpha, threshold=result.threshold)
+    names = getattr(given, "feature_names_in_", [f"x{at}" for at in range(result.coef.size)])
+    return Fit(
+        *(given, result.solver, objective, result.coef[0], float(result.intercept[0]), list(names)),
+        *("", given.history_, result.cv, None if result.objective is None else float(result.objective[0])),
+    )
+
+
+def labelled(fits: Any) -> list[tuple[str, Fit | Outcome]]:
+    """One fit, a list of them, or a dict from label to fit."""
+    given = list(
+        fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, list | tuple) else [fits]
+    )
+    if not given:
+        raise InputError("There is no fit to draw.")
+    seen = [fit if isinstance(fit, Outcome) else as_fit(fit) for fit in given]
+    if len({type(fit) for fit in seen}) > 1:
+        raise InputError("Results of minimize and linear models cannot share a picture.")
+    names = [fit.method if isinstance(fit, Outcome) else fit.solver for fit in seen]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
+    return list(zip(map(str, fits) if isinstance(fits, Mapping) else names, seen, strict=True))
+
+
+def no_descent(name: str, fit: Fit) -> InputError:
+    if fit.solver in ("exact", "coordinate"):
+        return InputError(f"The fit {name!r} was solved directly, with no steps. Fit with solver='gd'.")
+    return InputError(f"The fit {name!r} has no history, which a model file does not keep. Fit it again.")

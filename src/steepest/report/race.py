@@ -1,0 +1,84 @@
+"""Each solver in turn on the same rows, timed and measured against the optimum."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.core.objective import Objective, deviations
+from steepest.core.result import Progress, Result
+from steepest.core.settings import DESCENTS, Settings
+from steepest.core.survey import survey
+from steepest.errors import DivergenceError, InputError
+from steepest.fitting import fit
+from steepest.solvers.problem import Problem
+
+_EXACT_COLUMNS = 2000
+"""Past this, "auto" finds the optimum much sooner."""
+
+
+class Trial(NamedTuple):
+    solver: str
+    learning_rate: float | None
+    outcome: str
+    """'converged', 'stopped short' or 'diverged'."""
+    passes: int
+    seconds: float
+    loss_gap: float | None
+    """(J − J*) / J*."""
+    distance: float | None
+    """From the optimal coefficients of z-scores, as a share of their length."""
+
+
+def race(
+    data: Dataset,
+    few: Block,
+    names: list[str],
+    objective: Objective,
+    settings: Settings,
+    rates: Sequence[float],
+) -> tuple[list[Trial], Objective, list[str]]:
+    """The trials, the objective with its alpha and threshold settled, and notes.
+
+    The exact solver, or its stand-in where the loss has none, sets the optimum for the descents.
+    """
+    closed = objective.loss == "squared" and not objective.has_l1 and len(names) <= _EXACT_COLUMNS
+    direct = Settings("exact" if closed else "auto", seed=settings.seed, folds=settings.folds)
+    best = fit(data, objective, direct, names=names)
+    objective = replace(objective, alpha=best.alpha, threshold=best.threshold)
+    problem, notes = Problem(data, objective, survey(data)), list(best.notes)
+
+    def value(result: Result) -> float:
+        return problem.evaluate(problem.from_user(result.coef[0], result.intercept[0])).value
+
+    least, spread = value(best), deviations(problem.moments)
+    # A perfect fit has no loss to measure against, so the floor is that of the fits' own tolerance.
+    unit = max(least, 1e-6 * problem.evaluate(problem.null_model()).value, 1e-300)
+    length = np.linalg.norm(best.coef * spread) or 1.0
+
+    def trial(own: Settings, rate: float | None = None) -> Trial:
+        own, passes = replace(own, learning_rate=rate or "auto"), list[Progress]()
+        with suppress(DivergenceError, InputError):  # The time to load compiled code is not the solver's.
+            fit(Arrays(few), objective, replace(own, max_iter=2))
+        began = time.perf_counter()
+        try:
+            result = fit(data, objective, replace(own, callback=passes.append), names=names)
+        except DivergenceError as error:
+            notes.append(str(error))
+            count = min(len(passes) + 1, own.max_iter)
+            return Trial(own.solver, rate, "diverged", count, time.perf_counter() - began, None, None)
+        seconds, outcome = time.perf_counter() - began, "converged" if result.converged else "stopped short"
+        distance = float(np.linalg.norm((result.coef - best.coef) * spread) / length)
+        gap = max(0.0, value(result) - least) / unit
+        return Trial(result.solver, rate, outcome, result.n_iter, seconds, gap, distance)
+
+    trials = [trial(direct)]
+    for rate in rates or [0.0]:
+        trials += [trial(replace(settings, solver=solver), rate or None) for solver in DESCENTS]
+    return trials, objective, notes
