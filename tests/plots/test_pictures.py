@@ -98,7 +98,7 @@ def test_the_contours_are_the_objective(loss, y, formula, copies, tolerance):
     anchor, axes, weights = np.array([1, 0.1, -0.7, 0.5]), np.eye(4)[:, [0, 3]], np.linspace(1, 2, 400)
     blocks = iter([Block(X, y[:, None] * 1.0, weights)] * copies)
     surface = loss_surface(blocks, Objective(loss, 0.2), Penalty(np.zeros(3), np.full(3, 0.2)), anchor, axes)
-    steps = np.array([[0, 0], [0.5, 0], [-1, 0.5], [0.01, -0.01]])
+    steps = np.array([[0, 0], [0.5, 0], [-1, 0.5], [1e-4, -1e-4]])
     points = anchor + steps @ axes.T
     exact = [np.average(formula(y, X @ p[:3] + p[3]), weights=weights) + 0.1 * p[:3] @ p[:3] for p in points]
     heights, exact = surface(steps) - surface(steps)[0], np.subtract(exact, exact[0])
