@@ -109,7 +109,7 @@ def chunks(
             _check_length(text, name)
             return text.encode() if encoding else text
 
-        def lines() -> bytes:
+        def lines(size: int) -> bytes:
             if stream is file:  # Finding the end first saves a copy.
                 begin = file.tell()
                 length = file.seek(size, io.SEEK_CUR) - begin + len(line())
@@ -120,12 +120,13 @@ def chunks(
 
         for _ in range(skip):
             line()
-        texts = [lines().removeprefix(b"\xef\xbb\xbf")]
+        # The first chunk is small, as a sample may want no more.
+        texts = [lines(size // 8 + 1).removeprefix(b"\xef\xbb\xbf")]
         while texts[0]:
             quotes, extra = texts[0].count(b'"') if b'"' in texts[0] else 0, 0
             while quotes % 2 and extra < _LONGEST_QUOTED and texts[-1]:
                 texts.append(line())
                 quotes, extra = quotes + texts[-1].count(b'"'), extra + len(texts[-1])
-            reached, following = min(1.0, file.tell() / total), lines()
+            reached, following = min(1.0, file.tell() / total), lines(size)
             yield b"".join(texts), reached, not _DATA.search(following)
             texts = [following]

@@ -108,7 +108,7 @@ class Text(Part):
     def _quickly(self, chunk: bytes, floats: frozenset[str]) -> pl.DataFrame | None:
         """Every column is read, since Polars does not notice a row with too many cells otherwise."""
         separator = self.separator.encode()
-        if b'"' in chunk and self.separator != ALIGNED and separator + b' "' in chunk:
+        if self.separator != ALIGNED and b'"' in chunk and separator + b' "' in chunk:
             return None
         try:
             # Polars would take text that starts with x^ for zlib data.
