@@ -48,7 +48,7 @@ def test_several_targets_descend_apart():
     X, y = generated.plain()
     model = LinearRegression("minibatch").fit(X, np.column_stack([y, 1e6 * y**2]))
     assert len(model.history_) == 2
-    assert_array_equal(model.coef_[0], LinearRegression("minibatch").fit(X, y).coef_)
+    assert_allclose(model.coef_[0], LinearRegression("minibatch").fit(X, y).coef_, rtol=1e-12)
 
 
 def blas_threads():

@@ -40,7 +40,7 @@ class Arrays(Dataset):
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         rows = len(self.whole)
         # A summary is as long as the columns, so a block must hold many more cells than that.
-        cells = max(_BLOCK_CELLS, 16 * self.shape.sparse, 512 * self.shape.dense)
+        cells = max(_BLOCK_CELLS, 16 * self.shape.sparse, self.shape.dense * _wide_block(self.shape.dense))
         count = max(self._cells // cells, rows // max(_BLOCK_ROWS, 4 * self.shape.sparse))
         per_lane = min(count // self.threads + 1, rows // self.threads)
         if per_lane * self.threads <= 1:
@@ -88,6 +88,11 @@ class Arrays(Dataset):
                 rows = (piece[:, None] + np.arange(run)).ravel()
                 block = whole.row_major(rows[rows < len(whole)])
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
+
+
+def _wide_block(columns: int) -> int:
+    """Rows enough to outweigh merging their Gram matrix, if that takes under about half a second."""
+    return max(512, min(16 * columns, 2 * 10**10 // (1 + columns**2)))
 
 
 def _shuffled(firsts: np.ndarray, run: int, rows: int, seed: int) -> np.ndarray:

@@ -137,6 +137,13 @@ class Block:
         else:
             yield from (self.slice(begin, begin + height) for begin in range(0, len(self), height))
 
+    def live_slabs(self, height: int) -> Iterator[Block]:
+        """The rows whose weight is not zero, in pieces of this height."""
+        if self.weights is None or self.weights.all():
+            return self.slabs(height)
+        live = np.flatnonzero(self.weights)
+        return (self.take(live[begin : begin + height]) for begin in range(0, live.size, height))
+
     def with_columns(self, columns: ndarray) -> Block:
         """A copy with only these columns, which are in ascending order."""
         split, sparse = self.dense.shape[1], None

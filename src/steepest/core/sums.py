@@ -139,6 +139,8 @@ def _count_rows(block: Block) -> int:
 def _sparse_pairs(block: Block) -> Any:
     if not block.sparse:
         return np.empty((0, 0))
+    block = block.live()
+    assert block.sparse
     matrix = block.sparse.to_scipy().astype(np.float64, copy=False)
     weighted = matrix if block.weights is None else matrix.multiply(block.weights[:, None]).tocsr()
     pairs = matrix.T.tocsr() @ weighted
@@ -163,21 +165,20 @@ def _by_kernel(block: Block, origin: ndarray) -> Sums:
 
 
 def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
-    split, size = block.dense.shape[1], origin.size + 1
-    cross = np.zeros((block.width - split, size))
-
-    def product(slab: Block) -> ndarray:
-        z: ndarray = np.empty(
-            (len(slab), size), dtype, order="C" if slab.is_row_major and split > 32 else "F"
-        )
+    split, size, rows = block.dense.shape[1], origin.size + 1, _count_rows(block)
+    height = max(1024, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
+    room: ndarray = np.empty(
+        (min(rows, height), size), dtype, "C" if block.is_row_major and split > 32 else "F"
+    )
+    inner, cross = np.zeros((size, size)), np.zeros((block.width - split, size))
+    for slab in block.live_slabs(height):
+        z = room[: len(slab)]
         np.subtract(slab.dense, origin[:split], out=z[:, :split])
         np.subtract(slab.y, origin[split:], out=z[:, split:-1])
         z[:, -1] = 1
         if slab.weights is not None:
             z *= np.sqrt(slab.weights).astype(dtype)[:, None]
         if slab.sparse:
-            cross[...] += slab.sparse.to_scipy().T @ (z * z[:, -1:])
-        return (z.T @ z).astype(np.float64, copy=False)
-
-    inner = reduce(np.ndarray.__iadd__, (product(slab.live()) for slab in block.slabs(8192)))
-    return Sums(_count_rows(block), block.y.shape[1], origin, inner, cross, _sparse_pairs(block))
+            cross += slab.sparse.to_scipy().T @ (z * z[:, -1:])
+        inner += z.T @ z
+    return Sums(rows, block.y.shape[1], origin, inner, cross, _sparse_pairs(block))

@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import takewhile
+from functools import cache
+from itertools import repeat, takewhile
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from steepest.errors import InputError
 
@@ -41,9 +42,10 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
     failed = threading.Event()
 
     def run(number: int) -> T:
-        return work(number, takewhile(lambda _: not failed.is_set(), lanes[number]))
+        with one_blas_thread():
+            return work(number, takewhile(lambda _: not failed.is_set(), lanes[number]))
 
-    with one_blas_thread(), ThreadPoolExecutor(len(lanes) - 1) as pool:
+    with ThreadPoolExecutor(len(lanes) - 1) as pool:
         try:
             others = [pool.submit(run, number) for number in range(1, len(lanes))]
             return [run(0), *(other.result() for other in others)]
@@ -52,12 +54,11 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
 
 
 class _Blas:
-    """BLAS has one thread count per process, so fits that overlap share one limit."""
+    """Most BLAS libraries have one thread count per process, so fits that overlap share one limit."""
 
     lock = threading.Lock()
     users = 0
-    controller: Any = None
-    limit: Any = None
+    before: Sequence[int] = ()
 
 
 def _after_fork() -> None:
@@ -68,21 +69,43 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+@cache
+def _libraries() -> tuple[list[Any], list[Any]]:
+    """The BLAS libraries whose thread count is per process, and those whose count is per thread."""
+    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, found only once it is loaded.)
+
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    own = [
+        library
+        for library in found
+        if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+    ]
+    return [library for library in found if library not in own], own
+
+
+def _swap(libraries: list[Any], counts: Iterable[int]) -> list[int]:
+    before = [library.get_num_threads() for library in libraries]
+    for library, count in zip(libraries, counts, strict=False):
+        library.set_num_threads(count)
+    # Otherwise only this thread could set them back.
+    OpenBLASController.clear_controlling_thread()
+    return before
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread: its own threads would fight ours, and keep spinning after each call."""
+    shared, own = _libraries()
     with _Blas.lock:
-        if _Blas.controller is None:
-            import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, found only once it is loaded.)
-
-            _Blas.controller = ThreadpoolController().select(user_api="blas")
         if _Blas.users == 0:
-            _Blas.limit = _Blas.controller.limit(limits=1)
+            _Blas.before = _swap(shared, repeat(1))
         _Blas.users += 1
+    before = _swap(own, repeat(1))
     try:
         yield
     finally:
+        _swap(own, before)
         with _Blas.lock:
             _Blas.users -= 1
             if _Blas.users == 0:
-                _Blas.limit.restore_original_limits()
+                _swap(shared, _Blas.before)

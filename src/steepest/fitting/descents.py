@@ -132,7 +132,7 @@ def conclude(
         converged=stop is Stop.CONVERGED,
         n_iter=len(history),
         history=(history,),
-        objective=np.array([point.value]),
+        objective=np.array([point.value - method.escaping * problem.penalty.of(point.x[:-1])]),
         dependent=metric.factor.dependent
         if metric and metric.is_full and not problem.objective.alpha
         else (),

@@ -39,7 +39,10 @@ def logistic(y: float, eta: float, threshold: float) -> Terms:
 def poisson(y: float, eta: float, threshold: float) -> Terms:
     """Half the deviance: μ − y + y·log(y/μ), where μ = e^η."""
     mean = math.exp(eta)
-    return mean - y + (y * (math.log(y) - eta) if y > 0.0 else 0.0), mean - y, mean
+    if abs(mean - y) < 1e-3 * y:  # Near a perfect fit the terms cancel, so take the series in μ/y − 1.
+        u = (mean - y) / y
+        return y * u * u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u / 5))), mean - y, mean
+    return mean - y + y * (math.log(max(y, 1e-300)) - eta), mean - y, mean
 
 
 FORMULAS = (squared, huber, logistic, poisson)

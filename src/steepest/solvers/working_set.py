@@ -1,8 +1,12 @@
 """Proximal Newton steps on the few columns that an L1 penalty may let in (Johnson and Guestrin, 2015)."""
 
+import operator
+from functools import reduce
+
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.blocks import Block
 from steepest.core.objective import Penalty
 from steepest.core.sums import Sums
 from steepest.solvers import lasso
@@ -29,8 +33,12 @@ class WorkingSet(Automatic):
         wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
         size = min(wanted, _LARGEST, int(np.count_nonzero(slack < np.inf)))
         chosen = np.sort(np.argpartition(slack, size - 1)[:size])
-        bent = problem.bent(point)
-        curvature = bent.reduce(lambda block: Sums.of(block.with_columns(chosen), hurry=True)).moments()
+
+        def summarise(block: Block) -> Sums:
+            slabs = block.slabs(len(block) if block.sparse else max(1024, 2_000_000 // max(size, 1)))
+            return reduce(operator.add, (Sums.of(slab.with_columns(chosen), hurry=True) for slab in slabs))
+
+        curvature = problem.bent(point).reduce(summarise).moments()
         typical = curvature.weight / problem.weight
         shift = curvature.centre(problem.intercept)[:-1] - problem.centre[chosen]
         pull = shift * point.gradient[-1] - (point.gradient[:-1] - l2 * coef)[chosen]
