@@ -22,6 +22,7 @@ def fit(
     features: Keys | None = None,
     drop: Keys = (),
     categorical: Keys = (),
+    formula: str | None = None,
     weights: Key | None = None,
     offset: Key | None = None,
     exposure: Key | None = None,
@@ -34,6 +35,7 @@ def fit(
     standardize: bool | None = None,
     fit_intercept: bool = True,
     no_intercept: bool = False,
+    errors: str | None = None,
     solver: str = "auto",
     learning_rate: Rate | str = "auto",
     batch_size: int | str = "auto",
@@ -76,7 +78,7 @@ def fit(
     with open_table(data, reading, progress, repeatable=test_size is not None) as table:
         if out is not None:
             check_destination(out, table.paths)
-        model = fit_table(table, choices, objective, settings)
+        model = fit_table(table, choices, objective, settings, errors, formula)
     if out is not None:
         model.save(out)
     return model

@@ -69,7 +69,7 @@ def test_each_solver_prints_the_fit_and_agrees_with_python(solver):
 
 def test_a_leaked_target_is_named():
     notes = " ".join(fitted("hour.csv --target cnt")["notes"])
-    assert "perfect: 'cnt' follows exactly from 'casual', 'registered'." in notes
+    assert "perfect: 'cnt' follows exactly from casual and registered." in notes
 
 
 def test_dependent_columns_are_named():

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from public_data import NIST_DEGREES, TABLES, digits, needed, nist, table
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import expit
 
 from steepest import LinearRegression, LogisticRegression, PoissonRegression
@@ -123,6 +123,17 @@ def test_public_tables_wherever_errors_are_defined(name):
         assert (
             np.isfinite(found).mean() > 0.5 if name.startswith(("ames", "ENB")) else np.isfinite(found).all()
         )
+
+
+@needed
+@pytest.mark.parametrize("kind", ["hc1", "hc3"])
+def test_robust_errors_are_withheld_just_where_losing_a_row_loses_the_coefficient(kind):
+    X, y = table("ames_train.csv")
+    Z = sm.add_constant((X - X.mean(axis=0)) / X.std(axis=0))
+    leverage = (linalg.orth(Z, 1e-10) ** 2).sum(axis=1)
+    lost = np.abs(linalg.null_space(Z[leverage < 1 - 1e-9], 1e-10)).max(axis=1) > 1e-8
+    found = LinearRegression().fit(X, y).summary(X, y, errors=kind).std_errors
+    assert np.isnan(found[1:]).tolist() == lost[1:].tolist()
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -154,6 +154,14 @@ def test_a_leak_is_named(rows, decimals):
     assert "from a and c" in notes and "leaks" in notes
 
 
+def test_an_exact_fit_makes_nothing_significant_by_rounding(rows):
+    X = np.round(rows[0] * 100)
+    model, y = LinearRegression().fit(X, X.a + X.c), X.a + X.c
+    assert not model.summary().std_errors.any() and np.isnan(model.summary().p_values).all()
+    robust = model.summary(X, y, errors="hc1")
+    assert lacking(robust) == robust.terms and "only rounding" in said(robust) and "leaks" in said(robust)
+
+
 def test_overdispersed_counts(rows):
     X, random = rows[0], np.random.default_rng(1)
     for y, expected in ((random.poisson(5, 200), False), (random.negative_binomial(1, 0.15, 200), True)):

@@ -9,6 +9,7 @@ import click
 
 import steepest
 from steepest.cli import options
+from steepest.cli.compare import compare
 from steepest.cli.terminal import print_notes, working
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def main() -> None:
 @main.command()
 @options.data
 @options.columns
+@options.inference
 @options.objective
 @options.solving
 @options.reading
@@ -48,6 +50,7 @@ def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
 @options.data
 @click.option("--out", metavar="FILE", default="-", help="A .csv, .tsv or .parquet file. Default: print CSV.")
 @click.option("--keep", metavar="A,B", multiple=True, help="Copy these columns of the input to the output.")
+@click.option("--interval", type=float, metavar="LEVEL", help="Add bounds of this level, such as 0.95.")
 @options.new_rows
 def predict(model_file: str, data: tuple[str, ...], out: str, **keywords: Any) -> None:
     """Predict every row of a table, in order."""
@@ -68,7 +71,7 @@ def predict(model_file: str, data: tuple[str, ...], out: str, **keywords: Any) -
 @options.as_json
 def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Score a model on a table that has its target."""
-    from steepest.model.summary import score_line
+    from steepest.inference.summary import score_line
     from steepest.tables.names import counted
 
     with working() as bar:
@@ -89,6 +92,9 @@ def show(model_file: str, as_json: bool) -> None:
     with working():
         model = steepest.load(model_file)
     _print_model(model, as_json)
+
+
+main.add_command(compare)
 
 
 def _print_model(model: Model, as_json: bool) -> None:

@@ -67,6 +67,11 @@ columns = together(
     ),
 )
 
+inference = together(
+    option("--formula", metavar="F", help='The target and features, as in "log(price) ~ carat * cut".'),
+    option("--errors", metavar="KIND", help="classical (the default), hc1, hc3, cluster:A,B or none."),
+)
+
 objective = together(
     option("--loss", type=Choice(["squared", "huber", "logistic", "poisson"]), help="Default: squared."),
     option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),

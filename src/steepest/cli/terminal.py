@@ -19,7 +19,7 @@ _PATIENCE = 0.5
 
 
 def print_notes(notes: Iterable[str]) -> None:
-    from steepest.model.summary import printable
+    from steepest.inference.text import printable
 
     for note in notes:
         click.echo(f"Note: {printable(note)}", err=True)
@@ -78,6 +78,6 @@ def working() -> Iterator[Bar]:
 
 
 def _failure(message: str) -> click.ClickException:
-    from steepest.model.summary import printable
+    from steepest.inference.text import printable
 
     return click.ClickException(printable(message))

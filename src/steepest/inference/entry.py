@@ -8,13 +8,13 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.dataset import Dataset
+from steepest.core.moments import EPS
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.threads import one_blas_thread
-from steepest.errors import InputError
 from steepest.inference import findings, statistics
 from steepest.inference.optimum import Optimum, from_result, locate
-from steepest.inference.record import Inference, defined
+from steepest.inference.record import ROBUST, Inference, defined
 from steepest.inference.sandwich import sandwich
 from steepest.inference.spread import Spread
 
@@ -64,6 +64,12 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             )
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
+        rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * (fit.objective.loss == "squared")
+        if optimum.value <= 4 * rounding:
+            # Residuals within the target's own rounding would make coefficients of 1e-30 look significant.
+            optimum = replace(optimum, value=0.0)
+            if errors in ROBUST:
+                return _without(fit, "robust errors measure the residuals, and these are only rounding")
         return _at(optimum, fit, data, errors or "classical")
 
 
@@ -78,10 +84,6 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
     if result.moments is not None and result.moments.rows <= size and size > MOST_COLUMNS_UNASKED:
         return "there are no more rows than coefficients"
     if size > MOST_COLUMNS:
-        if errors is not None:
-            raise InputError(
-                f"Standard errors take up to {MOST_COLUMNS:,} coefficients; this fit has {size:,}."
-            )
         return f"they take up to {MOST_COLUMNS:,} coefficients"
     if size > MOST_COLUMNS_UNASKED and errors is None:
         return f"for over {MOST_COLUMNS_UNASKED:,} coefficients they take long, so ask for classical errors"
@@ -90,7 +92,7 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
 
 def _without(fit: Fit, why: str) -> Inference:
     result, moments, found = fit.result, fit.result.moments, {}
-    notes = [f"There are no standard errors: {why}."] if why else []
+    notes = [f"{findings.NO_ERRORS}: {why}."] if why else []
     if fit.objective.loss == "squared" and moments and result.objective is not None:
         penalty = replace(fit.objective, alpha=result.alpha).penalty(moments).of(result.coef[0])
         with np.errstate(all="ignore"):
@@ -147,6 +149,7 @@ def _findings(optimum: Optimum, fit: Fit, std_errors: ndarray, found: dict[str, 
     judged[fit.dense :] &= not fit.levels
     perfect = findings.perfection(found.get("r2", 0), optimum.coef, optimum.moments, fit.names, fit.target)
     notes = perfect + findings.inflation(optimum.basis, fit.names, judged)
+    notes += ["No residual is left, so the errors are 0 and there are no tests."] * (not optimum.value)
     if result.history and not perfect:
         given, best = np.append(result.coef[0], result.intercept), np.append(optimum.coef, optimum.intercept)
         notes += findings.distance(given, best, std_errors, result.solver)

@@ -1,14 +1,20 @@
 """What a user should know about a fit, in plain words, and only where it applies."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.core.moments import Moments
-from steepest.inference.basis import Basis
-from steepest.inference.optimum import Optimum
 
+if TYPE_CHECKING:
+    from steepest.inference.basis import Basis
+    from steepest.inference.optimum import Optimum
+
+NO_ERRORS = "There are no standard errors"
 FEW_CLUSTERS = 30
 _HIGH_INFLATION = 10
 _PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6

@@ -53,16 +53,15 @@ def from_result(result: Result, intercept: bool, dense: int) -> Optimum | None:
 
 def locate(data: Dataset, objective: Objective, result: Result) -> Optimum | None:
     """None if Newton's method runs away, as it does where there is no optimum."""
-    small = data.in_memory and data.shape.cells <= _SMALL
-    limit = 1e3 if small else 1e7
+    limit = 1e3 if data.in_memory and data.shape.cells <= _SMALL else 1e7
     if objective.loss == "squared":
-        return _least_squares(data, objective, result, small, limit)
+        return _least_squares(data, objective, result, limit)
     return _by_newton(data.for_many_passes(), objective, result, limit)
 
 
-def _least_squares(data: Dataset, objective: Objective, result: Result, small: bool, limit: float) -> Optimum:
+def _least_squares(data: Dataset, objective: Objective, result: Result, limit: float) -> Optimum:
     intercept, moments = objective.intercept, result.moments
-    found = None if small else from_result(result, intercept, data.shape.dense)
+    found = from_result(result, intercept, data.shape.dense)
     # The Gram matrix gives the residuals' sum of squares as a difference, so it cancels if they are small.
     if found and found.value > 1e-7 * found.moments.squares(intercept)[-1]:
         return found
@@ -97,7 +96,7 @@ def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float
         curvature = bent.reduce(lambda block: Sums.of(block, hurry=True)).moments()
         factor = factor_of(bent, curvature, objective.intercept, limit=limit)
         step = _newton_step(problem, point, curvature, factor)
-        move = problem.trace(point.x, step)[:2].max()
+        move = max(problem.trace(point, step)[:2])
         if move < _SETTLED or 0.5 * last < move < 1e-4:
             parameters = problem.to_user(point.x + step)
             basis = Basis.of(curvature, factor, objective.intercept, data.shape.dense)

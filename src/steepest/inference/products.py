@@ -41,22 +41,16 @@ def products(data: Dataset, basis: Basis, centre: ndarray) -> ndarray:
 
     if row_by_row(basis):
         return data.reduce(transformed)
-    sums = data.reduce(Sums.of)
+    sums, dense = data.reduce(Sums.of), centre.size
     if not sums.weight:
         return np.zeros((matrix.shape[1],) * 2)
-    return matrix.T @ _raw(sums.about(np.append(centre, 0.0)), matrix)
-
-
-def _raw(sums: Sums, matrix: ndarray) -> ndarray:
-    """The Gram matrix of [dense, sparse, y] times a matrix. Products of levels stay sparse."""
-    dense = sums.origin.size - 1
-    full = np.r_[:dense, len(matrix) - 1]
-    inner, cross = sums.inner[:-1, :-1], sums.cross[:, :-1]
-    out = np.empty(matrix.shape)
-    out[full] = inner @ matrix[full] + cross.T @ matrix[dense:-1]
-    out[dense:-1] = sums.pairs @ matrix[dense:-1]
-    out[dense:-1] += cross @ matrix[full]
-    return out
+    # The sums are of [dense, y] − origin followed by a 1, which gets the row that restores the origin.
+    full, sparse = matrix[np.r_[:dense, -1]], matrix[dense:-1]
+    full = np.vstack([full, (sums.origin - np.append(centre, 0.0)) @ full])
+    total = full.T @ (sums.inner @ full + sums.cross.T @ sparse)
+    if sparse.size:
+        total += sparse.T @ (sums.pairs @ sparse + sums.cross @ full)
+    return total
 
 
 def weighted_products(data: Dataset, basis: Basis) -> ndarray:

@@ -7,7 +7,8 @@ from numpy import ndarray
 
 from steepest.inference.spread import Spread
 
-ERRORS = ("classical", "hc1", "hc3", "cluster")
+ROBUST = ("hc1", "hc3", "cluster")
+ERRORS = ("classical", *ROBUST)
 
 
 @dataclass(frozen=True, eq=False)

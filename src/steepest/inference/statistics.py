@@ -66,7 +66,11 @@ def _criteria(likelihood: float, rank: int, rows: int) -> dict[str, float]:
 
 
 def _f_test(f: float, tested: int, df: int) -> dict[str, float]:
-    return {"f": f, "f_p_value": fdtrc(tested, df, max(f, 0.0)), "df_model": tested}
+    return {
+        "f": f,
+        "f_p_value": fdtrc(tested, df, max(f, 0.0)) if np.isfinite(f) else np.nan,
+        "df_model": tested,
+    }
 
 
 def _chi2_test(chi2: float, tested: int) -> dict[str, float]:

@@ -97,8 +97,7 @@ class Summary:
     @cached_property
     def test_statistics(self) -> ndarray:
         """t, or z where `inference.df` is None."""
-        with np.errstate(all="ignore"):
-            return self.estimates / self.std_errors
+        return self.estimates / np.where(self.std_errors > 0, self.std_errors, np.nan)
 
     @cached_property
     def p_values(self) -> ndarray:

@@ -1,7 +1,7 @@
 """Predictions and scores for a table, a piece at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
 from steepest.core.scores import Scores
 from steepest.errors import InputError
+from steepest.model.bounds import Bounds
 from steepest.model.record import Record, Values, finite
 from steepest.tables.design import Surprises
 from steepest.tables.matching import align, with_roles
@@ -53,31 +54,48 @@ def _selection(missing: str) -> Selection:
 
 
 def predict(
-    model: Record, table: Table, missing: str, keep: Keys, consume: Callable[[Iterator[pl.DataFrame]], T]
+    model: Record,
+    table: Table,
+    missing: str,
+    keep: Keys,
+    consume: Callable[[Iterator[pl.DataFrame]], T],
+    interval: float | None = None,
 ) -> tuple[T, list[str]]:
     """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes."""
     selection, first_notes = _selection(missing), align(table, model.design)
-    coef = model.design.with_averages(model.coef)
+    coef = model.encoder.with_averages(model.coef)
     carry = find_columns(keep, table.columns, "--keep")
     table.require(carry, "--keep needs it in every part.")
 
     def run(roles: Roles, notes: list[str]) -> tuple[T, list[str]]:
         ledger, surprises = Ledger(), Surprises(strict=missing == "error")
+        bounds = None if interval is None else Bounds(model, interval)
 
         def frames() -> Iterator[pl.DataFrame]:
             for rows in read_rows(table, roles, selection, ledger, "Predicting", carry):
-                eta = linear_predictor(model.design.block(rows, surprises), coef, model.intercept)
-                yield _frame(model, eta, rows.carried.get_columns() if rows.carried is not None else [])
+                block = model.encoder.block(rows, surprises)
+                eta = linear_predictor(block, coef, model.intercept)
+                carried = rows.carried.get_columns() if rows.carried is not None else []
+                yield _frame(model, eta, bounds.of(block, eta) if bounds else [], carried)
             if not ledger.used:
-                yield _frame(model, np.empty(0), [pl.Series(name, dtype=pl.String) for name in carry])
+                empty = [pl.Series(name, dtype=pl.Float64) for name in (bounds.names if bounds else ())]
+                yield _frame(model, np.empty(0), empty, [pl.Series(name, dtype=pl.String) for name in carry])
 
-        return consume(frames()), first_notes + notes + ledger.notes() + surprises.notes()
+        result = consume(frames())
+        return result, first_notes + notes + ledger.notes() + surprises.notes() + (
+            bounds.notes() if bounds else []
+        )
 
-    return with_roles(table, model.design, False, run)
+    return with_roles(
+        table, model.design, False, run, weighted=interval is not None and model.loss == "squared"
+    )
 
 
-def _frame(model: Record, eta: np.ndarray, carried: Sequence[pl.Series]) -> pl.DataFrame:
-    own = [pl.Series("prediction", LOSSES[model.loss].mean(eta))]
+def _frame(
+    model: Record, eta: np.ndarray, bounds: Sequence[pl.Series], carried: Sequence[pl.Series]
+) -> pl.DataFrame:
+    mean = LOSSES[model.loss].mean(eta)
+    own = [pl.Series("prediction", model.formula.response.back(mean) if model.formula else mean), *bounds]
     if model.loss == "logistic":
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
     names = distinct_names([column.name for column in (*own, *carried)])
@@ -85,13 +103,23 @@ def _frame(model: Record, eta: np.ndarray, carried: Sequence[pl.Series]) -> pl.D
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])
 
 
-def score_rows(model: Record, source: Iterator[Rows], surprises: Surprises) -> Values | None:
-    """None if there are no rows."""
+def score_rows(
+    model: Record, source: Iterator[Rows], surprises: Surprises, back: bool = False
+) -> Values | None:
+    """On the fitted scale or, if `back`, in the units of a transformed target. None if there are no rows."""
     total = None
-    coef = model.design.with_averages(model.coef)
+    coef = model.encoder.with_averages(model.coef)
     for rows in source:
-        block = less_offset(model.design.block(rows, surprises), model.loss)
-        eta = linear_predictor(block, coef, model.intercept)
+        block = model.encoder.block(rows, surprises)
+        if back and model.formula:
+            eta = model.formula.response.back(linear_predictor(block, coef, model.intercept))
+            block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
+        else:
+            block = less_offset(block, model.loss)
+            eta = linear_predictor(block, coef, model.intercept)
+        rows.refuse(
+            ~np.isfinite(block.y[:, 0]), model.target, lambda _: f"{model.response} is not a finite number."
+        )
         check_domain(rows, model.target, block.y[:, 0], model.loss)
         scores = Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
         total = scores if total is None else total + scores
@@ -104,10 +132,15 @@ def values_of(scores: Scores) -> Values:
 
 def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
     selection, first_notes = _selection(missing), align(table, model.design)
+    back = model.formula is not None and model.formula.response.goes_back
+    first_notes = [
+        *first_notes,
+        *[f"These scores are of {model.target!r} itself, not of {model.response}."] * back,
+    ]
 
     def run(roles: Roles, notes: list[str]) -> Evaluation:
         ledger, surprises = Ledger(), Surprises(strict=missing == "error")
-        scores = score_rows(model, read_rows(table, roles, selection, ledger, "Scoring"), surprises)
+        scores = score_rows(model, read_rows(table, roles, selection, ledger, "Scoring"), surprises, back)
         if scores is None:
             raise InputError(f"There is no row with a value of {model.target!r} to score.")
         notes = first_notes + notes + ledger.notes() + surprises.notes()

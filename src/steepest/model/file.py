@@ -11,7 +11,9 @@ import numpy as np
 from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
 from steepest.errors import InputError
+from steepest.model import sections
 from steepest.model.record import Record
+from steepest.model.sections import require
 from steepest.tables.design import Category, Design, Number, Pairs, Target, Term
 from steepest.tables.kinds import Kind
 from steepest.tables.limits import MAX_INDEX
@@ -31,9 +33,11 @@ def write(model: Record, path: Destination) -> None:
         "format": FORMAT,
         "version": VERSION,
         **{name: getattr(model, name) for name in _PLAIN},
-        "coefficients": dict(zip(design.names, model.coef.tolist(), strict=True)),
+        "coefficients": dict(zip(model.encoder.names, model.coef.tolist(), strict=True)),
         "objective": asdict(model.objective),
         "design": {**{own.name: getattr(design, own.name) for own in fields(design)}, "terms": terms},
+        "formula": model.formula and sections.formula_content(model.formula),
+        "inference": sections.inference_content(model),
         "cv": cv and {name: _listed(part) for name, part in asdict(cv).items()},
         **{name: getattr(model, name) for name in ("scores", "test_scores", "na", "notes")},
     }
@@ -77,17 +81,12 @@ def read(path: Destination) -> dict[str, Any]:
             "Upgrade steepest."
         )
     try:
-        _require(version == VERSION, "its version is unknown")
-        _require(content["checksum"] == _checksum(text), "its content does not match its checksum")
+        require(version == VERSION, "its version is unknown")
+        require(content["checksum"] == _checksum(text), "its content does not match its checksum")
         return _record(content)
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}.") from None
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
 
 
 def _record(content: dict[str, Any]) -> dict[str, Any]:
@@ -96,23 +95,27 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     target = Target(str(target["column"]), Kind(**target["kind"]), tuple(target["classes"]))
     terms, columns = tuple(map(_term, saved["terms"])), tuple(map(str, saved["columns"]))
     design = Design(**saved | {"terms": terms, "target": target, "columns": columns})
-    _require(
-        sorted(design.names) == sorted(content["coefficients"]), "its coefficients do not match its columns"
+    formula = None if content["formula"] is None else sections.read_formula(content["formula"], design)
+    encoder = formula or design
+    require(
+        sorted(encoder.names) == sorted(content["coefficients"]), "its coefficients do not match its columns"
     )
-    coef = np.array([content["coefficients"][name] for name in design.names], np.float64)
+    coef = np.array([content["coefficients"][name] for name in encoder.names], np.float64)
     plain = {name: kind(content[name]) for name, kind in _PLAIN.items()}
-    _require(
-        np.isfinite(design.with_averages(coef)).all() and np.isfinite(plain["intercept"]),
+    require(
+        np.isfinite(encoder.with_averages(coef)).all() and np.isfinite(plain["intercept"]),
         "a number is not finite",
     )
     objective, cv = Objective(**content["objective"]), content["cv"]
-    _require(
+    require(
         len(target.classes) == 2 or not (target.classes or objective.loss == "logistic"),
         "it needs two classes",
     )
     return plain | {
         "design": design,
         "coef": coef,
+        "formula": formula,
+        "inference": sections.read_inference(content["inference"], encoder),
         "objective": objective,
         "cv": cv and CrossValidation(**{name: np.array(part, np.float64) for name, part in cv.items()}),
         "scores": dict(content["scores"]),
@@ -126,12 +129,12 @@ def _term(saved: dict[str, Any]) -> Term:
     kind, column = _TERMS[saved["type"]], str(saved["column"])
     if kind is Number:
         number = Number(column, Kind(**saved["kind"]), float(saved["mean"]), bool(saved["flagged"]))
-        _require(number.kind.is_numeric and np.isfinite(number.mean), f"{column!r} is not a number")
+        require(number.kind.is_numeric and np.isfinite(number.mean), f"{column!r} is not a number")
         return number
     if kind is Category:
         levels, shares = tuple(map(str, saved["levels"])), tuple(map(float, saved["shares"]))
-        _require(len(levels) == len(shares) > 0, f"the levels of {column!r} do not match their shares")
+        require(len(levels) == len(shares) > 0, f"the levels of {column!r} do not match their shares")
         return Category(column, levels, shares, bool(saved["baseline"]))
     indices = tuple(map(int, saved["indices"]))
-    _require(all(0 <= index <= MAX_INDEX for index in indices), "a feature's index is out of range")
+    require(all(0 <= index <= MAX_INDEX for index in indices), "a feature's index is out of range")
     return Pairs(column, indices)

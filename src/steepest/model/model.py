@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,10 +14,12 @@ import polars as pl
 
 from steepest.core.result import History
 from steepest.errors import InputError
+from steepest.inference.spread import Intervals
+from steepest.inference.summary import Summary
 from steepest.model import applying, file
 from steepest.model.applying import Evaluation
 from steepest.model.record import Record
-from steepest.model.summary import Summary
+from steepest.model.summary import summarise
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination, check_destination, write_frames
 from steepest.tables.roles import Keys
@@ -40,15 +42,21 @@ class Model(Record):
     inputs: tuple[Path, ...] = ()
     """The files that it was fitted to, which `save` will not overwrite."""
 
-    def predict(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
-        """One prediction per row, in order. For the logistic loss, the probability of `classes[1]`."""
-        return self._column("prediction", data, missing, reading)
+    def predict(
+        self, data: Any, *, interval: float | None = None, missing: str = "fill", **reading: Any
+    ) -> Any:
+        """One prediction per row, in order. For the logistic loss, the probability of `classes[1]`.
+
+        With an `interval` such as 0.95, `Intervals`: the predictions and their bounds.
+        """
+        found = self._columns(Intervals._fields, data, missing, reading, interval)
+        return found[0] if interval is None else Intervals(*found)
 
     def classify(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
         """The likelier class of each row."""
         if self.loss != "logistic":
             raise InputError(f"Only a logistic model has classes, and this one's loss is {self.loss}.")
-        return self._column("class", data, missing, reading)
+        return self._columns(["class"], data, missing, reading)[0]
 
     def write_predictions(
         self,
@@ -56,6 +64,7 @@ class Model(Record):
         out: Destination,
         *,
         keep: Keys = (),
+        interval: float | None = None,
         missing: str = "fill",
         progress: Progress | None = None,
         **reading: Any,
@@ -64,7 +73,7 @@ class Model(Record):
         with self._open(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
             more, notes = applying.predict(
-                self, table, missing, keep, lambda frames: write_frames(frames, out)
+                self, table, missing, keep, lambda frames: write_frames(frames, out), interval
             )
         return notes + more
 
@@ -82,8 +91,9 @@ class Model(Record):
         score = evaluation.scores[_MAIN_SCORES.get(self.loss, "r2")]
         return np.nan if score is None else score
 
-    def summary(self) -> Summary:
-        return Summary(self)
+    def summary(self, level: float = 0.95) -> Summary:
+        """The coefficients with their standard errors, tests, and confidence intervals of this level."""
+        return summarise(self, level)
 
     def save(self, path: Destination) -> None:
         check_destination(path, self.inputs)
@@ -101,12 +111,22 @@ class Model(Record):
         form = reading.format or ("svmlight" if self.design.pairs else None)
         return open_table(data, replace(reading, format=form, na=(*self.na, *reading.na)), progress)
 
-    def _column(self, name: str, data: Any, missing: str, reading: dict[str, Any]) -> np.ndarray:
-        def gather(frames: Iterator[pl.DataFrame]) -> np.ndarray:
-            return np.concatenate([frame[name].to_numpy() for frame in frames])
+    def _columns(
+        self,
+        names: Sequence[str],
+        data: Any,
+        missing: str,
+        reading: dict[str, Any],
+        interval: float | None = None,
+    ) -> list[Any]:
+        def gather(frames: Iterator[pl.DataFrame]) -> list[Any]:
+            parts = [{name: frame[name].to_numpy() for name in names if name in frame} for frame in frames]
+            return [
+                np.concatenate([own[name] for own in parts]) if name in parts[0] else None for name in names
+            ]
 
         with self._open(data, reading, None) as table:
-            values, notes = applying.predict(self, table, missing, (), gather)
+            values, notes = applying.predict(self, table, missing, (), gather, interval)
         _warn(notes, depth=4)
         return values
 

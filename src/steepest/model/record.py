@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
+from steepest.inference.record import Inference
 from steepest.tables.design import Design
+
+if TYPE_CHECKING:
+    from steepest.formulas.encoder import Formula
 
 Values = dict[str, float | None]
 """Scores by name. One that is undefined is None."""
@@ -32,8 +36,9 @@ _REPORTED = (
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     design: Design
+    """Of the columns that it reads."""
     coef: np.ndarray
-    """In the order of `design.names`."""
+    """In the order of `encoder.names`."""
     intercept: float
     objective: Objective
     """With the alpha and the threshold that were used."""
@@ -42,6 +47,8 @@ class Record:
     n_iter: int
     rows_used: int
     rows_dropped: int
+    inference: Inference
+    formula: Formula | None = None
     rows_held_out: int = 0
     scores: Values = field(default_factory=dict)
     """On the rows used."""
@@ -51,10 +58,20 @@ class Record:
     """The user's markers of a missing value, which hold for new rows too."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def encoder(self) -> Design | Formula:
+        """What makes the features of any rows."""
+        return self.formula or self.design
+
+    @property
+    def response(self) -> str:
+        """What was fitted: the target, or a formula's function of it."""
+        return self.formula.response.expression.names[0] if self.formula else self.target
+
     def by_name(self, values: np.ndarray) -> dict[str, Any]:
-        """Values in the order of `design.names`, named and in the table's order."""
-        named = dict(zip(self.design.names, values.tolist(), strict=True))
-        return {name: named[name] for term in self.design.terms for name in term.names}
+        """Values in the order of `encoder.names`, named and in the table's order."""
+        named = dict(zip(self.encoder.names, values.tolist(), strict=True))
+        return {name: named[name] for term in self.encoder.terms for name in term.names}
 
     @property
     def coefficients(self) -> dict[str, float]:
@@ -63,11 +80,12 @@ class Record:
 
     @property
     def std_errors(self) -> dict[str, float | None]:
-        return dict.fromkeys(self.coefficients)
+        """None where there is none, and then a note says why."""
+        return {name: finite(value) for name, value in self.by_name(self.inference.std_errors[:-1]).items()}
 
     @property
     def baselines(self) -> dict[str, str]:
-        return {term.column: term.levels[0] for term in self.design.categories if term.baseline}
+        return dict(self.encoder.baselines)
 
     @property
     def target(self) -> str:
@@ -105,6 +123,9 @@ class Record:
             path = {"alphas": self.cv.alphas.tolist(), "loss": [finite(loss) for loss in self.cv.loss]}
         return {
             **{name: getattr(self, name) for name in _REPORTED},
+            "intercept_std_error": finite(self.inference.std_errors[-1]),
+            **{name: getattr(self.inference, name) for name in ("errors", "df", "clusters", "statistics")},
+            "formula": self.formula and self.formula.text,
             "l1_ratio": self.objective.l1_ratio,
             "classes": list(self.classes) or None,
             "cv": path,

@@ -1,53 +1,86 @@
 """From an open table to its model."""
 
+from __future__ import annotations
+
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.scores import Scores
 from steepest.core.settings import Settings
+from steepest.core.sums import Sums
 from steepest.errors import InputError
 from steepest.fitting import fit
+from steepest.inference.entry import Fit, infer
+from steepest.inference.record import ROBUST, Inference
 from steepest.model.applying import score_rows, values_of
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
-from steepest.tables.design import Surprises
+from steepest.model.requests import read_errors, read_formula
+from steepest.model.sections import MOST_SAVED
+from steepest.tables.design import Design, Surprises
+from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
 from steepest.tables.roles import Choices
 from steepest.tables.rows import Ledger, read_rows
 from steepest.tables.sources import Table
 from steepest.tables.training import Purpose, Training, prepare
 
-_PERFECT = 1e-10
-"""1 − R² under this is a perfect fit."""
+if TYPE_CHECKING:
+    from steepest.formulas.encoder import Formula
+
+_WORTH_NUMBA = 1e8
+"""Cells on which the compiled sums win back the time that Numba takes to load."""
 
 
-def fit_table(table: Table, choices: Choices, objective: Objective, settings: Settings) -> Model:
+def fit_table(
+    table: Table,
+    choices: Choices,
+    objective: Objective,
+    settings: Settings,
+    errors: str | None = None,
+    formula_text: str | None = None,
+) -> Model:
     if choices.exposure is not None and objective.loss != "poisson":
         raise InputError("--exposure needs --loss poisson. For other losses, --offset adds a known term.")
     if objective.threshold is not None and objective.loss != "huber":
         raise InputError("--threshold needs --loss huber.")
-    direct = (
-        objective.loss == "squared" and settings.solver in ("auto", "exact") and not objective.cross_validated
-    )
+    (errors, choices), parsed, formula = read_errors(errors, choices), None, None
+    direct = objective.loss == "squared" and settings.solver in ("auto", "exact")
+    direct &= not objective.cross_validated
+    purpose = Purpose(objective.loss, objective.intercept, direct, settings.seed, errors in ROBUST)
+    if formula_text is not None:
+        from steepest.formulas import learning
+
+        parsed, choices, objective = read_formula(formula_text, table.columns, choices, objective)
+        purpose = replace(purpose, intercept=True, from_moments=False, keeps_offset=True)
     with ExitStack() as cleanup:
-        training = prepare(
-            table, choices, Purpose(objective.loss, objective.intercept, direct, settings.seed), cleanup
-        )
-        design, ledger = training.design, training.ledger
-        if not design.names:
+        training = prepare(table, choices, purpose, cleanup)
+        design, ledger, data, moments = training.design, training.ledger, training.data, training.moments
+        if parsed:
+            formula = learning.learn(parsed, design, data, objective.intercept)
+            data = learning.expanded(formula, data, objective.loss)
+            if direct and 0 < data.shape.columns <= MAX_SUMMED:
+                moments = data.reduce(partial(Sums.of, hurry=data.shape.cells > _WORTH_NUMBA)).moments()
+        encoder = formula or design
+        if not encoder.names:
             raise InputError(" ".join(["No features are left to fit.", *training.notes]))
-        result = fit(training.data, objective, settings, moments=training.moments, names=design.names)
+        result = fit(data, objective, settings, moments=moments, names=encoder.names)
         coef, intercept = result.coef[0], float(result.intercept[0])
-        scores = _own_scores(training, objective.loss, coef, intercept)
-    notes = [*training.notes, *result.notes]
-    if single := [term.column for term in design.categories if not term.names]:
-        notes.append(f"Columns with a single level have no coefficient: {listing(single)}.")
+        scores = _own_scores(data, moments, objective.loss, coef, intercept)
+        subject = parsed.response.text if parsed else repr(design.target.column)
+        known = Fit(
+            result, objective, encoder.names, encoder.dense, ledger.log_weights, subject, not design.pairs
+        )
+        inference = _for_new_rows(infer(known, data, errors), encoder)
+        formula = formula and learning.with_correction(formula, data, coef, intercept)
     model = Model(
         design,
         coef,
@@ -58,6 +91,8 @@ def fit_table(table: Table, choices: Choices, objective: Objective, settings: Se
         int(result.n_iter),
         ledger.used,
         ledger.incomplete + ledger.weightless,
+        inference,
+        formula,
         ledger.other_side,
         scores,
         cv=result.cv,
@@ -65,7 +100,7 @@ def fit_table(table: Table, choices: Choices, objective: Objective, settings: Se
         history=result.history[0] if result.history else None,
         inputs=tuple(table.paths),
     )
-    notes += _perfection(model, result.moments or training.moments)
+    notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
     if choices.test_size is not None:
         surprises, selection = Surprises(), replace(training.selection, held_out=True)
         held_out = read_rows(table, training.roles, selection, Ledger(), "Scoring held-out rows")
@@ -76,32 +111,39 @@ def fit_table(table: Table, choices: Choices, objective: Objective, settings: Se
     return replace(model, notes=tuple(notes))
 
 
+def _column_notes(training: Training, formula: Formula | None) -> list[str]:
+    notes, roles = formula.response.notes() if formula else [], training.roles
+    if single := [term.column for term in training.design.categories if not term.names]:
+        notes.append(f"Columns with a single level have no coefficient: {listing(single)}.")
+    if both := [column for column in roles.clusters if column in roles.features]:
+        notes.append(f"Columns that make the clusters are features too: {listing(both)}. --drop ends that.")
+    return notes
+
+
+def _for_new_rows(inference: Inference, encoder: Design | Formula) -> Inference:
+    """With a covariance that covers the average levels, and that is small even if one category is not."""
+    if inference.spread is None:
+        return inference
+    spread = inference.spread.recoded(encoder.with_averages)
+    rivals = max(encoder.rivals(), key=len, default=np.empty(0, int))
+    height, width = spread.root.shape
+    if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
+        spread = spread.narrowed(rivals)
+    return replace(inference, spread=spread)
+
+
 def _block_scores(loss: str, coef: np.ndarray, intercept: float, block: Block) -> Scores:
     return Scores.of(loss, block.y[:, 0], block.predict(coef, intercept), block.weights, block.offset)
 
 
-def _own_scores(training: Training, loss: str, coef: np.ndarray, intercept: float) -> Values:
+def _own_scores(
+    data: Dataset, moments: Moments | None, loss: str, coef: np.ndarray, intercept: float
+) -> Values:
     """On the rows used. Least squares has no MAE here, which would take a second reading of a large file."""
-    moments = training.moments
-    if moments is None or training.data.in_memory:
-        scores = values_of(training.data.reduce(partial(_block_scores, loss, coef, intercept)))
+    if moments is None or data.in_memory:
+        scores = values_of(data.reduce(partial(_block_scores, loss, coef, intercept)))
         return {name: value for name, value in scores.items() if (loss, name) != ("squared", "mae")}
     residual = np.append(-coef, 1.0)
     error = max(0.0, residual @ moments.covariance @ residual) + (residual @ moments.mean - intercept) ** 2
     scatter = moments.squares(intercept=True)[-1]
     return {"r2": finite(1 - error / scatter) if scatter else None, "rmse": finite(np.sqrt(error))}
-
-
-def _perfection(model: Model, moments: Moments | None) -> list[str]:
-    if model.r2 is None or model.r2 < 1 - _PERFECT:
-        return []
-    if model.rows_used <= np.count_nonzero(model.coef) + model.objective.intercept:
-        return ["The fit is perfect only because there are no more rows than coefficients."]
-    names = "the features"
-    if moments is not None:
-        spread = np.sqrt(np.maximum(moments.variance, 0))
-        matter = np.abs(model.coef) * spread[:-1] > 1e-4 * spread[-1]
-        names = listing(model.design.names[at] for at in np.flatnonzero(matter))
-    return [
-        f"The fit is perfect: {model.target!r} follows exactly from {names}. A column may leak the target."
-    ]

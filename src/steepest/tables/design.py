@@ -43,6 +43,11 @@ class Category:
     def names(self) -> list[str]:
         return [f"{self.column}[{level}]" for level in self.levels[self.baseline :]]
 
+    @property
+    def omitted(self) -> str | None:
+        """The name that the baseline would have."""
+        return f"{self.column}[{self.levels[0]}]" if self.baseline else None
+
     @cached_property
     def positions(self) -> dict[str, int]:
         """Each level's place among `names`; −1 for the baseline."""
@@ -147,6 +152,22 @@ class Design:
         rest = [name for term in self.terms if not isinstance(term, Number) for name in term.names]
         return [*(term.column for term in self.numbers), *flags, *rest]
 
+    @property
+    def dense(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        return {term.column: term.levels[0] for term in self.categories if term.baseline}
+
+    def rivals(self) -> list[np.ndarray]:
+        """Groups of the columns of `with_averages`, of which no row has two."""
+        at, groups = len(self.numbers) + sum(term.flagged for term in self.numbers), []
+        for average, term in enumerate(self.categories, len(self.names)):
+            groups.append(np.append(at + np.arange(len(term.levels) - term.baseline), average))
+            at += groups[-1].size - 1
+        return groups
+
     def with_averages(self, values: np.ndarray) -> np.ndarray:
         """Values by column (along the first axis), then those of each category's average level."""
         at, averages = len(self.numbers) + sum(term.flagged for term in self.numbers), []
@@ -200,16 +221,16 @@ def indicators(codes: Sequence[np.ndarray], height: int, width: int) -> Sparse |
     for at, column in enumerate(codes):
         table[:, at] = column
     starts = np.arange(height + 1, dtype=np.int32) * len(codes)
-    return _without_gaps(None, table.ravel(), starts, width)
+    return without_gaps(None, table.ravel(), starts, width)
 
 
 def renumbered(sparse: Sparse, lookup: np.ndarray, width: int) -> Sparse | None:
     """The same rows with column j moved to `lookup[j]`, or left out where that is −1."""
     values, columns, starts, _ = sparse.trimmed()
-    return _without_gaps(values, lookup.take(columns, mode="clip"), starts, width) if width else None
+    return without_gaps(values, lookup.take(columns, mode="clip"), starts, width) if width else None
 
 
-def _without_gaps(values: np.ndarray | None, columns: np.ndarray, starts: np.ndarray, width: int) -> Sparse:
+def without_gaps(values: np.ndarray | None, columns: np.ndarray, starts: np.ndarray, width: int) -> Sparse:
     keep = columns >= 0
     if not keep.all():
         before = np.zeros(keep.size + 1, np.int32)

@@ -40,15 +40,16 @@ def _by_position(part: Part, design: Design) -> list[str]:
     )
 
 
-def with_roles(table: Table, design: Design, scoring: bool, run: Callable[[Roles, list[str]], T]) -> T:
+def with_roles(
+    table: Table, design: Design, scoring: bool, run: Callable[[Roles, list[str]], T], weighted: bool = False
+) -> T:
     """Call run(roles, notes) on an aligned table; twice, if its spellings turn out late."""
     trained = {term.column: term.kind for term in design.terms}
-    target = weights = None
-    notes = []
+    target, notes = None, []
+    weights = design.weights if (scoring or weighted) and design.weights in table.columns else None
     if scoring:
         target = design.target.column
         trained[target] = design.target.kind
-        weights = design.weights if design.weights in table.columns else None
         if design.weights != weights:
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
     trained |= {column: Kind("number") for column in (weights, design.offset, design.exposure) if column}

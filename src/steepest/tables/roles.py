@@ -6,7 +6,7 @@ from functools import cached_property
 
 from steepest.core import options
 from steepest.errors import InputError
-from steepest.tables.kinds import Census, Kind, kind_name, spell
+from steepest.tables.kinds import CATEGORY, Census, Kind, kind_name, spell
 from steepest.tables.names import find_column, find_columns, listing
 from steepest.tables.readers.svmlight import Svmlight
 from steepest.tables.sources import Table
@@ -30,6 +30,7 @@ class Choices:
     exposure: Key | None = None
     missing: str = "drop"
     test_size: float | None = None
+    clusters: Keys = ()
 
     def __post_init__(self) -> None:
         options.one_of("missing", self.missing, MISSING_RULES)
@@ -48,6 +49,8 @@ class Roles:
     weights: str | None = None
     offset: str | None = None
     exposure: str | None = None
+    clusters: tuple[str, ...] = ()
+    """Rows that agree in all of these are one cluster. They may have another role too."""
 
     @cached_property
     def numeric(self) -> dict[str, int]:
@@ -79,6 +82,7 @@ class Casting:
         self.features = (
             None if choices.features is None else find_columns(choices.features, columns, "--features")
         )
+        self.clusters = find_columns(choices.clusters, columns, "--errors")
         owners = dict.fromkeys(dropped, "drop")
         for role, column in [*self.special.items(), *(("features", name) for name in self.features or ())]:
             if owners.setdefault(column, role) != role:
@@ -100,7 +104,7 @@ class Casting:
         special, notes = dict(self.special), []
         free = [column for column in self.free if column in names]
         if "target" not in special:
-            filled = [column for column in free if names[column] != "empty"]
+            filled = [column for column in free if names[column] != "empty" and column not in self.clusters]
             if not filled:
                 raise InputError("No column is left to be the target. Name one with --target.")
             special["target"] = filled[-1]
@@ -125,7 +129,9 @@ class Casting:
             )
         features = [column for column in features if names[column] != "empty"]
         used = [*features, *special.values()]
-        self.table.require(used, "Every part needs each column of the fit; --drop leaves one out.")
+        self.table.require(
+            [*used, *self.clusters], "Every part needs each column of the fit; --drop leaves one out."
+        )
         # Columns that look empty are read too, since a value may yet appear.
         watched = [column for column in names if names[column] == "empty" and not census.whole]
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
@@ -134,7 +140,8 @@ class Casting:
         ]
         if dates := [column for column, kind in kinds.items() if kind.name == "date"]:
             notes.append(f"Dates count as days from 1970-01-01: {listing(dates)}.")
-        return Roles(tuple(features), kinds, **special), notes
+        kinds |= {column: CATEGORY for column in self.clusters if column not in used}
+        return Roles(tuple(features), kinds, **special, clusters=tuple(self.clusters)), notes
 
     def _is_index(self, column: str) -> bool:
         first = self.table.parts[0]

@@ -12,6 +12,7 @@ import polars as pl
 from steepest.core.blocks import Block, Sparse
 from steepest.core.splits import held_out
 from steepest.errors import InputError
+from steepest.kernels.shuffling import scramble
 from steepest.tables.cells import MISSING_LEVEL
 from steepest.tables.names import counted
 from steepest.tables.readers.part import RowError, Want
@@ -41,6 +42,8 @@ class Ledger:
     weightless: int = 0
     empty: int = 0
     totals: int = 0
+    log_weights: float = 0.0
+    """Σ log w over the rows used, for the likelihood."""
     missing: Counter[str] = field(default_factory=Counter)
     """By column, the rows dropped for lack of a value."""
 
@@ -95,7 +98,19 @@ class Rows:
             with np.errstate(divide="ignore"):
                 offset = np.log(self.number(roles.exposure)) + (0 if offset is None else offset)
         ids = self.place.first_id + (0 if self.positions is None else self.positions)
-        return Block(dense, y[:, None], weights, sparse, offset, ids)
+        return Block(dense, y[:, None], weights, sparse, offset, ids, self._cluster_keys())
+
+    def _cluster_keys(self) -> np.ndarray | None:
+        """Hashes, on which all pieces agree without sharing a list of the clusters."""
+        keys = None
+        for column in self.roles.clusters:
+            if column in self.typed.labels:
+                levels, codes = self.typed.labels[column]
+                own = levels.hash().to_numpy()[codes]
+            else:
+                own = np.nan_to_num(self.number(column) + 0.0, nan=np.inf).view(np.uint64)
+            keys = own if keys is None else scramble(scramble(keys) + own)
+        return keys
 
 
 def read_rows(
@@ -118,6 +133,8 @@ def read_rows(
             positions = np.flatnonzero(keep)
             rows = replace(rows, typed=rows.typed.take(positions), positions=positions)
         ledger.used += len(rows)
+        if roles.weights is not None and roles.target is not None:
+            ledger.log_weights += float(np.log(rows.number(roles.weights)).sum())
         if len(rows):
             yield rows
 
@@ -127,6 +144,8 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
     numeric = list(roles.numeric)
     first = len(roles.dense) if selection.missing == "fill" else 0
     gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
+    if roles.target is None and roles.weights is not None:
+        gaps.pop(roles.weights, None)  # Only a prediction interval uses it, and can do without.
     if roles.target is not None and roles.target in rows.typed.labels:
         levels, codes = rows.typed.labels[roles.target]
         gaps[roles.target] = (levels == MISSING_LEVEL).to_numpy()[codes]
@@ -142,8 +161,9 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
     if roles.weights is not None:
         weights = rows.number(roles.weights)
         rows.refuse(weights < 0, roles.weights, lambda at: f"the weight {weights[at]:g} is negative.")
-        ledger.weightless += int(np.count_nonzero(keep & (weights == 0)))
-        keep &= weights > 0
+        if roles.target is not None:
+            ledger.weightless += int(np.count_nonzero(keep & (weights == 0)))
+            keep &= weights > 0
     if roles.exposure is not None:
         exposure = rows.number(roles.exposure)
         wrong = exposure < 0 if roles.target is None else exposure <= 0

@@ -61,7 +61,7 @@ class Spill:
 
     def append(self, block: Block) -> None:
         fields = {"dense": block.dense, "y": block.y, "weights": block.weights, "offset": block.offset}
-        fields["ids"] = block.row_ids()
+        fields |= {"ids": block.row_ids(), "clusters": block.clusters}
         if block.sparse:
             values, columns, starts, width = block.sparse.trimmed()
             bounds = np.stack([starts[:-1], starts[1:]], axis=1).astype(np.int64) + self.entries

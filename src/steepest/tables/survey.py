@@ -71,9 +71,17 @@ class Finish:
 
 
 class Survey:
-    def __init__(self, roles: Roles, loss: str, fill: bool, forced: Collection[str], summing: bool) -> None:
+    def __init__(
+        self,
+        roles: Roles,
+        loss: str,
+        fill: bool,
+        forced: Collection[str],
+        summing: bool,
+        keeps_offset: bool = False,
+    ) -> None:
         assert roles.target is not None
-        self.roles, self.fill = roles, fill
+        self.roles, self.fill, self.keeps_offset = roles, fill, keeps_offset
         self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], loss)
         self.levels = {column: Levels(column, column in forced) for column in roles.categories}
         self.columns: dict[str, np.ndarray] = {column: np.zeros(0, np.int32) for column in roles.categories}
@@ -90,7 +98,8 @@ class Survey:
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
-        block = less_offset(rows.block(dense, None, self.outcomes.add(rows)), self.outcomes.loss)
+        block = rows.block(dense, None, self.outcomes.add(rows))
+        block = block if self.keeps_offset else less_offset(block, self.outcomes.loss)
         codes = (self._add_gaps(block, rows) if self.fill else []) + self._add_levels(block, rows)
         sparse = (
             self._add_pairs(rows.typed.pairs)

@@ -38,6 +38,10 @@ class Purpose:
     from_moments: bool = True
     """Whether the moments are likely to be enough. If not, the first pass spills the rows."""
     seed: int = 0
+    robust: bool = False
+    """Whether standard errors will need the rows, which are then spilled as well as summed."""
+    keeps_offset: bool = False
+    """Whether to leave the offset apart from the target, which a formula has yet to transform."""
 
 
 @dataclass(frozen=True)
@@ -60,19 +64,24 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
     def run(census: Census) -> Training:
         roles, notes = casting.roles(census)
         survey = Survey(
-            roles, purpose.loss, choices.missing == "fill", casting.categorical, purpose.from_moments
+            roles,
+            purpose.loss,
+            choices.missing == "fill",
+            casting.categorical,
+            purpose.from_moments,
+            purpose.keeps_offset,
         )
         ledger, kept = Ledger(), _Kept()
         cleanup.callback(kept.spill.close)
         for rows in read_rows(table, roles, selection, ledger, "Reading"):
-            kept.add(survey.add(rows), spill=not survey.summing)
+            kept.add(survey.add(rows), spill=purpose.robust or not survey.summing)
         texts = [own for own in survey.levels.values() if not census.evidence[own.column].counts["labelled"]]
         if not census.whole and not all(own.reads_as_text(table.reading.na) for own in texts):
             raise Unsettled("A column that begins with words goes on with numbers.")
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns)
         used = [term.column for term in design.terms]
-        unused = set(roles.features) - set(used)
+        unused = set(roles.features) - {*used, *roles.clusters}
         kinds = {
             name: kind for name, kind in roles.kinds.items() if name not in unused and kind.name != "empty"
         }
@@ -80,7 +89,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
 
         def again() -> Iterator[Block]:
             for rows in read_rows(table, roles, selection, Ledger(), "Reading again"):
-                yield less_offset(design.block(rows), purpose.loss)
+                block = design.block(rows)
+                yield block if purpose.keeps_offset else less_offset(block, purpose.loss)
 
         dense = len(design.numbers)
         shape = Shape(
@@ -170,9 +180,9 @@ def _joined(blocks: list[Block]) -> Block:
         starts = np.append(0, join([np.diff(part.starts) for part in parts]).cumsum()).astype(np.int32)
         values, columns = join([part.values for part in parts]), join([part.columns for part in parts])
         sparse = Sparse(values, columns, starts, first.sparse.width)
-    dense, y, weights, offset = (
+    dense, y, weights, offset, clusters = (
         None if getattr(first, name) is None else join([getattr(block, name) for block in blocks])
-        for name in ("dense", "y", "weights", "offset")
+        for name in ("dense", "y", "weights", "offset", "clusters")
     )
     assert dense is not None and y is not None
-    return Block(dense, y, weights, sparse, offset, join([block.row_ids() for block in blocks]))
+    return Block(dense, y, weights, sparse, offset, join([block.row_ids() for block in blocks]), clusters)

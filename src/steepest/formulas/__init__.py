@@ -1,0 +1,6 @@
+"""Formulas, as a change applied to each block of a table's own columns.
+
+`parsing` splits the text into terms, whose factors are `expressions`; `coding` decides which levels need
+coefficients; `learning` fixes what the transforms take from the data; `encoder` then makes the features of
+any rows, and `response` turns predictions back. Only `parsing` needs formulaic, so a saved model does not.
+"""

@@ -1,0 +1,230 @@
+"""A factor of a formula, such as `log(x + 1)`. Its text is parsed into a tree and never run as Python."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.errors import InputError
+from steepest.formulas import transforms
+from steepest.formulas.transforms import LEARNING, MOST_DEGREES, PLAIN, Means
+
+_LONGEST = 1000
+_QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\^""")
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.Mod: np.mod,
+    ast.FloorDiv: np.floor_divide,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.BitAnd: np.logical_and,
+    ast.BitOr: np.logical_or,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+
+
+class Scope:
+    """Where an expression finds its columns, and what its transforms have learnt."""
+
+    def __init__(self, column: Callable[[str], ndarray], means: Callable[[str], Means]) -> None:
+        self.column, self.means = column, means
+
+
+Value = Callable[[Scope], Any]
+
+
+def quoted(column: str) -> str:
+    """A column's name as an expression."""
+    if column.isidentifier() and not keyword.iskeyword(column) and column.isascii():
+        return column
+    if column.isalpha() and not keyword.iskeyword(column) and ast.unparse(ast.parse(column)) == column:
+        return column
+    return f"Q({column!r})" if "`" in column else f"`{column}`"
+
+
+def _python(found: re.Match[str]) -> str:
+    return "**" if found[0] == "^" else found[0] if found[1] is None else f" Q({found[1]!r}) "
+
+
+def _dotted(node: ast.expr) -> str | None:
+    if isinstance(node, ast.Attribute):
+        return (owner := _dotted(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _function(node: ast.expr) -> str | None:
+    name = _dotted(node.func) if isinstance(node, ast.Call) else None
+    return name and re.sub(r"^(np|numpy)\.", "", name)
+
+
+class Expression:
+    """`resolve` gives the table's own spelling of a column's name, or refuses it."""
+
+    def __init__(self, text: str, resolve: Callable[[str], str] = str) -> None:
+        self.text, self._resolve = text, resolve
+        self.columns: list[str] = []
+        self.column: str | None = None
+        """Set if this is just a column, or C(column)."""
+        self.forced = False
+        """Whether it is C(column)."""
+        self.base: str | None = None
+        """The baseline that C names."""
+        self.degree = 0
+        """Of poly, which makes this many features."""
+        self.function: str | None = None
+        """Set if this is a function of just a column."""
+        try:
+            if len(text) > _LONGEST:
+                raise self._refusal(f"a factor may have up to {_LONGEST:,} characters")
+            tree = ast.parse(_QUOTED.sub(_python, text).strip(), mode="eval").body
+            self.text, self._value = self._whole(tree)
+        except InputError:
+            raise
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, OverflowError):
+            raise self._refusal(
+                "it cannot be read. Put a name with spaces or symbols in `backticks`"
+            ) from None
+        if not self.columns:
+            raise self._refusal("it uses no column. Put a column whose name is a number in `backticks`")
+        del self._resolve
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Expression, (self.text,)
+
+    def values(self, scope: Scope) -> list[ndarray]:
+        """One array for each feature. Where a function is undefined they are not finite."""
+        with np.errstate(all="ignore"):
+            value = self._value(scope)
+        return value if self.degree else [value]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.text}[{at + 1}]" for at in range(self.degree)] or [self.column or self.text]
+
+    def _refusal(self, why: str) -> InputError:
+        return InputError(f"The formula cannot use {self.text[:80]!r}: {why}.")
+
+    def _whole(self, node: ast.expr) -> tuple[str, Value]:
+        name = _function(node)
+        if isinstance(node, ast.Call) and name == "C":
+            return self._category(node)
+        if isinstance(node, ast.Call) and name == "poly":
+            return self._poly(node)
+        value = self._compile(node)
+        self.column = self._name_of(node)
+        if isinstance(node, ast.Call) and len(node.args) == 1 and self._name_of(node.args[0]) is not None:
+            self.function = name
+        text = self._spelt(node)
+        return text if self.column is not None or name else f"I({text})", value
+
+    def _arguments(self, call: ast.Call, names: tuple[str, ...]) -> dict[str, ast.expr]:
+        given = dict(zip(names, call.args, strict=False)) | {str(own.arg): own.value for own in call.keywords}
+        if not call.args or len(given) != len(call.args) + len(call.keywords) or set(given) - set(names):
+            raise self._refusal(f"write it as {_function(call)}({', '.join(names)})")
+        return given
+
+    def _category(self, call: ast.Call) -> tuple[str, Value]:
+        given = self._arguments(call, ("column", "base"))
+        self.column, self.forced = self._name_of(given["column"]), True
+        if self.column is None:
+            raise self._refusal("C takes a column's name")
+        if (base := given.get("base")) is not None:
+            if isinstance(base, ast.Call) and _function(base) in ("Treatment", "contr.treatment"):
+                (base,) = [*base.args, *(own.value for own in base.keywords)]
+            level = ast.literal_eval(base)
+            self.base = str(level).lower() if isinstance(level, bool) else str(level)
+        value = self._compile(given["column"])
+        return f"C({quoted(self.column)}{'' if self.base is None else f', {self.base!r}'})", value
+
+    def _poly(self, call: ast.Call) -> tuple[str, Value]:
+        given = self._arguments(call, ("x", "degree", "raw"))
+        degree, raw = (ast.literal_eval(given[key]) if key in given else None for key in ("degree", "raw"))
+        if type(degree) is not int or not 1 <= degree <= MOST_DEGREES:
+            raise self._refusal(f"poly needs a degree from 1 to {MOST_DEGREES}")
+        x, self.degree = self._compile(given["x"]), degree
+        text = f"poly({self._spelt(given['x'])}, {degree}{', raw=True' * bool(raw)})"
+        return text, lambda scope: transforms.poly(scope.means(text), x(scope), degree, bool(raw))
+
+    def _name_of(self, node: ast.expr) -> str | None:
+        """The column that a node names, if it names one."""
+        name = _dotted(node)
+        if (
+            isinstance(node, ast.Call)
+            and _function(node) == "Q"
+            and len(node.args) == 1
+            and not node.keywords
+        ):
+            name = str(ast.literal_eval(node.args[0]))
+        return None if name is None or name in ("np.pi", "numpy.pi") else self._resolve(name)
+
+    def _spelt(self, node: ast.expr) -> str:
+        """The same text for the same expression, however it was typed."""
+
+        def respelt(part: Any) -> Any:
+            if isinstance(part, list):
+                return list(map(respelt, part))
+            if not isinstance(part, ast.expr):
+                return part
+            if (column := self._name_of(part)) is not None:
+                return ast.Name(quoted(column))
+            fields = dict(ast.iter_fields(part))
+            kept = ("func",) if isinstance(part, ast.Call) else ("value",) * isinstance(part, ast.Attribute)
+            return type(part)(**{key: own if key in kept else respelt(own) for key, own in fields.items()})
+
+        return ast.unparse(respelt(node))
+
+    def _compile(self, node: ast.expr) -> Value:
+        if (column := self._name_of(node)) is not None:
+            self.columns += [column] * (column not in self.columns)
+            return lambda scope: scope.column(column)
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                constant = np.float64(number)
+                return lambda _: constant
+            case ast.Attribute() if _dotted(node):
+                return lambda _: np.float64(np.pi)
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return self._applied(_OPERATORS[type(op)], [operand])
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return self._applied(_OPERATORS[type(op)], [left, right])
+            case ast.Compare(left, [test], [right]) if type(test) in _OPERATORS:
+                return self._applied(_OPERATORS[type(test)], [left, right])
+            case ast.Call(_, args, keywords) if (name := _function(node)) in PLAIN.keys() | LEARNING.keys():
+                assert name is not None
+                count = PLAIN[name][1] if name in PLAIN else 1
+                if keywords or len(args) != count:
+                    raise self._refusal(f"{name} takes {count} argument{'s' * (count > 1)}, without names")
+                if name in PLAIN:
+                    return self._applied(PLAIN[name][0], args)
+                x, key, learner = self._compile(args[0]), self._spelt(node), LEARNING[name]
+                return lambda scope: learner(scope.means(key), x(scope))
+        raise self._refusal(
+            "it may hold only columns, numbers, arithmetic, comparisons and "
+            f"{', '.join([*PLAIN, *LEARNING])}; and C or poly, outermost"
+        )
+
+    def _applied(self, function: Callable[..., Any], nodes: list[ast.expr]) -> Value:
+        parts = [self._compile(node) for node in nodes]
+
+        def value(scope: Scope) -> Any:
+            arguments = [part(scope) for part in parts]
+            out = function(*arguments)
+            # A comparison would hide that what it compares is undefined.
+            return np.where(np.isnan(sum(arguments)), np.nan, out) if out.dtype == bool else out
+
+        return value

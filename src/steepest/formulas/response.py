@@ -1,0 +1,61 @@
+"""A transformed target, and the way back to its own units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.formulas.expressions import Expression
+
+_LOGARITHMS = {"log": (1.0, "exp({})"), "log1p": (1.0, "exp({})")}
+_LOGARITHMS |= {"log2": (np.log(2), "2^{}"), "log10": (np.log(10), "10^{}")}
+
+
+@dataclass(frozen=True)
+class Response:
+    """The mean of exp(η + r) is not exp(η), so predictions carry Duan's (1983) smearing correction."""
+
+    expression: Expression
+    correction: float = 0.0
+    """The residuals' mean of `excess`."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.expression.column is not None
+
+    @property
+    def goes_back(self) -> bool:
+        """Whether predictions are transformed back."""
+        return self.expression.function in (*_LOGARITHMS, "sqrt")
+
+    @property
+    def excess(self) -> Callable[[ndarray], ndarray]:
+        if self.expression.function == "sqrt":
+            return np.square
+        unit = _LOGARITHMS[str(self.expression.function)][0]
+        return lambda residuals: np.expm1(unit * residuals)
+
+    @np.errstate(over="ignore")
+    def back(self, values: ndarray, mean: bool = True) -> ndarray:
+        """From the fitted scale: to the target's mean or, for the bounds of one new value, to a quantile."""
+        function, correction = self.expression.function, self.correction * mean
+        if not self.goes_back:
+            return values
+        if function == "sqrt":
+            return np.maximum(values, 0) ** 2 + correction
+        if function == "log1p":
+            return np.expm1(values) * (1 + correction) + correction
+        return np.exp(_LOGARITHMS[str(function)][0] * values) * (1 + correction)
+
+    def notes(self) -> list[str]:
+        text, function, (column,) = self.expression.text, self.expression.function, self.expression.columns
+        if not self.goes_back:
+            return [] if self.is_plain else [f"Predictions are of {text}, and are not transformed back."]
+        if function == "sqrt":
+            how = f"fit² + {self.correction:.6g}, the mean squared residual"
+        else:
+            power = _LOGARITHMS[str(function)][1]
+            how = f"{power.format('fit')} × {1 + self.correction:.6g}{' − 1' * (function == 'log1p')}"
+            how += f", where the factor is the mean of {power.format('residual')} (Duan's smearing)"
+        return [f"The fit and its R² are of {text}. Predictions are of the mean of {column!r} itself: {how}."]

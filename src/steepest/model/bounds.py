@@ -1,0 +1,57 @@
+"""Intervals around a table's predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from steepest.core.blocks import Block
+from steepest.errors import InputError
+from steepest.inference.distributions import check_level
+from steepest.inference.findings import NO_ERRORS
+from steepest.model.record import Record
+from steepest.tables.names import counted
+
+
+class Bounds:
+    """Gives each block's columns of bounds, and counts the rows that deserve a note."""
+
+    def __init__(self, model: Record, level: float) -> None:
+        check_level("interval", level)
+        if model.inference.spread is None:
+            why = [note for note in model.notes if note.startswith(NO_ERRORS)] or [
+                "It was fitted without them."
+            ]
+            if model.inference.errors:
+                raise InputError(
+                    "This model has too many coefficients for its file to hold their covariance, which "
+                    "intervals need. The model that steepest.fit returns can give them."
+                )
+            raise InputError(f"Intervals need the model's standard errors. {why[0]}")
+        self.model, self.level, self.spread = model, level, model.inference.spread
+        self.names = ["lower", "upper"] * (model.loss != "logistic") + ["mean_lower", "mean_upper"]
+        self.unbounded = self.unweighted = 0
+
+    def of(self, block: Block, eta: np.ndarray) -> list[pl.Series]:
+        model = self.model
+        if model.design.weights and model.loss == "squared":
+            weights = np.full(len(block), np.nan) if block.weights is None else block.weights
+            self.unweighted += int(np.count_nonzero(~(weights > 0)))
+            block = replace(block, weights=np.where(weights > 0, weights, self.spread.usual_weight))
+        found = self.spread.intervals(block, eta, model.loss, self.level, model.inference.df)
+        self.unbounded += int(np.isnan(found.mean_lower).sum())
+        columns = {name: getattr(found, name) for name in self.names}
+        if model.formula:
+            back = model.formula.response.back
+            columns = {name: back(own, mean=name.startswith("mean")) for name, own in columns.items()}
+        return [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
+
+    def notes(self) -> list[str]:
+        weights = self.model.design.weights
+        notes = {
+            f"No interval for {counted(self.unbounded, 'row')}, whose predictions rest on coefficients that "
+            "have no standard error.": self.unbounded,
+            f"Prediction intervals take the fit's mean weight, {self.spread.usual_weight:.6g}, for "
+            f"{counted(self.unweighted, 'row')} with no positive {weights!r}.": self.unweighted,
+        }
+        return [note for note, count in notes.items() if count]

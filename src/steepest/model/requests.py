@@ -1,0 +1,60 @@
+"""What `--errors` and `--formula` mean for the columns that a fit reads."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from steepest.core.objective import Objective
+from steepest.core.options import one_of
+from steepest.errors import InputError
+from steepest.inference.record import ERRORS
+from steepest.tables.names import find_column, find_columns
+from steepest.tables.roles import Choices
+
+if TYPE_CHECKING:
+    from steepest.formulas.parsing import Parsed
+
+
+def read_errors(errors: str | None, choices: Choices) -> tuple[str | None, Choices]:
+    """The kind of errors, and the choices with the columns that make the clusters."""
+    if errors is None:
+        return None, choices
+    kind, colon, columns = str(errors).partition(":")
+    kind = kind.strip().lower()
+    one_of("errors", kind, (*ERRORS, "none"))
+    if (kind == "cluster") != bool(columns.strip(" ,")) or (colon and kind != "cluster"):
+        raise InputError(f"Columns go with cluster errors alone, as in cluster:firm,year; got {errors!r}.")
+    return kind, replace(choices, clusters=columns or ())
+
+
+def read_formula(
+    text: str, columns: list[str], choices: Choices, objective: Objective
+) -> tuple[Parsed, Choices, Objective]:
+    from steepest.formulas.parsing import parse
+
+    if choices.target is not None or choices.features is not None:
+        raise InputError("A formula names the target and the features, so leave out --target and --features.")
+    owners = dict.fromkeys(find_columns(choices.drop or (), columns, "--drop"), "given to --drop")
+    for role in ("weights", "offset", "exposure"):
+        if (key := getattr(choices, role)) is not None:
+            owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
+    parsed = parse(text, columns, list(owners))
+    (target,), factors = parsed.response.columns, parsed.factors
+    if parsed.response.column is None and objective.loss not in ("squared", "huber"):
+        raise InputError(
+            f"The {objective.loss} loss takes the target as it is: write {target!r} before the ~."
+        )
+    used = dict.fromkeys(column for factor in factors for column in factor.columns)
+    for column, owner in (owners | {target: "its target"}).items():
+        if column in used:
+            raise InputError(f"The formula's features use {column!r}, which is {owner}.")
+    forced = find_columns(choices.categorical or (), columns, "--categorical")
+    forced += [factor.columns[0] for factor in factors if factor.forced]
+    choices = replace(choices, target=target, categorical=forced, features=list(used))
+    if parsed.has_dot:  # As without a formula, a row index is then left out.
+        roles = {target, *(column for column, owner in owners.items() if owner != "given to --drop")}
+        choices = replace(
+            choices, features=None, drop=[own for own in columns if own not in used and own not in roles]
+        )
+    return parsed, choices, replace(objective, intercept=objective.intercept and parsed.intercept)

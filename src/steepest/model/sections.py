@@ -1,0 +1,105 @@
+"""The model file's sections on inference and on the formula. Faults in them raise ValueError."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steepest.core.blocks import Block
+from steepest.inference.record import ERRORS, Inference
+from steepest.inference.spread import Spread
+from steepest.model.record import Record, finite
+from steepest.tables.design import Design
+
+if TYPE_CHECKING:
+    from steepest.formulas.encoder import Formula
+
+MOST_SAVED = 2_500_000
+"""Numbers in the covariance's root: 27 MB of text. Past it, a model file gives no intervals."""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def inference_content(model: Record) -> dict[str, Any]:
+    found, spread = model.inference, None
+    if found.spread and found.spread.root.size <= MOST_SAVED:
+        spread = {own.name: _packed(getattr(found.spread, own.name)) for own in fields(Spread)}
+    return {
+        **{name: getattr(found, name) for name in ("errors", "df", "clusters", "statistics")},
+        "intercept": finite(found.std_errors[-1]),
+        "std_errors": model.std_errors if found.errors else None,
+        "spread": spread,
+    }
+
+
+def _packed(value: np.ndarray | float) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return {"shape": value.shape, "float64": base64.b64encode(value.astype("<f8").tobytes()).decode()}
+
+
+def _unpacked(saved: Any) -> Any:
+    if not isinstance(saved, dict):
+        return float(saved)
+    return np.frombuffer(base64.b64decode(saved["float64"]), "<f8").reshape(saved["shape"])
+
+
+def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inference:
+    errors, names = saved["errors"], encoder.names
+    require(errors is None or errors in ERRORS, "its kind of errors is unknown")
+    listed = [saved["std_errors"][name] if errors else None for name in names]
+    df, clusters = (None if saved[name] is None else int(saved[name]) for name in ("df", "clusters"))
+    statistics = {str(name): float(value) for name, value in saved["statistics"].items()}
+    spread = saved["spread"] and Spread(**{name: _unpacked(own) for name, own in saved["spread"].items()})
+    if spread:
+        width = len(encoder.with_averages(np.zeros(len(names))))
+        require(
+            spread.centre.shape == (encoder.dense,)
+            and spread.own.shape in ((0,), (width - encoder.dense,))
+            and all(part.ndim == 2 and len(part) == width + 1 for part in (spread.root, spread.probe)),
+            "its covariance does not match its columns",
+        )
+    std_errors = np.array([*listed, saved["intercept"]], np.float64)
+    return Inference(std_errors, errors, df, clusters, statistics, spread=spread or None)
+
+
+def formula_content(formula: Formula) -> dict[str, Any]:
+    return {
+        "text": formula.text,
+        "response": formula.response.expression.text,
+        "correction": formula.response.correction,
+        "products": [
+            {"factors": [factor.text for factor in factors], "full": full}
+            for factors, full in formula.products
+        ],
+        "learnt": formula.learnt,
+    }
+
+
+def read_formula(saved: dict[str, Any], design: Design) -> Formula:
+    """Its factors pass the same checks as those of a formula that was just typed."""
+    from steepest.formulas.coding import Product
+    from steepest.formulas.encoder import Formula
+    from steepest.formulas.expressions import Expression
+    from steepest.formulas.learning import check_size
+    from steepest.formulas.response import Response
+
+    products = tuple(
+        Product(tuple(Expression(str(text)) for text in own["factors"]), tuple(map(bool, own["full"])))
+        for own in saved["products"]
+    )
+    response = Response(Expression(str(saved["response"])), float(saved["correction"]))
+    learnt = {str(key): [float(value) for value in values] for key, values in saved["learnt"].items()}
+    formula = Formula(str(saved["text"]), design, response, products, learnt)
+    check_size(formula)
+    # Encoding one row shows that it has all the columns and the learnt values that it needs.
+    formula.expand(Block(np.ones((1, design.dense)), np.ones((1, 1))))
+    for factor in (own for product in products for own in product.factors if own.column is None):
+        require(len(learnt[f"{factor.text}: values"]) == len(factor.names), "its formula is incomplete")
+    return formula
