@@ -116,7 +116,7 @@ def _by_refitting(
 
     def fit(rows: Dataset, own: Moments, alpha: float, start: ndarray | None) -> Result:
         goal, quick = replace(objective, alpha=float(alpha)), Settings(seed=seed, max_iter=200)
-        route = routes.iterative(rows.shape, goal)._replace(polished=False)
+        route = routes.iterative(rows.shape, goal)[-1]._replace(polished=False)
         result = descend_each(rows, goal, quick, route, own, start)
         assert result is not None
         return result

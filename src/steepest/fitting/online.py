@@ -29,7 +29,7 @@ from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.recall import Recall, Recalling
 from steepest.solvers.textbook import Textbook
 
-_RECALLED_COLUMNS = 500
+_RECALLED_COLUMNS = 1000
 """Up to this many columns, stochastic fits recall the whole curvature of past rows; beyond, its diagonal."""
 
 

@@ -48,7 +48,7 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
     if settings.validation:
         return [Route("minibatch", "early stopping needs passes to stop between", sample_size(shape.columns))]
     if objective.loss != "squared":
-        return [iterative(shape, objective)]
+        return iterative(shape, objective)
     if objective.has_l1:
         cheap = (
             _gram_cost(shape, shape.rows) < 25 * shape.targets * _pass_cost(shape)
@@ -56,8 +56,8 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
         )
         if has_gram or cheap or shape.columns <= (200 if data.in_memory else FULL_METRIC_COLUMNS):
             gram = Route("coordinate", "an L1 penalty on few columns needs only their Gram matrix")
-            return [gram, iterative(shape, objective)]
-        return [iterative(shape, objective)]
+            return [gram, *iterative(shape, objective)]
+        return iterative(shape, objective)
     direct, cost = _direct(data, objective, has_gram)
     if solver == "exact" and not direct:
         raise InputError(
@@ -92,11 +92,14 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
     return found, cost
 
 
-def iterative(shape: Shape, objective: Objective) -> Route:
+def iterative(shape: Shape, objective: Objective) -> list[Route]:
     sample = sample_size(shape.columns, generous=True)
     cost = _gram_cost(shape, min(sample, shape.rows)) / _pass_cost(shape) if sample else math.inf
+    many = Route("lbfgs", "there are too many columns for Newton's method")
     if objective.has_l1 and cost > 10:
-        return Route("working-set", "an L1 penalty leaves most of the many columns out")
+        few = Route("working-set", "an L1 penalty leaves most of the many columns out")
+        # Sparse columns are seldom much correlated, and slow to gather.
+        return [many._replace(budget=50), few] if shape.entries > shape.cells / 2 else [few]
     if sample is None or (objective.alpha and cost > 60):
-        return Route("lbfgs", "there are too many columns for Newton's method")
-    return Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)
+        return [many]
+    return [Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)]
