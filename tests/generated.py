@@ -1,11 +1,6 @@
-"""Seeded, awkward problems across solvers, losses, penalties, containers and chunkings.
+"""Seeded, awkward problems across solvers, losses, penalties, containers and chunkings."""
 
-`python tests/generated.py 5000` judges that many against the independent reference.
-"""
-
-import sys
 import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -126,7 +121,3 @@ def judge(seed):
     if not model.converged_:
         return "no optimum" if "no optimum" in model.notes_[-1] else "short"
     return "right" if reference.excess(model, X, y, weights) <= 1 else "wrong"
-
-
-if __name__ == "__main__":
-    print(dict(Counter(map(judge, range(int(sys.argv[1]))))))
