@@ -9,9 +9,11 @@ from steepest.core.schedules import Rate
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.model import file
 from steepest.model.model import Model
+from steepest.report import check_report
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination, check_destination
 from steepest.tables.roles import Choices, Key, Keys
+from steepest.tables.rows import Selection
 from steepest.tables.sources import Progress, open_table
 
 
@@ -54,6 +56,7 @@ def fit(
     date_order: str | None = None,
     na: Sequence[str] | str = (),
     out: Destination | None = None,
+    report: Destination | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Fit a linear model to a table of any size.
@@ -78,9 +81,15 @@ def fit(
     with open_table(data, reading, progress, repeatable=test_size is not None) as table:
         if out is not None:
             check_destination(out, table.paths)
+        if report is not None:
+            check_report(report, table.paths, out)
         model = fit_table(table, choices, objective, settings, errors, formula)
-    if out is not None:
-        model.save(out)
+        if out is not None:
+            model.save(out)
+        if report is not None:
+            from steepest.report.page import write_report
+
+            write_report(model, table, Selection(missing, test_size, seed), report)
     return model
 
 

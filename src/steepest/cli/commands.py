@@ -34,6 +34,7 @@ def main() -> None:
 @options.solving
 @options.reading
 @click.option("--out", metavar="FILE", help="Save the model, as JSON.")
+@click.option("--report", metavar="FILE", help="Write the summary and its pictures as one .html page.")
 @options.as_json
 def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Fit a model to a table and print it."""

@@ -111,5 +111,6 @@ def _caption(course: Course, given: bool, sliced: bool) -> str:
         course.drawn_from > len(course.rows)
     )
     steps, units = f"{UPDATES} steps" if given else "Steps", "as z-scores" if course.z_scores else "unscaled"
-    words = f"{steps} from zero (○) towards the optimum (★), on {rows}, {units}."
+    goal = "the optimum (★)" if course.has_optimum else "the best fit found (★; there may be no optimum)"
+    words = f"{steps} from zero (○) towards {goal}, on {rows}, {units}."
     return words + " Contours hold the rest at their optimum." * sliced

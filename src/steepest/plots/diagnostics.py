@@ -49,6 +49,15 @@ def _residuals(loss: str, y: ndarray, mean: ndarray) -> ndarray:
     return (y - mean) / np.sqrt(np.maximum(mean, 1e-300)) if loss == "poisson" else y - mean
 
 
+def _key(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    """A legend in room made for it above the dots."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.1 * -(-len(entries) // 2) * (high - low))
+    style.legend(
+        ax, entries, loc="upper left", ncols=2, columnspacing=0.8, handlelength=1.4, borderaxespad=0.1
+    )
+
+
 @dataclass(frozen=True)
 class Misses:
     """A sample of predictions and targets, with the largest misses of all the rows."""
@@ -106,7 +115,7 @@ class Misses:
             bars = ax.vlines(centres, middle - half, middle + half, color=style.BLUE, alpha=0.4)
             (dots,) = ax.plot(centres, shares, "o", color=style.BLUE, markersize=5)
             entries, names = (
-                [((bars, dots), "groups of rows, 95% interval")],
+                [((bars, dots), "95% interval")],
                 ("Predicted probability", "Actual share"),
             )
         else:
@@ -114,7 +123,7 @@ class Misses:
         start = float(np.median(mean))
         line = ax.axline((start, start), slope=1, color=style.INK, linewidth=1, linestyle="--")
         style.label(ax, *names)
-        style.legend(ax, [*entries, (line, "perfect prediction")], loc="upper left")
+        _key(ax, [*entries, (line, "perfect prediction")])
         return ax
 
     def residuals(self, ax: Axes | None) -> Axes:
@@ -126,7 +135,7 @@ class Misses:
             reach = 2 * np.sqrt(variances / sizes)
             band = ax.fill_between(centres, -reach, reach, color=style.BLUE, alpha=0.12, linewidth=0)
             (dots,) = ax.plot(centres, means, "o", color=style.BLUE, markersize=5)
-            entries += [(dots, "mean of a group of rows"), (band, "expected by chance")]
+            entries += [(dots, "mean of a group"), (band, "expected by chance")]
         else:
             entries += self._dots(ax, mean, residual)
             if mean.size >= 30:
@@ -137,13 +146,11 @@ class Misses:
             lines = [ax.axhline(way * self.threshold, color=style.GREY, lw=1, ls=":") for way in (1, -1)]
             entries.append((lines[0], "Huber's threshold"))
         ax.axhline(0, color=style.INK, linewidth=1, linestyle="--")
-        low, high = ax.get_ylim()
-        ax.set_ylim(low, high + 0.18 * (high - low))
         what = "probability" if self.loss == "logistic" else self.target
         style.label(
             ax, f"Predicted {what}", "Pearson residual" if self.loss == "poisson" else "Actual − predicted"
         )
-        style.legend(ax, entries, loc="upper left", ncols=2, columnspacing=1)
+        _key(ax, entries)
         return ax
 
     def qq(self, ax: Axes | None) -> Axes:

@@ -46,7 +46,7 @@ class Fit:
     @property
     def block_coef(self) -> ndarray:
         """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
-        return self.source.design.with_averages(self.coef) if self.is_table else self.coef
+        return self.source.encoder.with_averages(self.coef) if self.is_table else self.coef
 
     @contextmanager
     def reading(self, data: Any, y: Any, options: dict[str, Any]) -> Iterator[Reader]:
@@ -79,7 +79,7 @@ def table_reader(model: Model, table: Table, selection: Selection) -> Reader:
     def read(consume: Callable[[Iterator[Block]], T]) -> T:
         def run(roles: Roles, _: list[str]) -> T:
             source = read_rows(table, roles, selection, Ledger(), "Reading for the pictures")
-            return consume(model.design.block(rows, Surprises()) for rows in source)
+            return consume(model.encoder.block(rows, Surprises()) for rows in source)
 
         return with_roles(table, model.design, True, run)
 
@@ -91,8 +91,8 @@ def as_fit(given: Any) -> Fit:
     if hasattr(given, "design"):
         error = given.scores.get("rmse") if given.loss == "squared" and not given.alpha else None
         return Fit(
-            *(given, given.solver, given.objective, given.coef, given.intercept, given.design.names),
-            *(given.target, given.history or History(), given.cv, error and error**2 / 2),
+            *(given, given.solver, given.objective, given.coef, given.intercept, given.encoder.names),
+            *(given.response, given.history or History(), given.cv, error and error**2 / 2),
         )
     if not hasattr(given, "_objective"):
         hint = " Pass its last step, with the transformed X." if hasattr(given, "steps") else ""

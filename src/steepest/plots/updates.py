@@ -63,6 +63,7 @@ class Course:
         data = Arrays(self.rows, 1)
         with warnings.catch_warnings(action="ignore"):
             best = fit(data, objective, Settings())
+        self.has_optimum = best.converged
         self.problem = Problem(data, objective, survey(data))
         self.optimum = np.append(best.coef[0], best.intercept[0])
         self.least = self.problem.evaluate(self.problem.from_user(best.coef[0], best.intercept[0])).value

@@ -105,10 +105,6 @@ def compare(
     learning_rate: float | Sequence[float] = (),
     plot: Destination | None = None,
     parameters: Sequence[Key] | None = None,
-    loss: str = "squared",
-    alpha: float | str = 0.0,
-    l1_ratio: float = 0.0,
-    threshold: float | None = None,
     standardize: bool | None = None,
     fit_intercept: bool = True,
     no_intercept: bool = False,
@@ -131,19 +127,23 @@ def compare(
     rates = tuple(map(float, given))
     if len(rates) > _MOST_RATES:
         raise InputError(f"Up to {_MOST_RATES} learning rates can be compared; got {len(rates)}.")
-    chosen = {field.name: keywords.pop(field.name) for field in fields(Choices) if field.name in keywords}
-    choices, scaled = Choices(target, **chosen), standardize is not False
-    objective = Objective(loss, alpha, l1_ratio, fit_intercept and not no_intercept, scaled, threshold)
+    choices, scaled = _build(Choices, keywords, target=target), standardize is not False
+    objective = _build(Objective, keywords, intercept=fit_intercept and not no_intercept, standardize=scaled)
     passes = (_GIVEN_RATE_PASSES if rates else MAX_ITER) if max_iter is None else max_iter
     z_scores = bool(standardize) if rates else scaled
     settings = Settings("auto", "auto", batch_size, passes, tol, seed, z_scores, folds)
     with open_table(data, Reading(**keywords), progress) as table, ExitStack() as cleanup:
         if plot is not None:
             check_output(plot, _FORMATS, table.paths)
-        training = prepare(table, choices, Purpose(loss, objective.intercept, False, seed), cleanup)
+        training = prepare(table, choices, Purpose(objective.loss, objective.intercept, False, seed), cleanup)
         names = training.design.names
         if not names:
             raise InputError(" ".join(["No features are left to fit.", *training.notes]))
+        if plot is not None:
+            from steepest.plots.paths import choose_pair
+
+            terms = [*names, "intercept"][: len(names) + objective.intercept]
+            choose_pair(parameters, terms, np.zeros(len(terms)))  # A misspelt name should not cost a race.
         rows = training.data.for_many_passes()
         few = _some_rows(rows, seed)
         with warnings.catch_warnings(action="ignore"):
@@ -155,6 +155,12 @@ def compare(
     if plot is not None:
         found.plot(plot, parameters=parameters)
     return found
+
+
+def _build(kind: Any, keywords: dict[str, Any], **fixed: Any) -> Any:
+    """An instance of a dataclass, from the keywords that name its fields. They are used up."""
+    own = {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
+    return kind(**own, **fixed)
 
 
 def _some_rows(data: Dataset, seed: int) -> Block:

@@ -1,0 +1,77 @@
+"""The report's table of coefficients, with a bar for each that puts them on one scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.blocks import Block
+from steepest.core.moments import Moments
+from steepest.inference.summary import INTERCEPT, Summary
+
+_MOST_ROWS = 500
+
+
+class Spreads:
+    """The dense columns' standard deviations, from a few thousand rows of each block that goes by."""
+
+    def __init__(self) -> None:
+        self.moments: Moments | None = None
+
+    def note(self, block: Block) -> Block:
+        step, weights = 1 + len(block) // 4096, block.row_weights()
+        dense, shares = block.dense[::step], weights[::step] / weights[::step].sum()
+        mean = shares @ dense
+        own = Moments(len(block), float(weights.sum()), 0, mean, 0 * mean, shares @ (dense - mean) ** 2)
+        self.moments = own if self.moments is None else self.moments + own
+        return block
+
+    def values(self) -> ndarray:
+        return np.empty(0) if self.moments is None else np.sqrt(self.moments.variance)
+
+
+class Bar(NamedTuple):
+    """Positions as percentages of the column's width."""
+
+    dot: float
+    low: float
+    high: float
+    clear: bool
+    """Whether the interval leaves out 0."""
+
+
+class Coefficients(NamedTuple):
+    header: list[str]
+    rows: list[tuple[list[str], Bar | None]]
+    zero: float
+    level: str
+    """Of the intervals, if there are any."""
+    left_out: int
+
+
+def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
+    """A number's effect is that of one standard deviation; a level's is that of the level itself."""
+    header, *cells = summary.cells()
+    units = np.array([spreads.get(term, 1.0) for term in summary.terms])
+    effects = np.stack([summary.estimates, summary.lower, summary.upper]) * units
+    effects = np.where(np.isfinite(effects), effects, effects[0])
+    has_intercept = summary.terms[0] == INTERCEPT
+    effects[:, :has_intercept] = 0
+    shown = np.sort(np.argsort(-np.abs(effects[0]), kind="stable")[:_MOST_ROWS])
+    # One vague interval must not squeeze all the others into a dot, so the scale follows the estimates.
+    reach = 1.5 * np.abs(effects[0]).max()
+    left, right = max(-reach, min(0, effects[:, shown].min())), min(reach, max(0, effects[:, shown].max()))
+
+    def place(value: float) -> float:
+        return round(4 + 92 * float(np.clip((value - left) / ((right - left) or 1), 0, 1)), 1)
+
+    bars = {
+        summary.terms[at]: Bar(place(dot), place(low), place(high), bool(low > 0 or high < 0))
+        for at, (dot, low, high) in zip(shown, effects[:, shown].T, strict=True)
+        if at or not has_intercept
+    }
+    if len(cells) > _MOST_ROWS:
+        cells = [row for at, row in enumerate(cells) if row[0] in bars or (has_intercept and not at)]
+    level = f"{100 * summary.level:g}%" if len(header) > 2 else ""
+    rows = [(row, bars.get(row[0])) for row in cells]
+    return Coefficients(header, rows, place(0), level, len(summary.terms) - len(bars) - has_intercept)

@@ -1,0 +1,135 @@
+"""The report of a fit: one HTML page that needs nothing else."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from matplotlib import style as styles
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from steepest import plots
+from steepest.core.blocks import Block
+from steepest.inference.text import printable
+from steepest.model.model import Model
+from steepest.plots.diagnostics import DOTS, Misses
+from steepest.plots.fits import as_fit, table_reader
+from steepest.report import coefficients
+from steepest.tables.output import Destination, atomic
+from steepest.tables.rows import Selection
+from steepest.tables.sources import Table
+
+_MOST_NOTES = 40
+_HEADLINES = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "log_loss": "Log loss",
+    "d2": "Deviance explained",
+    "deviance": "Mean deviance",
+}
+_ADVICE = {
+    "Predicted against actual": "The nearer the dots lie to the dashed line, the better the fit.",
+    "Calibration": "Rows in groups by prediction. Trust the probabilities where groups lie on the line.",
+    "Residuals": "Hope for a shapeless band. A bend points to a missing term, a funnel to uneven noise.",
+    "Grouped residuals": "About 19 groups in 20 should lie in the band. A pattern points to a missing term.",
+    "Q-Q plot": "Dots that leave the line are outliers, or tails unlike those that the loss assumes.",
+    "ROC curve": "The nearer the top left corner, the better the model tells the classes apart.",
+    "Loss curve": "The objective after each pass over the data, on a log scale.",
+    "Cross-validation": "The penalty was chosen where the loss on unseen rows is least.",
+}
+
+
+class Picture(NamedTuple):
+    title: str
+    advice: str
+    svg: str
+    """In base 64."""
+
+
+def write_report(model: Model, table: Table, selection: Selection, out: Destination) -> None:
+    """Read the fitted rows once more, for a sample and the largest misses, and write the page."""
+    fit, summary = as_fit(model), model.summary()
+
+    def look(blocks: Iterator[Block]) -> tuple[Misses, np.ndarray]:
+        spreads = coefficients.Spreads()
+        return Misses.of(fit, map(spreads.note, blocks)), spreads.values()
+
+    misses, spreads = table_reader(model, table, selection)(look)
+    (title, *facts), notes = summary.heading, list(summary.notes)
+    more = [f"And {len(notes) - _MOST_NOTES:,} more notes."] * (len(notes) > _MOST_NOTES)
+    page = _template().render(
+        title=title,
+        facts=facts,
+        converged=model.converged,
+        headlines=_headlines(model),
+        footer=summary.footer,
+        notes=notes[:_MOST_NOTES] + more,
+        table=coefficients.table(summary, dict(zip(fit.names, spreads.tolist(), strict=False))),
+        response=fit.target,
+        loss=model.loss,
+        pictures=list(_pictures(model, Misses(misses.loss, misses.threshold, misses.sample))),
+        direct=not len(fit.history),
+        rows=misses.sample.rows,
+        sampled=misses.sample.rows > DOTS,
+    )
+    with atomic(out) as file:
+        file.write(page.encode())
+
+
+def _template() -> Any:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["plain"] = _plain
+    return environment.from_string((files("steepest.report") / "page.html").read_text(encoding="utf-8"))
+
+
+def _plain(text: str, longest: int = 1000) -> str:
+    text = printable(text)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _headlines(model: Model) -> list[tuple[str, str, str]]:
+    """A name, a value, and the same on the rows held out."""
+
+    def shown(value: float | None) -> str:
+        return "–" if value is None else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+    test = model.test_scores or {}
+    found = [
+        (title, shown(model.scores[name]), shown(test[name]) if name in test else "")
+        for name, title in _HEADLINES.items()
+        if name in model.scores
+    ]
+    return [*found, ("Rows used", f"{model.rows_used:,}", f"{model.rows_held_out:,}" if test else "")]
+
+
+def _pictures(model: Model, misses: Misses) -> Iterator[Picture]:
+    """None holds a user's words: those stay in the HTML, where the browser finds fonts for any script."""
+    classes = model.loss == "logistic"
+    drawings: dict[str, Callable[[Axes], Axes]] = {
+        "Calibration" if classes else "Predicted against actual": misses.predicted,
+        "Grouped residuals" if classes else "Residuals": misses.residuals,
+        "Q-Q plot": misses.qq,
+    }
+    if classes and np.ptp(misses.sample.columns[1]):
+        drawings["ROC curve"] = misses.roc
+    if model.history:
+        drawings["Loss curve"] = lambda ax: plots.loss(model, ax=ax)
+    if model.cv:
+        drawings["Cross-validation"] = lambda ax: plots.cross_validation(model, ax=ax)
+    for title, draw in drawings.items():
+        # The same fit gives the same page, whatever the user's Matplotlib settings.
+        with styles.context(["default", {"svg.hashsalt": "steepest"}]):
+            figure, svg = Figure((4.4, 3.4)), io.BytesIO()
+            draw(figure.add_axes((0.19, 0.14, 0.77, 0.82)))
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
+        yield Picture(title, _ADVICE[title], base64.b64encode(svg.getvalue()).decode())
