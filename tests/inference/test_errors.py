@@ -126,14 +126,14 @@ def test_public_tables_wherever_errors_are_defined(name):
 
 
 @needed
-@pytest.mark.parametrize("kind", ["hc1", "hc3"])
-def test_robust_errors_are_withheld_just_where_losing_a_row_loses_the_coefficient(kind):
+def test_robust_errors_are_withheld_just_where_losing_a_row_loses_the_coefficient():
     X, y = table("ames_train.csv")
     Z = sm.add_constant((X - X.mean(axis=0)) / X.std(axis=0))
     leverage = (linalg.orth(Z, 1e-10) ** 2).sum(axis=1)
     lost = np.abs(linalg.null_space(Z[leverage < 1 - 1e-9], 1e-10)).max(axis=1) > 1e-8
-    found = LinearRegression().fit(X, y).summary(X, y, errors=kind).std_errors
-    assert np.isnan(found[1:]).tolist() == lost[1:].tolist()
+    for kind in ("hc1", "hc3"):
+        found = LinearRegression().fit(X, y).summary(X, y, errors=kind).std_errors
+        assert np.isnan(found[1:]).tolist() == lost[1:].tolist()
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -235,3 +235,23 @@ def test_robust_errors_keep_their_digits_on_nearly_dependent_columns(kind):
     assert found == pytest.approx(
         summary_of(LinearRegression(), X, y, None, kind, groups).std_errors[-1], 1e-7
     )
+
+
+@pytest.mark.parametrize("kind", ["classical", "hc3"])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_timestamps_in_a_sparse_matrix(loss, kind):
+    X, y, _, _ = made_up(loss)
+    X[:, 2] += 1e9
+    found = []
+    for rows in (X, sparse.csr_array(X)):
+        model = MODELS[loss]().fit(rows, y)
+        summary = model.summary(rows, y, errors=kind)
+        found.append([*summary.std_errors, *model.predict(rows, interval=0.9, summary=summary).mean_upper])
+    np.testing.assert_allclose(*found, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-14, 1e12])
+def test_robust_poisson_errors_do_not_depend_on_the_unit_of_the_target(unit):
+    X, y, _, _ = made_up("poisson")
+    found, plain = (summary_of(PoissonRegression(), X, own, None, "hc1", None) for own in (y * unit, y))
+    np.testing.assert_allclose(found.std_errors, plain.std_errors, rtol=1e-7)

@@ -57,6 +57,7 @@ def check_against_formulaic(model, formula):
         "y ~ poly(z, 3) * b + scale(log(x)) + center(x):a",
         "y ~ poly(x, 2):poly(z, 2) + I(center(scale(z) ** 2) * (x > 2))",
         "y ~ . - c",
+        "y ~ x %in% a",
     ],
 )
 def test_fits_and_intervals_match_formulaic(tmp_path, formula, reading):
@@ -195,7 +196,8 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
         ("y ~ x +", "cannot be read"),
         ("y ~ (x", "cannot be read"),
         ("y ~ log(x", "cannot be read"),
-        ("y ~ x z", "cannot be read"),
+        ("y ~ x z", "between `x` and `z`"),
+        ("y ~ x + x^2", r"write I\(x\*\*2\)"),
         ("y ~ x | z", "cannot be read"),
         ("y ~ 1", "No features"),
         ("y ~ x + 2", "cannot be read"),

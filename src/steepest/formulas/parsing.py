@@ -3,6 +3,7 @@
 formulaic sees only the operators: each factor is swapped for a plain name first, so none of it is evaluated.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -37,22 +38,28 @@ def parse(text: str, columns: Sequence[str], reserved: Sequence[str]) -> Parsed:
 
     if not isinstance(text, str):
         raise InputError(f"A formula is text, {_EXAMPLE}; got {text!r}.")
+    factors: dict[str, Expression] = {}
     try:
-        return _parse(text, columns, reserved)
-    except (FormulaicError, RecursionError) as error:
-        cause = (
-            str(error).splitlines()[0].rstrip(".") if isinstance(error, FormulaicError) else "It is too long"
+        return _parse(text, columns, reserved, factors)
+    except FormulaicError as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        cause = re.sub(
+            r"\bf\d+\b", lambda name: factors[name[0]].text if name[0] in factors else name[0], cause
         )
-        raise InputError(f"The formula {text[:200]!r} cannot be read. {cause}.") from None
+    except RecursionError:
+        cause = "It is too long"
+    raise InputError(f"The formula {text[:200]!r} cannot be read. {cause}.")
 
 
-def _parse(text: str, columns: Sequence[str], reserved: Sequence[str]) -> Parsed:
+def _parse(
+    text: str, columns: Sequence[str], reserved: Sequence[str], factors: dict[str, Expression]
+) -> Parsed:
+    """It fills `factors` with the factor behind each plain name."""
     from formulaic.parser import DefaultFormulaParser
     from formulaic.parser.algos import tokenize
 
     resolve = partial(find_column, columns=columns, option="--formula")
     stand_ins: dict[str, str] = {}
-    factors: dict[str, Expression] = {}
 
     def stand_in(factor: Expression) -> str:
         name = stand_ins.setdefault(factor.text, f"f{len(stand_ins)}")
@@ -67,7 +74,7 @@ def _parse(text: str, columns: Sequence[str], reserved: Sequence[str]) -> Parsed
                 stand_in(Expression(token.token if kind == "python" else quoted(token.token), resolve))
             )
         else:
-            words.append(token.token)
+            words.append("%in%" if token.token == "in" else token.token)
     if len(words) > _MOST_TOKENS:
         raise InputError(
             f"A formula may have up to {_MOST_TOKENS // 2} factors. A dot stands for all columns."
@@ -110,9 +117,11 @@ def _count_terms(node: Any, dotted: int) -> int:
         count += counts[0] * counts[1]
     if symbol in ("**", "^"):
         power = getattr(node.args[1], "token", "")
-        if not (power.isdecimal() and 1 <= int(power) <= 20):
+        # By the usual rules x**2 is x, which nobody who writes it means.
+        if not (power.isdecimal() and 1 <= int(power) <= 20 and hasattr(node.args[0], "operator")):
             raise InputError(
-                f"In a formula, {symbol} takes a whole number from 1 to 20. For a power, write I(x**2)."
+                f"For a power, write I(x**2). Outside I, {symbol} multiplies the terms of a sum with "
+                "each other, a whole number of times from 1 to 20, as in (a + b + c)**2."
             )
         count = counts[0] ** int(power)
     if count > MOST_TERMS:

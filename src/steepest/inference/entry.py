@@ -13,6 +13,7 @@ from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.threads import one_blas_thread
 from steepest.inference import findings, statistics
+from steepest.inference.far_columns import Move
 from steepest.inference.optimum import Optimum, from_result, locate
 from steepest.inference.record import ROBUST, Inference, defined
 from steepest.inference.sandwich import sandwich
@@ -49,7 +50,11 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return _without(fit, "")
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
-    # Two threads of our own beat BLAS's on passes, but the matrix algebra on many columns needs BLAS's.
+    if data is not None and not fit.levels and (move := Move.needed_by(fit.result, fit.dense)):
+        names, dense = [fit.names[at] for at in move.order], move.dense + move.count
+        moved = replace(fit, result=move.result(fit.result), names=names, dense=dense)
+        return move.back(infer(moved, move.data(data), errors))
+    # Passes run on threads of our own, which BLAS's would fight; the algebra of many columns needs BLAS's.
     with one_blas_thread() if data and data.shape.cells > 20_000 and size < 500 else nullcontext():
         if data is None:
             optimum = from_result(fit.result, fit.objective.intercept, fit.dense)
@@ -119,11 +124,12 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     else:
         assert data is not None
         robust = sandwich(data, optimum, loss, errors)
-        root, lonely, clusters = basis.matrix @ robust.root, robust.lonely, robust.clusters
+        lonely, clusters = robust.lonely, robust.clusters
         if clusters == 1:
             return _without(fit, "all rows are in one cluster, and errors come from comparing clusters")
         df = df if clusters is None else clusters - 1
         found |= statistics.wald_test(optimum, robust.root, df)
+        root = basis.matrix @ robust.root
         alone = _rests_on(optimum, lonely) & ~unidentified
         unit = "row" if clusters is None else "cluster"
         why = f"a robust error cannot be measured where the estimate rests on a single {unit}"

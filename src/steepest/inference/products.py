@@ -14,6 +14,7 @@ from steepest.inference.basis import Basis
 from steepest.inference.spread import slab_height
 
 _MANY_LEVELS = 1000
+_PANEL = 512
 
 
 def row_by_row(basis: Basis) -> bool:
@@ -47,9 +48,12 @@ def products(data: Dataset, basis: Basis, centre: ndarray) -> ndarray:
     # The sums are of [dense, y] − origin followed by a 1, which gets the row that restores the origin.
     full, sparse = matrix[np.r_[:dense, -1]], matrix[dense:-1]
     full = np.vstack([full, (sums.origin - np.append(centre, 0.0)) @ full])
-    total = full.T @ (sums.inner @ full + sums.cross.T @ sparse)
-    if sparse.size:
-        total += sparse.T @ (sums.pairs @ sparse + sums.cross @ full)
+    total = np.empty((matrix.shape[1],) * 2)
+    for begin in range(0, len(total), _PANEL):  # Half the work of one product, and no large temporary.
+        own, rest = slice(begin, begin + _PANEL), slice(begin, None)
+        panel = full[:, rest].T @ (sums.inner @ full[:, own] + sums.cross.T @ sparse[:, own])
+        panel += sparse[:, rest].T @ (sums.pairs @ sparse[:, own] + sums.cross @ full[:, own])
+        total[rest, own], total[own, rest] = panel, panel.T
     return total
 
 
@@ -66,8 +70,9 @@ def split_rank(matrix: ndarray, floor: float) -> tuple[ndarray, ndarray]:
     size = len(matrix)
     whole, pivots, rank, _ = lapack.dpstrf(matrix, tol=floor, lower=True)
     rank *= bool(matrix.diagonal().max() > floor)  # LAPACK takes the first pivot on trust.
-    root, null = np.empty((size, rank)), np.empty((size, int(rank < size)))
-    root[pivots - 1] = np.tril(whole[:, :rank])
+    for column in range(rank):
+        whole[:column, column] = 0
+    root, null = whole[np.argsort(pivots), :rank], np.empty((size, int(rank < size)))
     if rank < size:
         free = np.random.default_rng(0).uniform(1, 2, size - rank)
         bound = -free @ whole[rank:, :rank]

@@ -71,10 +71,11 @@ def sandwich(data: Dataset, optimum: Optimum, loss: str, errors: str) -> Sandwic
     else:
         weigh = _inflated(terms, basis) if errors == "hc3" else lambda block: terms(block)[0] ** 2
         meat = weighted_products(data.view(lambda block: replace(block, weights=weigh(block))), basis)
+        del weigh  # HC3's holds a matrix as large as the meat.
         count, factor = None, 1.0 if errors == "hc3" else rows / (rows - basis.rank)
-    # What M's diagonal would be if the model were right, and what it is for residuals of rounding alone.
+    # About what M's diagonal is if the model is right, and what it is for residuals of rounding alone.
     weight = optimum.moments.weight / rows
-    usual = weight * (2 * optimum.value if loss == "squared" else 1.0)
+    usual = 2 * weight * optimum.value
     size = optimum.moments.squares(intercept=False)[-1] if loss == "squared" else 0.0
     scale = max(usual, meat.diagonal().max())
     floor = rounding(basis) * scale + min(weight * size * (100 * EPS) ** 2, 1e-3 * scale)
@@ -83,7 +84,8 @@ def sandwich(data: Dataset, optimum: Optimum, loss: str, errors: str) -> Sandwic
         # Fewer clusters than coefficients leave M short of rank too, yet each error is sound.
         meat = meat / scale + clusters.sharing(data, basis, lambda block: terms(block)[1])
         lonely = split_rank(meat, 10 * floor / scale)[1]
-    return Sandwich(root * np.sqrt(factor), lonely, count)
+    root *= np.sqrt(factor)
+    return Sandwich(root, lonely, count)
 
 
 def _inflated(terms: _Terms, basis: Basis) -> Callable[[Block], ndarray]:

@@ -84,7 +84,7 @@ def wald_test(optimum: Optimum, root: ndarray, df: int | None) -> dict[str, floa
     tested = basis.rank - basis.spans_constant
     if tested == basis.factor.kept.size > 0 and root.shape[1] >= tested:
         slopes = basis.coordinates(optimum.coef)
-        triangle, failed = lapack.dpotrf(root[:tested] @ root[:tested].T)
+        triangle, failed = lapack.dpotrf((root[:tested] @ root[:tested].T).T, overwrite_a=True)
         if not failed and triangle.diagonal().min() > 1e-6 * triangle.diagonal().max():
             wald = slopes @ lapack.dpotrs(triangle, slopes)[0]
     untested = dict.fromkeys(("f", "f_p_value", "chi2", "chi2_p_value"), np.nan)
