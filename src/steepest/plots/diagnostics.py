@@ -101,7 +101,7 @@ class Misses:
             order = _residuals(self.loss, *self.sample.columns[::-1]).argsort()
             ends = np.append(order[:TAIL], order[-TAIL:])
         (worst,) = ax.plot(x[ends], y[ends], color=style.AMBER, ms=4, **look)
-        return [(dots, f"{shown.size:,} of {rows:,} rows"), (worst, "largest misses")]
+        return [(dots, f"{shown.size:,} random rows"), (worst, "largest misses")]
 
     def predicted(self, ax: Axes | None) -> Axes:
         ax, (mean, y) = style.axes(ax), self.sample.columns
@@ -175,7 +175,7 @@ class Misses:
 
     def _normal_scores(self) -> ndarray:
         """Residuals that are normal if the model is right (Dunn and Smyth, 1996)."""
-        from scipy.special import gammainc, gammaincc, ndtri
+        from scipy.special import gammainc, gammaincc, kl_div, ndtri
 
         mean, y = self.sample.columns
         if LOSSES[self.loss].on_residuals:
@@ -188,7 +188,15 @@ class Misses:
         own = np.maximum(1 - below - above, 0)
         # Each tail is measured from its own end, where floats are fine enough.
         below, above = np.maximum([below + share * own, above + (1 - share) * own], 1e-300)
-        return np.where(below < above, ndtri(below), -ndtri(above))
+        scores, lost = (
+            np.where(below < above, ndtri(below), -ndtri(above)),
+            np.minimum(below, above) <= 1e-300,
+        )
+        if self.loss == "poisson":  # Where even that underflows, the deviance residual is all but the same.
+            scores[lost] = (np.sign(y - mean) * np.sqrt(2 * np.abs(kl_div(y, np.maximum(mean, 1e-300)))))[
+                lost
+            ]
+        return scores
 
     def roc(self, ax: Axes | None) -> Axes:
         if self.loss != "logistic":

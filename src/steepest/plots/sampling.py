@@ -34,7 +34,7 @@ def draw(pieces: Iterable[tuple[Sequence[ndarray], ndarray, ndarray]], size: int
     if kept is None or not rows:
         raise InputError("There are no rows to draw.")
     kept = kept if rows <= size else _trimmed(kept, size, tail)[0]
-    kept, extreme = kept[:, kept[0].argsort()], np.zeros(kept.shape[1], bool)
+    kept, extreme = kept.take(kept[0].argsort(), axis=1), np.zeros(kept.shape[1], bool)
     if rows > size:
         extreme[_ends(kept[1], tail)] = True
     stands_for = np.where(extreme, 1, (rows - extreme.sum()) / (~extreme).sum())
@@ -42,11 +42,15 @@ def draw(pieces: Iterable[tuple[Sequence[ndarray], ndarray, ndarray]], size: int
 
 
 def _ends(scores: ndarray, tail: int) -> ndarray:
-    order = scores.argpartition([tail - 1, scores.size - tail])
-    return np.append(order[:tail], order[-tail:])
+    """The lowest few, ending with the highest of them; then the highest few, beginning with their lowest."""
+    order = scores.argpartition(tail - 1)
+    rest = order[tail:]
+    return np.append(order[:tail], rest[scores[rest].argpartition(-tail)[-tail:]])
 
 
 def _trimmed(kept: ndarray, size: int, tail: int) -> tuple[ndarray, float, float, float]:
     """The rows that can still be wanted, and the key and scores that a later row must beat."""
     lucky, ends = kept[0].argpartition(size - 1)[:size], _ends(kept[1], tail)
-    return kept[:, np.union1d(lucky, ends)], kept[0, lucky[-1]], kept[1, ends[tail - 1]], kept[1, ends[tail]]
+    wanted = np.zeros(kept.shape[1], bool)
+    wanted[lucky] = wanted[ends] = True
+    return kept.compress(wanted, axis=1), kept[0, lucky[-1]], kept[1, ends[tail - 1]], kept[1, ends[tail]]

@@ -13,13 +13,13 @@ _MOST_ROWS = 500
 
 
 class Spreads:
-    """The dense columns' standard deviations, from a few thousand rows of each block that goes by."""
+    """The dense columns' standard deviations, from about 2,000 rows of each block that goes by."""
 
     def __init__(self) -> None:
         self.moments: Moments | None = None
 
     def note(self, block: Block) -> Block:
-        step, weights = 1 + len(block) // 4096, block.row_weights()
+        step, weights = 1 + len(block) // 2048, block.row_weights()
         dense, shares = block.dense[::step], weights[::step] / weights[::step].sum()
         mean = shares @ dense
         own = Moments(len(block), float(weights.sum()), 0, mean, 0 * mean, shares @ (dense - mean) ** 2)

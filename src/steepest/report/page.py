@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 from steepest import plots
 from steepest.core.blocks import Block
+from steepest.core.threads import one_blas_thread
 from steepest.inference.text import printable
 from steepest.model.model import Model
 from steepest.plots.diagnostics import DOTS, Misses
@@ -62,7 +63,8 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         spreads = coefficients.Spreads()
         return Misses.of(fit, map(spreads.note, blocks)), spreads.values()
 
-    misses, spreads = table_reader(model, table, selection)(look)
+    with one_blas_thread():  # The cores are for reading.
+        misses, spreads = table_reader(model, table, selection)(look)
     (title, *facts), notes = summary.heading, list(summary.notes)
     more = [f"And {len(notes) - _MOST_NOTES:,} more notes."] * (len(notes) > _MOST_NOTES)
     page = _template().render(
