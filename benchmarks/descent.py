@@ -10,7 +10,7 @@ from steepest import LinearRegression
 
 
 def one_pass(title, X, y, rate, goal):
-    """The same rate and penalty for both. Their shuffles differ, so their losses agree only to a few percent."""
+    """The same rate and penalty for both. Shuffles differ, so losses agree only to a few percent."""
     ours = LinearRegression("sgd", learning_rate=rate, alpha=1e-4, max_iter=1, tol=None, n_jobs=1)
     peer = SGDRegressor(learning_rate="constant", eta0=rate, alpha=1e-4, max_iter=1, tol=None, random_state=0)
     judge = problems.objective(X, y, alpha=1e-4)

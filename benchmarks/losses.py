@@ -80,7 +80,7 @@ def generalised(title, rows, columns, loss):
 
 
 def huber(title, rows, columns):
-    """`HuberRegressor` fits a scale of its own, so its threshold differs and its objective is a little higher."""
+    """`HuberRegressor` fits a scale of its own, so its objective at our threshold is a little higher."""
     X, y = problems.dense(rows, columns, "huber")
     ours = LinearRegression(loss="huber")
     judge = problems.objective(X, y, threshold=ours.fit(X, y).threshold_)

@@ -70,7 +70,7 @@ def objective(X, y, loss="squared", alpha=0.0, l1_ratio=0.0, threshold=None):
 
 
 def loosest(make, judge, best, tolerances=(1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-10)):
-    """A peer at the loosest of its tolerances that reaches ours, or at the last that was quick enough to try."""
+    """A peer at its loosest tolerance that reaches ours, or at the last that was quick enough to try."""
     from benchmarks.harness import once
 
     for tolerance in tolerances:

@@ -1,5 +1,7 @@
 """Small inputs on which other regression tools have failed their users."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +94,35 @@ def test_the_solver_that_ran_is_named_after_a_fallback(rng):
     assert LinearRegression(alpha=10.0).fit(X, y).solver_ == "cg"
     assert LinearRegression(callback=passes.append).fit(X, y).solver_ == "exact"
     assert passes
+
+
+@pytest.mark.parametrize("offset", [0, 1e4, 1e9])
+def test_dependent_rows_of_a_wide_table_with_an_offset(offset, rng):
+    Z = rng.normal(size=(50, 5))
+    X, y = Z @ rng.normal(size=(5, 260)) + offset, Z[:, 0] + rng.normal(size=50)
+    assert_allclose(
+        LinearRegression().fit(X, y).predict(X), LinearRegression().fit(Z, y).predict(Z), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd", "sgd", "minibatch"])
+@pytest.mark.parametrize("fill", [1e20, -9.97e36])
+def test_a_fill_value_among_hubers_targets_is_an_outlier_like_any_other(solver, fill, rng):
+    X = rng.normal(size=(300, 3))
+    y = X @ [1, -1, 0.5] + rng.normal(size=300)
+    wild, mild = (
+        LinearRegression(solver, loss="huber").fit(X, np.r_[v, y[1:]]) for v in (fill, np.sign(fill) * 99)
+    )
+    assert_allclose(wild.coef_, mild.coef_, atol=2e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd"])
+def test_a_nearly_dependent_pair_among_thousands_of_columns_is_not_overlooked(solver, rng):
+    u, v = rng.normal(size=(2, 5000))
+    rest = sparse.random_array((5000, 2010), density=0.005, rng=rng)
+    X, y = sparse.hstack([rest, np.c_[u, u + 1e-8 * v]], format="csr"), v + rng.normal(size=5000)
+    with warnings.catch_warnings(action="ignore"):
+        model = LinearRegression(solver).fit(X, y)
+    best = LinearRegression("exact").fit(sparse.hstack([rest, np.c_[u, v]]), y)
+    found = 1 - model.score(X, y) <= (1 - best.score(sparse.hstack([rest, np.c_[u, v]]), y)) * (1 + 1e-6)
+    assert found or (solver == "gd" and not model.converged_)

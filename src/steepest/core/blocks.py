@@ -211,8 +211,8 @@ class Block:
         height, width = dense.shape
         return Rows(height, width, *_locate(dense), values, columns, starts, y, weights, offset)
 
-    def walkable(self) -> Iterator[tuple[slice, Rows]]:
-        """The rows, and their place in the block, for kernels that read stretches of them. No copy is large."""
+    def walkable(self) -> Iterator[tuple[Any, Rows]]:
+        """The rows, and their place in the block, for kernels that read stretches. No copy is large."""
         if self.is_row_major or (self._is_addressable and self.dense.strides[0] == self.dense.itemsize):
             yield slice(None), self.rows(any_order=True)
             return

@@ -1,7 +1,8 @@
 """The one seam: a data set applies a function to each of its row blocks and merges the results.
 
 Solvers see nothing else, so they never learn where rows come from. Functions that cross the seam
-may be pickled and may run twice, so they must have no effect but their result.
+may be pickled and may run twice, so they must have no effect but their result. An inner function that is
+decorated with `np.errstate` cannot be pickled: use the `with` statement.
 """
 
 from __future__ import annotations
@@ -54,6 +55,8 @@ class Dataset(ABC):
     threads: int = 1
     in_memory: bool = False
     """Whether passes are cheap and all blocks can be held at once."""
+    remote: bool = False
+    """Whether summaries cross a network, so that an extra pass is better than a large one."""
 
     @abstractmethod
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
@@ -94,6 +97,7 @@ class View(Dataset):
 
     def __post_init__(self) -> None:
         self.in_memory, self.threads = self.source.in_memory, self.source.threads
+        self.remote = self.source.remote
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         change = self.change

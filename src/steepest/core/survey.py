@@ -58,6 +58,8 @@ def _survey_block(block: Block) -> Moments:
         for _, rows in block.walkable():
             kernels.passes.survey(rows, padded(origin[:split]), first, second, blank(ROOM, 1)[0])
         y = block.y - origin[width:]
+        if block.weights is not None:
+            y[weights == 0] = 0
         shift = np.append(first[:width], weights @ y) / weight
         variance = np.append(second[:width], weights @ (y * y)) / weight - shift * shift
         moments = Moments(int(np.count_nonzero(weights)), weight, y.shape[1], origin.copy(), shift, variance)

@@ -16,7 +16,7 @@ from steepest.kernels.layout import read_only
 
 def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | None]:
     """X's dense and sparse parts, one of which is empty. Whether values are finite is left to the passes."""
-    plain = type(X) is ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+    given, plain = X, type(X) is ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
     if plain and reset:
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
@@ -25,12 +25,30 @@ def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | Non
             raise InputError("X has masked values. Drop or fill them first.")
         if sparse.issparse(X):
             X = _compressed_rows(X)
-        X = validate_data(
-            estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
-        )
+        try:
+            X = validate_data(
+                estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
+            )
+            X = X.astype(np.float64) if X.dtype == object else X
+        except (TypeError, ValueError):
+            _check_columns(given)
+            raise
     if sparse.issparse(X):
         return np.empty((X.shape[0], 0)), Sparse.of(X)
     return (X if X.dtype.kind in "fiub" and X.dtype.itemsize <= 8 else X.astype(np.float64)), None
+
+
+def _check_columns(frame: Any) -> None:
+    """Name the column that kept a frame from becoming numbers."""
+    for name in getattr(frame, "columns", ()):
+        try:
+            column = np.asarray(frame[name])
+            column.astype(np.float64, casting="unsafe" if column.dtype == object else "same_kind")
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The column {name!r} holds something other than numbers. Estimators take numbers only; "
+                "steepest.fit takes tables with text, dates and missing values."
+            ) from error
 
 
 def _compressed_rows(X: Any) -> Any:

@@ -20,7 +20,7 @@ from steepest.core.survey import survey, with_sparse_constants
 from steepest.errors import InputError
 from steepest.fitting import checks, routes
 from steepest.fitting.descents import descend_each
-from steepest.solvers import lasso, robust
+from steepest.solvers import lasso
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
 from steepest.solvers.problem import Problem
 
@@ -42,13 +42,16 @@ def _grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: 
     live = squares > 0
     if not (gradient[live].any()):
         return np.ones(1)
+    top, bottom = 0.0, np.inf
+    if objective.l1_ratio < 1:
+        ratios = curvature * squares[live] / l2[live]
+        top, bottom = 1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios)
     if objective.l1_ratio:
         spread, pull, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), l1[live]
         typical = np.min(spread / l1) if tall else np.median(spread / l1)
-        top, bottom = np.max(pull / l1), (1e-4 if tall else 1e-2) * np.max(pull / spread) * typical
-        return np.geomspace(top * (1 + 1e-12), min(bottom, 1e-2 * top), count)
-    ratios = curvature * squares[live] / l2[live]
-    return np.geomspace(1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios), count)
+        top, own = np.max(pull / l1) * (1 + 1e-12), (1e-4 if tall else 1e-2) * np.max(pull / spread) * typical
+        bottom = min(own, 1e-2 * top, 100 * bottom)
+    return np.geomspace(top, bottom, count)
 
 
 def _check_folds(weights: ndarray) -> ndarray:
@@ -110,7 +113,7 @@ def _by_refitting(
     count, seed = settings.folds, settings.seed
     plain = Problem(data, replace(objective, alpha=0.0), moments.diagonal())
     if plain.loss.name == "huber" and objective.threshold is None:
-        plain.threshold = robust.threshold_at(plain, plain.null_model()) or 1.0
+        plain.threshold = plain.robust_threshold(plain.null_model()) or 1.0
     null = plain.evaluate(plain.null_model())
     alphas = _grid(moments, objective, null.gradient[:-1], null.curvature or 1.0, 30)
 

@@ -116,7 +116,7 @@ def conclude(
     if stop is Stop.DIVERGED:
         raise checks.Unusable(method, route.name, len(history))
     if stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
-        judge.polish = math.inf
+        judge.polish = 1.0
         stop = method.verdict(point, stalled=False) or stop
     stop = Stop.NO_OPTIMUM if method.escaping else stop
     parameters = problem.to_user(point.x)

@@ -22,7 +22,7 @@ from steepest.fitting import checks, notes
 from steepest.fitting.descents import combine, conclude, make_method, one_target
 from steepest.fitting.entry import solve
 from steepest.fitting.routes import GRAM_LIMIT, Route
-from steepest.solvers import robust, running
+from steepest.solvers import running
 from steepest.solvers.driver import Limits, descend
 from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
 from steepest.solvers.problem import Evaluation, Problem
@@ -95,7 +95,7 @@ def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: See
 def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Moments, total: Moments) -> Seen:
     root = running.root_of(data, chunk)
     if seen and (past := seen.result.moments):
-        before = running.root_from_fit(past, seen.result.coef) if seen.root is None else seen.root
+        before = running.root_from_fit(seen.result, objective) if seen.root is None else seen.root
         root = running.join(before, past, root, chunk)
     rows = running.stand_in(root, total, objective.intercept)
     result = (_with_l1 if objective.has_l1 else running.solve)(rows, total, objective)
@@ -137,8 +137,9 @@ def _by_descent(
         method = make_method(problem, settings, route)
         if method.retuning and seen and start is not None:
             # One chunk says little about the residuals' scale, so it is averaged with the past's.
-            share, before = chunk.weight / total.weight, np.atleast_1d(seen.result.threshold or 0.0)[target]
-            now = robust.threshold_at(problem.on(rows), start)
+            share, known = chunk.weight / total.weight, seen.result.threshold
+            now = problem.on(rows).robust_threshold(start)
+            before = now if known is None else np.atleast_1d(known)[target]
             problem.threshold, method.retuning = (before + share * (now - before)) or 1.0, False
         if isinstance(method, Textbook):
             problem.weight, method.updates = chunk.weight, seen.result.updates if seen else 0
@@ -151,7 +152,7 @@ def _by_descent(
             # Going on is pointless once the gap is a small part of what sampling alone leaves.
             method.judge.tol, method.judge.margin = 1e-3 * min(1.0, size / total.rows), 1.0
             method.judge.rigorous = False
-            limits = Limits(12 if whole else 3, True, settings.callback)
+            limits = Limits(40 if whole else 3, True, settings.callback)
         descent = descend(method, method.begin(start), limits)
         result = conclude(method, descent, settings, route, fold_constants=False)
         results.append(replace(result, converged=False, shortfall=""))

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 # Kernels allocate nothing, so they need no reference counts. There is no fastmath: it would remove
 # NaN checks and break compensated sums, and the vector type already spells out each reordering.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[Callable[..., Any]] = []
 _lock = threading.RLock()
 

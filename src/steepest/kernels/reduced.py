@@ -15,12 +15,12 @@ from steepest.kernels.compiler import inline, kernel
 from steepest.kernels.layout import Model, Rows
 from steepest.kernels.machine import fma, load, next_vector, splat, store
 from steepest.kernels.rows import (
+    SQUARED,
     add_multiple,
     add_row,
+    bend_at,
     centred,
     column_of,
-    SQUARED,
-    bend_at,
     dot,
     entries,
     inner,
@@ -83,12 +83,8 @@ def _end_period(plan: Plan, lane: Lane, has_sparse: bool) -> None:
     size, shift, force, counters = plan.size, lane.shift, lane.batch, lane.counters
     if has_sparse:
         # In a batch the drift is the rows' share of the gradient; otherwise, of the displacement.
-        add_multiple(
-            counters[DRIFT],
-            plan.mean if plan.batched else plan.scaled_mean,
-            force if plan.batched else shift,
-            size,
-        )
+        along, out = (plan.mean, force) if plan.batched else (plan.scaled_mean, shift)
+        add_multiple(counters[DRIFT], along, out, size)
     for c in range(0 if plan.batched else lane.along.size):
         add_multiple(lane.along[c], plan.directions[c], shift, size)
     counters[PERIODS] += 1
@@ -108,8 +104,8 @@ def _end_period(plan: Plan, lane: Lane, has_sparse: bool) -> None:
         amount, lane.along[c] = inner(plan.directions[c], force, size), 0.0
         add_multiple(amount, plan.directions[c], shift, size)
         add_multiple(amount * share, plan.directions[c], lane.average, size)
-    if lane.along.size:
-        force[:] = 0.0
+    for j in range(size if lane.along.size else 0):
+        force[j] = 0.0
     counters[ROWS] = counters[DRIFT] = 0.0
     counters[MEAN_SHIFT] = inner(plan.mean, shift, size) if has_sparse else 0.0
 

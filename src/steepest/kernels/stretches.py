@@ -26,7 +26,7 @@ def stretch_of(rows: Rows) -> int:
 
 @inline
 def down(rows: Rows, begin: int, count: int, j: int, r: int, centre: ndarray) -> Any:
-    """Eight cells of column j, from row r of the stretch on, less its centre. Later cells are fetched meanwhile."""
+    """Eight cells of column j, from row r of the stretch on, less its centre. It fetches later ones too."""
     at = j * rows.column_step + begin + r
     prefetch(rows.cells, at + (count if rows.width < 64 else 2 * rows.column_step))
     cells = load_up_to(rows.cells, at, 8) if count - r >= 8 else load_up_to(rows.cells, at, count - r)

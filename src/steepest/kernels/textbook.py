@@ -122,7 +122,7 @@ def _end_batch(width: int, coef: ndarray, rate: float, rule: Rule, state: State)
 
 @kernel
 def step_by_rows(rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State) -> None:
-    """The usual case, for speed: single rows as given, a lazy decay and no L1 term. An empty order ends the pass."""
+    """The usual case, for speed: single rows as given, and no L1 term. An empty order ends the pass."""
     coef, totals, ahead, update = model.coef, state.totals, rows_ahead(rows), 0
     bias, gain, decay, losses, travelled = totals[BIAS], totals[GAIN], rule.decay[0], 0.0, 0.0
     for position in range(order.size):
@@ -153,7 +153,7 @@ def _start_row(rows: Rows, i: int, coef: ndarray, rule: Rule, state: State) -> f
     """Bring row i's sparse columns up to date, and return the row's product with scale·mean."""
     totals, overlap = state.totals, 0.0
     for k in entries(rows, i):
-        j = np.intp(column_of(rows, k))
+        j = int(column_of(rows, k))
         if state.used_in[j] != totals[UPDATES]:
             state.used_in[j], state.touched[int(totals[TOUCHED])] = totals[UPDATES], j
             totals[TOUCHED] += 1
@@ -168,7 +168,7 @@ def _start_row(rows: Rows, i: int, coef: ndarray, rule: Rule, state: State) -> f
 def step_by_batches(
     rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State
 ) -> None:
-    """Any case. A batch may go on in the next call; an empty order ends the pass, on a short batch if need be."""
+    """Any case. A batch may go on in the next call; an empty order ends it, and the pass."""
     coef, totals, ahead, update, mean_norm = model.coef, state.totals, rows_ahead(rows), 0, 0.0
     for j in range(rule.mean.size):
         mean_norm += rule.scale[j] * rule.mean[j] ** 2

@@ -34,10 +34,23 @@ class Automatic(LinearMethod):
         self._failures, self._records = 0.0, (np.inf, np.inf, np.nan)
         self._evaluated = np.inf
 
+    def begin(self, x: ndarray | None) -> Evaluation:
+        if x is None:
+            return super().begin(x)
+        point = super().begin(x * np.append(self.problem.squares > 0, 1))
+        # An exponential that starts far too high comes down by only one unit per pass.
+        hopeless = self.problem.loss.curvature is None and not point.value <= 10 * self.judge.null.value
+        return self.judge.null if hopeless else point
+
     def verdict(self, point: Point, stalled: bool) -> Stop | None:
         """Where there is no optimum, go on to that under a faint ridge, which depends on the data alone."""
         stop, judge = super().verdict(point, stalled), self.judge
-        if stop is Stop.NO_OPTIMUM and not stalled and judge.metric and judge.metric.is_full:
+        if (
+            stop is Stop.NO_OPTIMUM
+            and not (stalled or self.escaping)
+            and judge.metric
+            and judge.metric.is_full
+        ):
             self.escaping = True
             # The gap between the classes narrows as 1/rows, and must still be resolved.
             faint = float(np.clip(1e-2 / min(max(self.problem.weight, 1.0), 1e6) ** 3, 1e-18, 1e-8))
@@ -54,50 +67,34 @@ class Automatic(LinearMethod):
         metric = self._metric(point)
         before = metric.gap(point)
         moved = self._move(point, self.direction(point, metric)) if before > 0 and point.value != 0 else None
-        length = moved[1] if moved else 0.0
+        there, length = moved or (point, 0.0)
         if self.sweeps:
             self.sweeps.learn(length)
-        if moved is None:
-            self.memory.pairs.clear()
-        after = metric.gap(moved[0]) if moved else before
-        if self._is_stuck(moved[0] if moved else point, after, metric, failed=moved is None):
+        if self._is_stuck(there, metric, failed=moved is None):
             return None
-        self._doubtful = metric.is_full and (not 0.5 <= length <= 2 or after > 0.05 * before)
+        self._doubtful = metric.is_full and (not 0.5 <= length <= 2 or metric.gap(there) > 0.05 * before)
         if self.problem.loss.name == "huber":
-            factor = (
-                0.01
-                if self.judge.excess(moved[0] if moved else point) <= 1
-                else 0.2
-                if length > 0.7
-                else 1 / max(length, 0.1)
-            )
+            # Steps that the line search had to cut call for more of the secant, and full ones for less.
+            factor = 0.2 if length > 0.7 else 1 / max(length, 0.1)
             self.problem.secant = float(np.clip(self.problem.secant * factor, HUBER_SECANT, 1))
-        if moved is None:
-            return point, 0.0
-        self.memory.record(moved[0].x - point.x, moved[0].gradient - point.gradient)
-        return moved
+        if moved:
+            self.memory.record(there.x - point.x, there.gradient - point.gradient)
+        else:
+            self.memory.pairs.clear()
+        return there, length
 
-    def _is_stuck(self, point: Evaluation, gap: float, metric: Metric, failed: bool) -> bool:
+    def _is_stuck(self, point: Evaluation, metric: Metric, failed: bool) -> bool:
         """Whether passes have stopped setting records for either the value or the gap."""
-        value, least_gap, threshold = self._records
-        if (
-            point.value < value - 1e-12 * abs(value)
-            or gap < 0.5 * least_gap
-            or threshold != self.problem.threshold
-        ):
-            same = threshold == self.problem.threshold
-            self._records = (
-                (min(value, point.value), min(gap, least_gap), threshold)
-                if same
-                else (point.value, gap, self.problem.threshold)
-            )
-            self._failures = 0
+        gap, (value, least_gap, threshold) = metric.gap(point), self._records
+        if threshold != self.problem.threshold:
+            self._records, self._failures = (point.value, gap, self.problem.threshold), 0
+        elif point.value < value - 1e-12 * abs(value) or gap < 0.5 * least_gap:
+            self._records, self._failures = (min(value, point.value), min(gap, least_gap), threshold), 0
         else:
             # Without the whole matrix, the gap rises and falls for many passes on its way down.
             self._failures += 1 if metric.is_full or failed else 0.05
-        return (failed and gap == 0) or self._failures >= (
-            2 if self.judge.excess(point) <= 1 else _MOST_FAILURES
-        )
+        allowed = 2 if self.judge.excess(point) <= 1 else _MOST_FAILURES
+        return (failed and gap == 0) or self._failures >= allowed
 
     def _metric(self, point: Evaluation) -> Metric:
         """The metric, measured again if the curvature has changed."""

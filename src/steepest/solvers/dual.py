@@ -13,7 +13,7 @@ from steepest.core.moments import EPS, Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.threads import in_lanes
-from steepest.solvers.factor import factorize, merge_projections
+from steepest.solvers.factor import factorize, stack_roots
 
 _SLAB = 512
 
@@ -76,7 +76,7 @@ class _Columns:
 
     def project(self, vectors: ndarray, floor: ndarray) -> tuple[ndarray, ndarray]:
         z = self.transposed_times(vectors)
-        return merge_projections((self.times(z), z), (np.zeros(vectors.shape), z[:0]))
+        return self.times(z), stack_roots(z)
 
 
 def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | None:
@@ -101,7 +101,9 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
         along = objective.intercept * np.sqrt(typical[0]) * (z.roots @ vectors)
         return cross + np.sqrt(typical[0]) * np.outer(z.roots, along), np.vstack([root, along])
 
-    factor = factorize(gram, np.full(len(y), damping), typical, project)
+    factor = factorize(
+        gram, np.full(len(y), damping), typical, project, z.roots * np.linalg.norm(centre[:size] * unit)
+    )
     coef, dual, residual, last = np.zeros((size, y.shape[1])), np.zeros(y.shape), y, np.inf
     for _ in range(12):
         change = factor.solve(residual - damping * dual)

@@ -35,7 +35,7 @@ class Judge:
         self.margin = 100.0 if self.sample not in (None, math.inf) else 1.0 if problem.is_quadratic else 4.0
         """What the estimate of the gap is multiplied by, for safety."""
         self.polish = 1.0
-        """How far inside the tolerance to go, where rounding allows. Infinity asks for the tolerance alone."""
+        """How far inside the tolerance to go, where rounding allows."""
         self.rigorous = True
         """Whether a verdict is checked against the rows."""
         self.metric: Metric | None = None
@@ -72,33 +72,34 @@ class Judge:
         moved = abs((point.x - then.x) @ (point.gradient - then.gradient)) / max(point.curvature, 1e-100)
         return math.sqrt(moved) / unit + abs(point.curvature - then.curvature) / max(then.curvature, 1e-100)
 
-    def excess(self, point: Evaluation) -> float:
-        """The gap as a multiple of the tolerance."""
+    def excess(self, point: Evaluation, strict: bool = True) -> float:
+        """The gap as a multiple of the tolerance.
+
+        Far outliers swell Huber's J. If `strict`, they do not loosen the fit of the other rows.
+        """
         gap = min(self.margin * (self.metric or self.measure(point)).gap(point), point.value)
-        allowed = self.tol * (point.value - gap + 1e-6 * self.null.value)
+        scale = point.value - gap + 1e-6 * self.null.value
+        scale = min(scale, self.problem.threshold**2) if strict else scale
+        # A link's exponential leaves rounding in a fit that is perfect without any feature.
+        allowed = self.tol * scale + (0.0 if self.problem.loss.on_residuals else 1e-27 * point.curvature)
         self.last_excess = 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
         return self.last_excess
 
-    def goal(self, point: Evaluation) -> float:
-        """The excess to aim for. Far outliers swell Huber's J, and must not loosen the fit of the rest."""
-        inliers = (
-            self.problem.threshold**2 / point.value if point.value > 0 and self.polish < math.inf else 1.0
-        )
-        return min(1.0, self.polish, max(inliers, 1e-12))
-
     def verdict(self, point: Evaluation, stalled: bool) -> Stop | None:
-        problem = self.problem
+        """Once there is no going on, the tolerance alone decides."""
+        problem, loss = self.problem, self.problem.loss
         if not self.rigorous:
             return Stop.CONVERGED if self.excess(point) <= 1 else None
-        can_escape = not (problem.loss.on_residuals or problem.penalised)
-        if can_escape and problem.loss.name == "logistic" and point.worst < 0.05:
+        can_escape = not (loss.on_residuals or problem.penalised)
+        one_sided = problem.intercept and not loss.lowest < problem.moments.mean[-1] < loss.highest
+        if one_sided or (can_escape and loss.name == "logistic" and point.worst < 0.05):
             return Stop.NO_OPTIMUM
-        if self.excess(point) > 1:
+        if self.excess(point, not stalled) > 1:
             return None
         if not (self._settled or problem.is_quadratic):
             problem.secant = min(problem.secant, HUBER_SECANT)
             metric = self.measure(point)
-            if self.excess(point) > 1:
+            if self.excess(point, not stalled) > 1:
                 return None
             if not problem.loss.on_residuals and (metric.is_full or can_escape):
                 # The estimate holds only if the step would leave every row's curvature about as it is.
@@ -109,5 +110,5 @@ class Judge:
                         return Stop.NO_OPTIMUM
                     if not stalled:
                         return None
-            self._settled = self.goal(point) < 1
-        return Stop.CONVERGED if stalled or self.excess(point) <= self.goal(point) else None
+            self._settled = self.polish < 1
+        return Stop.CONVERGED if stalled or self.excess(point) <= self.polish else None

@@ -6,7 +6,6 @@ from abc import abstractmethod
 import numpy as np
 from numpy import ndarray
 
-from steepest.solvers import robust
 from steepest.solvers.driver import Method, Point, Stop
 from steepest.solvers.judge import Judge
 from steepest.solvers.metric import least_subgradient
@@ -34,9 +33,9 @@ class LinearMethod(Method):
         """Evaluate the starting point, which is the fit with no features unless one is given."""
         problem = self.problem
         if self.retuning:
-            problem.threshold = robust.threshold_at(problem, problem.null_model() if x is None else x)
-            self._spread = math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
-            problem.threshold = problem.threshold or self._spread
+            self._spread = problem.robust_threshold(problem.null_model())
+            self._spread = self._spread or math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
+            problem.threshold = self._spread if x is None else problem.robust_threshold(x) or self._spread
         return self.judge.null if x is None else problem.evaluate(x)
 
     def step(self, point: Point) -> tuple[Evaluation, float] | None:
@@ -46,7 +45,7 @@ class LinearMethod(Method):
             return moved
         point, step = moved or (point, 0.0)
         before = self.problem.threshold
-        after = max(robust.threshold_at(self.problem, point.x), self._least_threshold(point.x))
+        after = max(self.problem.robust_threshold(point.x), self._least_threshold(point.x))
         change, self._retunings = abs(after - before) / before, self._retunings + 1
         precision = max(1e-9, 0.1 * math.sqrt(self.judge.tol * self.judge.polish))
         if change <= precision and self.judge.excess(point) <= 1:
@@ -64,7 +63,7 @@ class LinearMethod(Method):
     def _least_threshold(self, x: ndarray) -> float:
         """Once half the rows are fitted exactly the residuals have no scale left to give."""
         explained = math.sqrt(self.problem.squares @ x[:-1] ** 2)
-        rounding = 1e-12 * self._spread + 1e-14 * abs(self.problem.level)
+        rounding = 1e-12 * self._spread + 1e-14 * (abs(self.problem.level) + abs(x[-1]))
         return max(1e-7 * min(explained, self._spread), rounding)
 
     def verdict(self, point: Point, stalled: bool) -> Stop | None:

@@ -15,8 +15,10 @@ from steepest.solvers.driver import Point
 from steepest.solvers.factor import Factor, Projector, factorize
 from steepest.solvers.problem import Problem
 
-_FLATTEST = 1e-10
+_FLATTEST = 1e-20
 """Knowing only the diagonal, take every direction to have at least this share of its curvature."""
+_ROUNDING = 1e-14
+"""A gradient this small, relatively, cannot fall further; the square root of that share must then do."""
 
 
 class Metric:
@@ -105,7 +107,9 @@ class Metric:
             return float(abs(gain) * (1.0 if self.problem.objective.has_l1 else 0.5))
         gradient = self.separate(point.gradient) * self.free
         steepest = least_subgradient(gradient, coef, l1)
-        gap = 0.5 * steepest**2 @ (1 / (l2 + _FLATTEST * self.diagonal))
+        size = self.typical * self.problem.squares @ coef**2 + point.value
+        flattest = _FLATTEST if steepest**2 @ (1 / self.diagonal) > _ROUNDING**2 * size else _FLATTEST**0.5
+        gap = 0.5 * steepest**2 @ (1 / (l2 + flattest * self.diagonal))
         if self.problem.objective.has_l1:
             # The Frank-Wolfe gap, given that no optimum can have a penalty above J.
             excess = max(0.0, (np.abs(gradient) / l1).max() - 1)

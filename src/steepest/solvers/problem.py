@@ -16,6 +16,7 @@ from steepest import kernels
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.losses import LOSSES
+from steepest.core.medians import median, median_target
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.sums import Sums
@@ -23,6 +24,8 @@ from steepest.core.survey import survey
 from steepest.kernels.layout import ROOM, Model, blank, padded
 from steepest.solvers.driver import Point
 from steepest.solvers.factor import Projector, projector
+
+_NORMAL_MAD = 0.6744897501960817
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class Problem:
         self.secant = 0.0
         self.squares = moments.squares(self.intercept)[:-1]
         centre = moments.centre(self.intercept)
-        self.centre, self.level = centre[:-1], float(centre[-1]) * self.loss.on_residuals
+        # Targets far from 0 are measured from their mean, unless outliers may be what put it there.
+        far = self.is_quadratic or (self.loss.on_residuals and centre[-1] ** 2 > 100 * moments.variance[-1])
+        self.centre, self.level = centre[:-1], float(centre[-1]) * far
 
     @property
     def is_quadratic(self) -> bool:
@@ -79,6 +84,7 @@ class Problem:
         constants = self.level, self.loss.code, float(self.threshold), self.secant
         return Model(padded(coef), padded(dense), float(bias), *constants)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
         point = self._mean_loss(x, self.model(x))
         if not (penalised and self.penalised):
@@ -123,7 +129,22 @@ class Problem:
             if not self.loss.lowest < mean < self.loss.highest:
                 mean = np.clip(mean, self.loss.lowest + edge, self.loss.highest - edge)
             x[-1] = self.loss.link(mean) - self._typical_offset
+        elif self.intercept and not self.is_quadratic:
+            x[-1] = self._median - self.level
         return x
+
+    @cached_property
+    def _median(self) -> float:
+        return median_target(self.data)
+
+    def robust_threshold(self, x: ndarray) -> float:
+        """Huber's 1.345 standard deviations, for 95% efficiency on normal errors, by the median residual."""
+        centre, level = self.centre, self.level + x[-1]
+
+        def sizes(block: Block) -> ndarray:
+            return np.abs(block.y[:, 0] - level - block.dot(x[:-1], centre))
+
+        return 1.345 * median(self.data, sizes, self.weight) / _NORMAL_MAD
 
     @cached_property
     def _typical_offset(self) -> float:
@@ -168,7 +189,11 @@ class Problem:
         """Moments of the curvature-weighted rows, from a sample of this size or, for None, only variances."""
         if sample is None:
             return self.moments if self.is_quadratic else survey(self.bent(point))
-        return self.bent(point, sample, seed).reduce(lambda block: Sums.of(block, hurry=True)).moments()
+        return (
+            self.bent(point, sample, seed)
+            .reduce(lambda block: Sums.of(block, hurry=bool(block.sparse)))
+            .moments()
+        )
 
     def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
         return projector(self.bent(point), centre, weight)

@@ -41,14 +41,18 @@ def root_of(data: Dataset, moments: Moments) -> ndarray:
     return data.reduce(summarise, stack_roots)
 
 
-def root_from_fit(moments: Moments, coef: ndarray) -> ndarray:
-    """The same, from a finished fit's Gram matrix. What the coefficients explain keeps their accuracy."""
+def root_from_fit(result: Result, objective: Objective) -> ndarray:
+    """The same, from a finished fit's Gram matrix, whose errors then touch only later changes to the fit."""
+    moments, coef = result.moments, result.coef
+    assert moments is not None
     size, covariance = moments.columns, moments.covariance
     scale = np.sqrt(np.where(moments.variance[:size] > 0, moments.variance[:size], 1))
     values, vectors = np.linalg.eigh(covariance[:size, :size] / np.outer(scale, scale))
     keep = values > 1e-15 * size
     values, vectors = np.sqrt(values[keep, None]), vectors.T[keep]
     root, rest = values * vectors * scale, covariance[:size, size:] - covariance[:size, :size] @ coef.T
+    if result.solver == "exact" and objective.intercept and result.alpha == objective.alpha:
+        rest = (objective.penalty(moments).l2 * coef).T
     return np.hstack([root, root @ coef.T + (vectors / scale) @ rest / values]) * np.sqrt(moments.weight)
 
 
@@ -59,7 +63,7 @@ def join(root: ndarray, moments: Moments, other_root: ndarray, other: Moments) -
 
 
 def stand_in(root: ndarray, moments: Moments, intercept: bool) -> Block:
-    """A few rows whose plain sums of products, with no intercept, are the mean products of all that were seen."""
+    """A few rows whose plain sums of products are the mean products of all that were seen."""
     rows = np.vstack([root / np.sqrt(moments.weight), moments.mean - moments.centre(intercept)])
     rows[:, moments.squares(intercept) == 0] = 0
     return Block(rows[:, : moments.columns], rows[:, moments.columns :])

@@ -81,7 +81,7 @@ class Sweeps:
             return np.zeros(self.problem.size), directions, 1.0
         # A direction costs a dot product per row, so lift only those that a pass would barely move.
         progress = curvatures * self.lane_rows / (4 * (curvatures.size + 1) * self.damping)
-        affordable = max(4, int(2e8 / self.problem.data.shape.cells))
+        affordable = max(4, int(2e8 / (1 + self.problem.data.shape.cells)))
         count = max(np.count_nonzero(progress < 0.3), min(affordable, np.count_nonzero(progress < _PROGRESS)))
         count = min(count, np.count_nonzero(curvatures < 0.7))
         lifted = directions[:count] * np.sqrt(1 - curvatures[:count, None])

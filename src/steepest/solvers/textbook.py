@@ -59,8 +59,8 @@ class Textbook(LinearMethod):
     def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
         x = self._sweep(point.x)[0] if self.batch_size else self._batch_step(point)
         there = self.problem.evaluate(x)
-        if np.isfinite(there.value) and self.judge.metric and self.judge.drift(there) > 0.5:
-            self.judge.metric = self.judge.metric if self.problem.is_quadratic else None
+        if not self.problem.is_quadratic and self.judge.drift(there) > 0.5:
+            self.judge.metric = None
         return there, self._last_rate()
 
     def _last_rate(self) -> float:

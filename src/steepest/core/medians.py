@@ -1,4 +1,4 @@
-"""Huber's threshold, from the residuals' median absolute value."""
+"""Weighted medians of a data set, exact and in bounded memory."""
 
 from collections.abc import Callable
 
@@ -7,26 +7,21 @@ from numpy import ndarray
 
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, add_each
-from steepest.solvers.problem import Problem
 
-_EFFICIENT = 1.345 / 0.6744897501960817
-"""Huber's 1.345, for 95% efficiency on normal errors, over the normal distribution's MAD."""
 _HELD = 1 << 21
 _BINS = 1 << 14
 
 
-def threshold_at(problem: Problem, x: ndarray) -> float:
-    centre, level = problem.centre, problem.level + x[-1]
+def median_target(data: Dataset) -> float:
+    def side(sign: int) -> float:
+        return median(data, lambda block: np.abs(np.maximum(sign * block.y[:, 0], 0)), weight)
 
-    def sizes(block: Block) -> ndarray:
-        offset = 0.0 if block.offset is None else block.offset
-        return np.abs(block.y[:, 0] - level - offset - block.dot(x[:-1], centre))
-
-    return _EFFICIENT * median(problem.data, sizes, problem.weight)
+    weight = data.total_weight()
+    return side(1) or -side(-1)
 
 
 def median(data: Dataset, values_of: Callable[[Block], ndarray], weight: float) -> float:
-    """The weighted median of values that are not negative, in bounded memory.
+    """The median of values that are not negative, given the rows' total weight.
 
     Such floats sort as their bits do, so histograms of the bits narrow the range until it can be held.
     """
@@ -42,7 +37,7 @@ def median(data: Dataset, values_of: Callable[[Block], ndarray], weight: float) 
         bins = (bits - low) // max(1, span // _BINS)
         return np.bincount(bins, weights, _BINS), np.bincount(bins, None, _BINS)
 
-    while count > _HELD:
+    while count > (_BINS if data.remote else _HELD):
         weights, counts = data.reduce(histogram, add_each)
         chosen = min(int(np.searchsorted(weights.cumsum(), rank)), int(np.flatnonzero(counts)[-1]))
         span, rank, count = max(1, span // _BINS), rank - weights[:chosen].sum(), counts[chosen]
