@@ -1,8 +1,13 @@
 """A fit with its standard errors, against statsmodels and glum. The data are made up."""
 
+import os
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
-from benchmarks.harness import HEADER, compare
+from benchmarks.files import _file, _process
+from benchmarks.harness import HEADER, compare, duration
 from steepest import LinearRegression, LogisticRegression
 
 ROWS = (  # title, rows, columns, loss, errors, peers, goal
@@ -13,6 +18,12 @@ ROWS = (  # title, rows, columns, loss, errors, peers, goal
     ("Logistic, classical errors, 400k × 30", 400_000, 30, "logistic", "classical", ["statsmodels"], 2),
     ("Logistic, HC1 errors, 400k × 30", 400_000, 30, "logistic", "hc1", ["glum"], 2),
     ("Classical errors, 500 × 10", 500, 10, "squared", "classical", ["statsmodels"], 1),
+)
+STREAMED = (
+    "--errors=classical",
+    "--errors=hc3",
+    "--errors=cluster:town",
+    "--formula=y ~ . + x0:x1 + I(x2**2)",
 )
 
 
@@ -64,3 +75,19 @@ def run(words: str) -> None:
     for row in ROWS:
         if words in row[0]:
             _compare(*row)
+    if words in "Streamed":
+        _streamed()
+
+
+def _streamed() -> None:
+    print("\n| Streamed Parquet, whole process | 2M × 20 | 8M × 20 |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(os.environ.get("STEEPEST_BENCH_FILES", scratch))
+        paths = [_file(folder, rows, "parquet", levels=4800) for rows in (2_000_000, 8_000_000)]
+        for option in STREAMED:
+            target = [] if "formula" in option else ["--target=y"]
+            runs = [
+                _process("-m", "steepest", "fit", path, "--json", "--drop=town", option, *target)
+                for path in paths
+            ]
+            print(f"| `{option}` |", *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs))

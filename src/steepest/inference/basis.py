@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -32,7 +33,9 @@ class Basis:
         matrix = np.zeros((size + 1, rank + intercept))
         matrix[:size, :rank] = whitener
         if intercept:
-            beyond = curvature.origin[:size] - np.pad(centre, (0, size - dense)) + curvature.shift[:size]
+            beyond = (
+                curvature.origin[:size] - np.append(centre, np.zeros(size - dense)) + curvature.shift[:size]
+            )
             matrix[size] = np.append(-beyond @ whitener, 1.0)
         matrix /= np.sqrt(curvature.weight)
         return cls(centre, matrix, curvature, factor, intercept)
@@ -65,7 +68,7 @@ class Basis:
             scaled = scaled - factor.null @ np.linalg.lstsq(factor.null[left_out], scaled[left_out])[0]
         return np.sqrt(self.curvature.weight) * (factor.triangle @ scaled[factor.kept])
 
-    @property
+    @cached_property
     def constant(self) -> ndarray:
         """Which columns do not vary."""
         return self.curvature.squares(self.intercept)[: self.curvature.columns] == 0
@@ -78,6 +81,7 @@ class Basis:
         mean = self.curvature.mean[: self.curvature.columns] @ self.matrix[:-1]
         return bool(abs(self.curvature.weight * (mean @ mean) - 1) < 1e-10)
 
+    @cached_property
     def unidentified(self) -> ndarray:
         """Which coefficients, then whether the intercept, can change without changing the fit."""
         out, factor = np.append(self.constant, False), self.factor
@@ -90,10 +94,10 @@ class Basis:
 
     def probe(self, more: ndarray) -> ndarray:
         """As `Spread.probe`, for the dependences and for `more` directions in these coordinates."""
-        factor, constant, random = self.factor, self.constant, np.random.default_rng(0)
+        factor, constant = self.factor, self.constant
         if not (factor.null.size or constant.any() or more.size):
             return np.empty((len(self.matrix), 0))
-        mean = self.curvature.centre(self.intercept)[:-1]
+        mean, random = self.curvature.centre(self.intercept)[:-1], np.random.default_rng(0)
         # A mean far from 0 is rounded coarsely, which must not look like a step off the dependence.
         coarse = 1 + 1e-8 * np.max(np.abs(mean) / factor.scale, where=~constant, initial=0)
         mix = factor.null @ random.uniform(1, 2, factor.null.shape[1]) / (factor.scale * coarse)

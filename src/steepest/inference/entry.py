@@ -114,7 +114,7 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     else:
         assert data is not None
         noise, df, found = 1.0, None, statistics.of_likelihood(data, fit.objective, optimum)
-    unidentified = basis.unidentified()
+    unidentified = basis.unidentified
     notes = findings.dependences(basis, names)
     notes += findings.withheld(unidentified, names, "other values would fit the data just as well")
     clusters, lonely, missing = None, np.empty((basis.rank, 0)), unidentified
@@ -151,7 +151,7 @@ def _rests_on(optimum: Optimum, lonely: ndarray) -> ndarray:
 
 
 def _findings(optimum: Optimum, fit: Fit, std_errors: ndarray, found: dict[str, float]) -> list[str]:
-    result, judged = fit.result, ~optimum.basis.unidentified()[:-1]
+    result, judged = fit.result, ~optimum.basis.unidentified[:-1]
     judged[fit.dense :] &= not fit.levels
     perfect = findings.perfection(found.get("r2", 0), optimum.coef, optimum.moments, fit.names, fit.target)
     notes = perfect + findings.inflation(optimum.basis, fit.names, judged)
