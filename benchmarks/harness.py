@@ -39,7 +39,7 @@ def once(work: Callable[[], Any]) -> Run:
     return Run(seconds, _resident("VmHWM") - before if reset.exists() else math.nan, result)
 
 
-def measure(work: Callable[[], Any], budget: float = 1.5) -> Run:
+def measure(work: Callable[[], Any], budget: float = 1.0) -> Run:
     """The fastest of as many calls as fit in the budget: at least two, unless the first is very slow."""
     gc.collect()
     time.sleep(0.3)  # Threads of the library before go on spinning for a while.

@@ -112,8 +112,8 @@ def test_refinement_has_the_same_bits_compiled_or_not():
     inputs = rng.normal(size=(20, 3)), np.empty(0), none, none, *rng.random((2, 20)), rng.normal(size=4)
     for array in inputs[:-1]:
         array.flags.writeable = False
-    results = np.zeros((2, 2, 4))
-    extended.correlate_residuals(*inputs, *results[0])
-    extended.correlate_residuals.interpreted(*inputs, *results[1])
+    centre, results = rng.normal(size=(2, 3)), np.zeros((2, 3, 4))
+    extended.correlate_residuals(*inputs, centre, results[0])
+    extended.correlate_residuals.interpreted(*inputs, centre, results[1])
     assert results[0].tolist() == results[1].tolist()
-    assert results.all()
+    assert results[:, :2].all()

@@ -156,6 +156,8 @@ class Block:
         split = self.dense.shape[1]
         if centre is None and self.dense.dtype == np.float64:
             out = self.dense @ matrix[:split]
+        elif centre is None and matrix.size == len(matrix) and self.dense.size > 4 * CACHED_CELLS:
+            return self.dot(matrix.ravel(), np.zeros(matrix.size)).reshape(-1, *matrix.shape[1:])
         else:
             shift = np.zeros(split) if centre is None else centre[:split]
             out = np.concatenate([(slab.dense - shift) @ matrix[:split] for slab in self.slabs()])

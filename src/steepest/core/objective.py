@@ -58,6 +58,8 @@ class Objective:
 
     def penalty(self, moments: Moments) -> Penalty:
         """The penalty on each column's coefficient, in the user's units."""
+        if not self.alpha:
+            return Penalty(*np.zeros((2, moments.columns)))
         unit = deviations(moments) if self.standardize else np.ones(moments.columns)
         alpha = float(self.alpha)
         return Penalty(alpha * self.l1_ratio * unit, alpha * (1 - self.l1_ratio) * unit * unit)

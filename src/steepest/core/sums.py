@@ -45,7 +45,7 @@ class Sums:
         with np.errstate(all="ignore"):
             origin = guess_origin(block)
             compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH
-            compiled &= block.cells > 4 * CACHED_CELLS if hurry is None else hurry
+            compiled &= block.cells + 2 * len(block) > 4 * CACHED_CELLS if hurry is None else hurry
             for _ in range(2):
                 sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype)
                 first = sums.inner[-1, :-1]

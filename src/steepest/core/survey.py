@@ -26,9 +26,10 @@ def survey(data: Dataset) -> Moments:
         return _survey_block(replace(block, dense=sparse.to_scipy().toarray(), sparse=None))
 
     exact = data.reduce(survey_as_dense)
-    for field in ("origin", "shift", "covariance"):
-        getattr(moments, field)[suspects] = getattr(exact, field)[: suspects.size]
-    return moments
+    fields = {name: getattr(moments, name).copy() for name in ("origin", "shift", "covariance")}
+    for name, values in fields.items():
+        values[suspects] = getattr(exact, name)[: suspects.size]
+    return replace(moments, **fields)
 
 
 def far_from_zero(moments: Moments, first_sparse: int) -> np.ndarray:

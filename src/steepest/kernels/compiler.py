@@ -36,7 +36,8 @@ class kernel(Generic[P, T]):
     def __init__(self, function: Callable[P, T]) -> None:
         self.interpreted = function
         self.compiled: Callable[P, T] | None = None
-        self._allowance = 60_000
+        self.allowance = 60_000
+        """Cells that may still be worked on without compiling."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return (self.compiled or self._compile())(*args, **kwargs)
@@ -46,8 +47,8 @@ class kernel(Generic[P, T]):
 
         Only for kernels that use no machine vectors.
         """
-        self._allowance -= cells
-        return self.interpreted if self.compiled is None and self._allowance > 0 else self
+        self.allowance -= cells
+        return self.interpreted if self.compiled is None and self.allowance > 0 else self
 
     def _compile(self) -> Callable[P, T]:
         with _lock:

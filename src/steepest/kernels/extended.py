@@ -44,11 +44,15 @@ def correlate_residuals(
     y: ndarray,
     weights: ndarray,
     coef: ndarray,
-    high: ndarray,
-    low: ndarray,
-) -> float:
-    """Add Σ w·r·[x, 1] to high + low, where r = y − [x, 1]·coef, and return Σ w·r²."""
-    width, last, squares = dense.shape[1], coef.size - 1, 0.0
+    centre: ndarray,
+    sums: ndarray,
+) -> None:
+    """With r = y − [x, 1]·coef, add Σ w·r·[x − centre, 1] to sums[0] + sums[1], and Σ w·r² to sums[2, 0].
+
+    The centre is the sum of its two rows.
+    """
+    width, last, high, low = dense.shape[1], coef.size - 1, sums[0], sums[1]
+    squares = total = total_low = 0.0
     for i in range(y.size):
         weight = weights[i] if weights.size else 1.0
         if weight == 0.0:
@@ -67,5 +71,10 @@ def correlate_residuals(
         for k in range(begin, end):
             j = width + np.intp(columns[k])
             high[j], low[j] = add_product(high[j], low[j], np.float64(values[k]), r, r_low)
-        high[last], low[last] = add_product(high[last], low[last], 1.0, r, r_low)
-    return squares
+        total, total_low = add(total, total_low + r_low, r)
+    total, total_low = add(total, 0.0, total_low)
+    for part in range(2):
+        for j in range(last):
+            high[j], low[j] = add_product(high[j], low[j], -centre[part, j], total, total_low)
+    high[last], low[last] = add(high[last], low[last] + total_low, total)
+    sums[2, 0] += squares

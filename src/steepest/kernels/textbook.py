@@ -10,7 +10,6 @@ and Zhang, 2009): θ = gain·(coef + drift·scale·mean), less the shrinking tha
 import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel

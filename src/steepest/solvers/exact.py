@@ -32,31 +32,29 @@ def factor_of(
 
 def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
     """Data is read again only if it is small or the Gram matrix cannot give about ten digits."""
-    ridge, size = objective.penalty(moments).l2, moments.columns
+    ridge, size, intercept = objective.penalty(moments).l2, moments.columns, objective.intercept
     small = data.in_memory and data.shape.cells <= _SMALL
-    factor = factor_of(data, moments, objective.intercept, ridge, 1e4 if small else 1e8)
-    coef, bias, value = _from_moments(factor, moments, objective.intercept)
-    centre = moments.centre(objective.intercept)
-    error = EPS * moments.blur * factor.inverse_norm
-    sizes = np.abs(coef * factor.scale)
-    reach = np.maximum(sizes.max(axis=1, initial=0), np.sqrt(moments.squares(objective.intercept)[size:]))
-    doubtful = (error > 1e-10) | (value < (1e-4 if small else 1e-10) * reach**2)
-    if small:
-        doubtful |= error * reach > 2e-13 * sizes[:, factor.kept].min(axis=1, initial=np.inf)
-        leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
-        doubtful |= error * reach * leverage + EPS * np.abs(centre[size:]) > 2e-13 * np.abs(bias)
-    for target in np.flatnonzero(doubtful).tolist() if factor.kept.size else ():
-        coef[target], bias[target], value[target] = refine(
-            precise_residuals(data, moments, objective.intercept, target),
-            factor,
-            ridge,
-            centre[:size] if objective.intercept else None,
-            coef[target],
-            bias[target],
-            contraction=min(1.0, 100 * error),
-        )
-    found = Result(coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments)
-    return found if objective.alpha else replace(found, factor=factor)
+    factor = factor_of(data, moments, intercept, ridge, 1e4 if small else 1e8)
+    coef, bias, value = _from_moments(factor, moments, intercept)
+    centre, error = moments.centre(intercept), EPS * moments.blur * factor.inverse_norm
+    for target, square in enumerate(moments.squares(intercept)[size:].tolist() if factor.kept.size else ()):
+        sizes = np.abs(coef[target] * factor.scale)[factor.kept]
+        reach = max(sizes.max(), square**0.5)
+        doubtful = error > 1e-10 or value[target] < (1e-4 if small else 1e-10) * reach**2
+        if small and not (doubtful := doubtful or error * reach > 2e-13 * sizes.min()):
+            leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
+            doubtful = error * reach * leverage + EPS * abs(centre[size + target]) > 2e-13 * abs(bias[target])
+        if doubtful:
+            residuals, own = (
+                precise_residuals(data, moments, intercept, target),
+                centre[:size] if intercept else None,
+            )
+            refined = refine(residuals, factor, ridge, own, coef[target], bias[target], min(1.0, 100 * error))
+            coef[target], bias[target], value[target] = refined
+    kept = None if objective.alpha else factor
+    return Result(
+        coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments, factor=kept
+    )
 
 
 def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:

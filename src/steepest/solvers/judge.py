@@ -4,10 +4,10 @@ The gap to the optimum is about gᵀH⁻¹g/2, where H is the Hessian of a sampl
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from steepest.core.lazy import lazy
 from steepest.core.settings import TOLERANCE
 from steepest.solvers.driver import Stop
 from steepest.solvers.metric import Metric
@@ -43,7 +43,7 @@ class Judge:
         self._settled = False
         self.last_excess = math.inf
 
-    @cached_property
+    @lazy
     def null(self) -> Evaluation:
         """The fit with no features."""
         return self.problem.evaluate(self.problem.null_model())

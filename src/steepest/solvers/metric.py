@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from copy import copy
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.lazy import lazy
 from steepest.core.moments import Moments
 from steepest.core.objective import Penalty
 from steepest.solvers import lasso
@@ -42,13 +42,13 @@ class Metric:
         self._last: tuple[Point, ndarray] | None = None
         self._last_gap: tuple[Point, float] | None = None
 
-    @cached_property
+    @lazy
     def gram(self) -> ndarray:
         gram = self.typical * self.curvature.products(self.problem.intercept)[:-1, :-1]
         gram[~self.free] = gram[:, ~self.free] = 0
         return gram
 
-    @cached_property
+    @lazy
     def factor(self) -> Factor:
         problem, limit = self.problem, 1e9 if self._project else 1e13
         squares, mean = self.typical * problem.squares * self.free, np.sqrt(self.typical) * problem.centre

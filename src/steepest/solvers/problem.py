@@ -7,7 +7,6 @@ intercept, does not interact with them.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -15,6 +14,7 @@ from numpy import ndarray
 from steepest import kernels
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
+from steepest.core.lazy import lazy
 from steepest.core.losses import LOSSES
 from steepest.core.medians import median, median_target
 from steepest.core.moments import Moments
@@ -133,7 +133,7 @@ class Problem:
             x[-1] = self._median - self.level
         return x
 
-    @cached_property
+    @lazy
     def _median(self) -> float:
         return median_target(self.data)
 
@@ -146,7 +146,7 @@ class Problem:
 
         return 1.345 * median(self.data, sizes, self.weight) / _NORMAL_MAD
 
-    @cached_property
+    @lazy
     def _typical_offset(self) -> float:
         """The logarithm of the mean exposure."""
 

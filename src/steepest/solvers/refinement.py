@@ -10,6 +10,7 @@ from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import EPS, Moments
 from steepest.kernels import extended
+from steepest.kernels.layout import read_only
 from steepest.solvers.factor import Factor
 
 Residuals = Callable[[ndarray, float], tuple[ndarray, float, float]]
@@ -18,36 +19,31 @@ Residuals = Callable[[ndarray, float], tuple[ndarray, float, float]]
 
 def precise_residuals(data: Dataset, moments: Moments, intercept: bool, target: int) -> Residuals:
     """One pass in double-double arithmetic."""
+    centre = np.array([moments.origin, moments.shift])[:, : moments.columns] * bool(intercept)
 
     def residuals(coef: ndarray, bias: float) -> tuple[ndarray, float, float]:
         parameters = np.append(coef, bias)
 
-        def summarise(block: Block) -> tuple[ndarray, ndarray, float]:
-            high, low = np.zeros((2, parameters.size))
-            squares, run = 0.0, extended.correlate_residuals.for_cells(block.cells + len(block))
-            y = block.y[:, target : target + 1]
-            for part in replace(block, y=y).slabs(
-                len(block) if block.dense.flags.c_contiguous and block.is_row_major else 0
-            ):
-                dense = np.ascontiguousarray(
-                    part.dense, None if part.dense.dtype == np.float32 else np.float64
-                ).view()
-                dense.flags.writeable = False
-                rows = replace(part, dense=dense).rows(any_order=True)
-                squares += run(
-                    dense, rows.values, rows.columns, rows.starts, rows.y, rows.weights, parameters, high, low
-                )
-            return high, low, squares
+        def summarise(block: Block) -> ndarray:
+            run = extended.correlate_residuals.for_cells(block.cells + len(block))
+            sums, ready = (
+                np.zeros((3, parameters.size)),
+                block.dense.flags.c_contiguous and block.is_row_major,
+            )
+            for part in block.slabs(len(block) if ready else 0):
+                if not ready:
+                    part = replace(part, dense=np.array(part.dense, np.float64, order="C"))
+                rows, y = part.rows(), read_only(np.ascontiguousarray(part.y[:, target]))
+                sparse = rows.values, rows.columns, rows.starts
+                run(read_only(part.dense), *sparse, y, rows.weights, parameters, centre, sums)
+            return sums
 
-        def merge(left: tuple, right: tuple) -> tuple[ndarray, ndarray, float]:
-            return *extended.add(left[0], left[1] + right[1], right[0]), left[2] + right[2]
+        def merge(left: ndarray, right: ndarray) -> ndarray:
+            return np.array([*extended.add(left[0], left[1] + right[1], right[0]), left[2] + right[2]])
 
         high, low, squares = data.reduce(summarise, merge)
-        total, total_low = extended.add(high[-1], 0.0, low[-1])
-        high, low = high[:-1], low[:-1]
-        for part in (moments.origin, moments.shift) if intercept else ():
-            high, low = extended.add_product(high, low, -part[: coef.size], total, total_low)
-        return (high + low) / moments.weight, total / moments.weight, squares / moments.weight
+        means = (high + low) / moments.weight
+        return means[:-1], means[-1], squares[0] / moments.weight
 
     return residuals
 

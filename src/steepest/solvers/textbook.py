@@ -1,7 +1,6 @@
 """Descent at a rate that the user gave: the textbook updates, in sequence, on the data as given."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -10,6 +9,7 @@ from steepest import kernels
 from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Visit
+from steepest.core.lazy import lazy
 from steepest.core.objective import deviations
 from steepest.core.schedules import rates
 from steepest.core.settings import Settings
@@ -47,7 +47,7 @@ class Textbook(LinearMethod):
     def zero(self) -> ndarray:
         return self.problem.from_user(np.zeros(self.problem.size), 0.0)
 
-    @cached_property
+    @lazy
     def _unfitted(self) -> tuple[float, float]:
         return _no_fit(self.problem, self._start, self.zero), self.problem.threshold
 
