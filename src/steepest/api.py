@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from steepest.cluster import open_table
 from steepest.core.objective import Objective
 from steepest.core.options import flag
 from steepest.core.schedules import Rate
@@ -14,7 +15,7 @@ from steepest.tables.options import Reading
 from steepest.tables.output import Destination, check_destination
 from steepest.tables.roles import Choices, Key, Keys
 from steepest.tables.rows import Selection
-from steepest.tables.sources import Progress, open_table
+from steepest.tables.sources import Progress
 
 
 def fit(
@@ -55,6 +56,7 @@ def fit(
     decimal: str | None = None,
     date_order: str | None = None,
     na: Sequence[str] | str = (),
+    cluster: Any = None,
     out: Destination | None = None,
     report: Destination | None = None,
     progress: Progress | None = None,
@@ -64,6 +66,7 @@ def fit(
     `data` is a path, a pattern, a folder, "-" for standard input, a pandas, Polars or Arrow frame, a dict of
     columns, or a list of these. The keywords are the options of `steepest fit`; `no_intercept=True` and the
     estimators' `fit_intercept=False` mean the same. `progress(what, share)` is called as rows are read.
+    `cluster` is "local", a Dask scheduler's address or a client; a Dask frame needs none.
 
     Raises `InputError` for a fault in the data or the options, and `DivergenceError` if a given learning
     rate is too large. What was left out or assumed is in the model's `notes`.
@@ -78,7 +81,7 @@ def fit(
     settings = Settings(
         solver, learning_rate, batch_size, max_iter, tol, seed, bool(standardize), folds, callback=callback
     )
-    with open_table(data, reading, progress, repeatable=test_size is not None) as table:
+    with open_table(data, reading, progress, cluster, settings, repeatable=test_size is not None) as table:
         if out is not None:
             check_destination(out, table.paths)
         if report is not None:

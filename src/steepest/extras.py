@@ -14,3 +14,8 @@ def require_plot_extra() -> None:
         raise MissingExtra(
             'Pictures need Matplotlib and Jinja. In a clone of steepest, run: pip install ".[plot]"'
         )
+
+
+def require_cluster_extra() -> None:
+    if not all(map(find_spec, ("cryptography", "dask", "distributed", "pandas"))):
+        raise MissingExtra('A cluster needs Dask. In a clone of steepest, run: pip install ".[cluster]"')

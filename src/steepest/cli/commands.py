@@ -33,6 +33,7 @@ def main() -> None:
 @options.objective
 @options.solving
 @options.reading
+@options.cluster
 @click.option("--out", metavar="FILE", help="Save the model, as JSON.")
 @click.option("--report", metavar="FILE", help="Write the summary and its pictures as one .html page.")
 @options.as_json

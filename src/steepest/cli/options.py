@@ -111,6 +111,12 @@ reading = together(
     option("--sheet", metavar="NAME", help="Of a workbook, by name or position. Default: the first table."),
 )
 
+cluster = option(
+    "--cluster",
+    metavar="local|ADDRESS",
+    help="Work on Dask: on this machine's cores, or at a running scheduler.",
+)
+
 new_rows = together(
     option(
         "--missing",
@@ -118,4 +124,5 @@ new_rows = together(
         help="Stand in for missing numbers and unseen levels (the default), or stop.",
     ),
     reading,
+    cluster,
 )

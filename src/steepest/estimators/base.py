@@ -1,7 +1,8 @@
 """What the estimators share: settings, fitting, and the attributes that a fit leaves."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,21 +13,26 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from steepest import errors
+from steepest import cluster, errors
 from steepest.core import options
-from steepest.core.arrays import Arrays
+from steepest.core.arrays import Arrays, predict_all
 from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
 from steepest.core.objective import Objective
 from steepest.core.result import History, Result
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.errors import InputError
-from steepest.estimators import inputs
-from steepest.estimators.inferring import Inferring
+from steepest.estimators import inputs, spread
+from steepest.estimators.inferring import Inferring, cluster_keys
 from steepest.estimators.progress import with_progress_bar
 from steepest.fitting import fit
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.online import Seen, partial_fit
+from steepest.kernels.extended import correlate_residuals
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
+
+# The command fits once, and would rather not load Numba. Estimators are fitted again and again.
+correlate_residuals.allowance = 0
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -61,6 +67,7 @@ class LinearModel(Inferring, BaseEstimator):
         verbose: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        cluster: Any = None,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
@@ -71,6 +78,14 @@ class LinearModel(Inferring, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the cluster, which cannot be copied."""
+        return BaseEstimator.__sklearn_clone__(copy(self)).set_params(cluster=self.cluster)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A connection cannot be saved, so a copy or a pickle keeps only a cluster that is given by name."""
+        return super().__getstate__() | {"cluster": self.cluster if isinstance(self.cluster, str) else None}
 
     def _objective(self) -> Objective:
         return Objective(self._loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize)
@@ -108,9 +123,20 @@ class LinearModel(Inferring, BaseEstimator):
             self.__dict__.update(before)
             raise
 
-    def _data(self, X: Any, y: Any, weights: Any, offset: Any, reset: bool) -> Arrays:
+    def _rows(
+        self, X: Any, y: Any, weights: Any, offset: Any, reset: bool, clusters: Any = None
+    ) -> AbstractContextManager[Dataset]:
+        """Here or on a cluster."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if cluster.is_wanted(self.cluster, X):
+            return spread.shards(self, X, y, weights, offset, reset, clusters)
+        data = self._data(X, y, weights, offset, reset)
+        if clusters is not None:
+            data = Arrays(replace(data.whole, clusters=cluster_keys(clusters, data.shape.rows)), data.threads)
+        return nullcontext(data)
+
+    def _data(self, X: Any, y: Any, weights: Any, offset: Any, reset: bool) -> Arrays:
         parts = inputs.features(self, X, reset)
         rows = len(parts[0])
         block = inputs.block(parts, self._targets(y, rows, reset), weights, inputs.offset(offset, rows))
@@ -133,19 +159,22 @@ class LinearModel(Inferring, BaseEstimator):
                 own if given is None else given
                 for given, own in zip(init, (self.coef_, self.intercept_), strict=True)
             )
-        with self._all_or_nothing(), with_progress_bar(settings, self.verbose) as settings:
-            data = self._data(X, y, weights, offset, reset=True)
+        with (
+            self._all_or_nothing(),
+            with_progress_bar(settings, self.verbose) as settings,
+            self._rows(X, y, weights, offset, reset=True) as data,
+        ):
             start = inputs.start(init[0], init[1], data.shape)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > FULL_METRIC_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
-            self._remember(objective, settings, data)
+            self._remember(objective, settings, data, weights is not None)
+            self._seed = settings.seed
             return self._adopt(Seen(result))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)
-        with self._all_or_nothing():
-            data = self._data(X, y, weights, offset, reset=not hasattr(self, "coef_"))
+        with self._all_or_nothing(), self._rows(X, y, weights, offset, not hasattr(self, "coef_")) as data:
             shape = data.shape.targets, data.shape.columns
             if seen and seen.result.coef.shape != shape:
                 raise InputError(f"y has {shape[0]} targets, but earlier chunks had {len(seen.result.coef)}.")
@@ -157,7 +186,7 @@ class LinearModel(Inferring, BaseEstimator):
                     Result(np.zeros(shape), np.zeros(shape[0]), settings.solver, converged=False, n_iter=0)
                 )
                 return self
-            self._remember(objective, settings, data, more=hasattr(self, "_fitted"))
+            self._remember(objective, settings, data, weights is not None, more=hasattr(self, "_fitted"))
             return self._adopt(seen)
 
     _seed = 0
@@ -173,7 +202,7 @@ class LinearModel(Inferring, BaseEstimator):
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
         self.history_ = result.history if len(result.history) > 1 else (*result.history, History())[0]
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
-        self.threshold_ = result.threshold
+        self.threshold_, self.reason_ = result.threshold, result.reason
 
     def _linear_predictor(self, X: Any, offset: Any = None) -> ndarray:
         if not hasattr(self, "coef_"):
@@ -181,7 +210,7 @@ class LinearModel(Inferring, BaseEstimator):
         dense, sparse = inputs.features(self, X, reset=False)
         block = Block(dense, np.empty((len(dense), 0)), None, sparse, inputs.offset(offset, len(dense)))
         with np.errstate(invalid="ignore", over="ignore"):
-            eta = block.predict(self.coef_, self.intercept_)
+            eta = predict_all(block, self.coef_, self.intercept_, self.n_jobs)
             # A bad value in X shows in the result, unless BLAS skipped its zero coefficient.
             suspect = not (np.isfinite(eta.sum()) and (self.coef_.all() or np.isfinite(dense.sum())))
         if suspect and (found := find_bad_value(block, self._names)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,9 +11,8 @@ from numpy import ndarray
 from sklearn.utils.validation import check_is_fitted
 
 from steepest.core import options
-from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
-from steepest.core.dataset import add_each
+from steepest.core.dataset import Dataset, add_each
 from steepest.core.losses import LOSSES
 from steepest.core.objective import Objective
 from steepest.core.result import Result
@@ -40,13 +40,15 @@ class Inferring:
     """A mixin for `LinearModel`."""
 
     _seen: Any
-    _data: Any
+    _rows: Any
     _names: Any
     _linear_predictor: Any
 
-    def _remember(self, objective: Objective, settings: Settings, data: Arrays, more: bool = False) -> None:
+    def _remember(
+        self, objective: Objective, settings: Settings, data: Dataset, weighted: bool, more: bool = False
+    ) -> None:
         """`more` says that these rows add to earlier ones."""
-        weighted = data.whole.weights is not None or (more and self._fitted.weighted)
+        weighted = weighted or (more and self._fitted.weighted)
         self._fitted: _Fitted = _Fitted(objective, data.shape.dense, weighted, bool(settings.validation))
 
     def summary(
@@ -74,21 +76,20 @@ class Inferring:
         check_is_fitted(self, "_fitted")
         errors, fitted = _kind(errors, clusters), self._fitted
         target = _chosen(target, len(self._seen.result.coef))
-        result, objective, data = _of_target(self._seen.result, target), fitted.objective, None
+        result, objective = _of_target(self._seen.result, target), fitted.objective
         log_weights = np.nan if fitted.weighted else 0.0
-        if X is not None:
-            whole = self._data(X, y, sample_weight, offset, reset=False)
-            keys = None if clusters is None else cluster_keys(clusters, whole.shape.rows)
-            data = one_target(Arrays(replace(whole.whole, clusters=keys), whole.threads), target)
-            log_weights = sum_log_weights(whole.whole)
-            if not fitted.stopped_early:
-                _check_same_rows(data, result, objective)
-        elif errors not in (None, "classical"):
+        if X is None and errors not in (None, "classical"):
             raise InputError(f"A fit keeps no rows, so pass them again: summary(X, y, errors={errors!r}).")
-        result = replace(result, converged=result.converged and not fitted.stopped_early)
         names = [label(column, self._names) for column in range(result.coef.shape[1])]
-        dense = fitted.dense if data is None else data.shape.dense
-        found = infer(Fit(result, objective, names, dense, log_weights), data, errors)
+        with nullcontext() if X is None else self._rows(X, y, sample_weight, offset, False, clusters) as data:
+            if data is not None:
+                data = one_target(data, target)
+                log_weights = 0.0 if sample_weight is None else data.reduce(sum_log_weights)
+                if not fitted.stopped_early:
+                    _check_same_rows(data, result, objective)
+            result = replace(result, converged=result.converged and not fitted.stopped_early)
+            dense = fitted.dense if data is None else data.shape.dense
+            found = infer(Fit(result, objective, names, dense, log_weights), data, errors)
 
         about = [f"{TITLES[objective.loss]} fit"]
         if (classes := getattr(self, "classes_", None)) is not None:
@@ -185,12 +186,14 @@ def _check_same_rows(data: Any, result: Result, objective: Objective) -> None:
     if moments is None or result.alpha or loss.name == "huber" or not result.converged:
         return
 
-    @np.errstate(all="ignore")
+    coef, intercept = result.coef[0], result.intercept[0]
+
     def summarise(block: Block) -> tuple[int, float, float]:
         block = block.live()
-        y, eta = block.y[:, 0], block.predict(result.coef[0], result.intercept[0])
-        losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
-        return len(block), block.row_weights().sum(), block.row_weights() @ losses
+        with np.errstate(all="ignore"):
+            y, eta = block.y[:, 0], block.predict(coef, intercept)
+            losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
+            return len(block), block.row_weights().sum(), block.row_weights() @ losses
 
     rows, weight, total = data.reduce(summarise, add_each)
     same = (

@@ -6,12 +6,13 @@ from typing import Any, Self
 from numpy import ndarray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from steepest.cluster import is_collection
 from steepest.core import options
 from steepest.core.objective import Objective
 from steepest.core.schedules import InverseTime
 from steepest.core.settings import MAX_ITER, TOLERANCE
 from steepest.errors import DivergenceError
-from steepest.estimators import inputs
+from steepest.estimators import inputs, spread
 from steepest.estimators.base import LinearModel
 
 
@@ -38,6 +39,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         Passes over the data, and how near the optimal objective to stop, relatively. None runs them all.
     callback : function, optional
         Called after each pass. A true result stops the fit.
+    cluster : "local", an address or a Dask client, optional
+        Where to fit. Dask arrays and frames go to Dask's current client by default.
 
     Attributes
     ----------
@@ -69,6 +72,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         verbose: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        cluster: Any = None,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
@@ -92,9 +96,16 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         """Learn from one more chunk of rows."""
         return self._partial_fit(X, y, sample_weight)
 
+    @spread.lazy_on_dask
     def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
         """With an `interval` such as 0.95, the predictions and their bounds, by the errors of `summary`."""
         return self._linear_predictor(X) if interval is None else self._intervals(X, interval, summary)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        if is_collection(X):
+            return spread.score(self, X, y, sample_weight, None, "r2")
+        return super().score(X, y, sample_weight)
 
     def fit_normal(self, X: Any, y: Any) -> Self:
         """Fit by the normal equations."""

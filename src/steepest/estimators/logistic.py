@@ -8,9 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
+from steepest.cluster import is_collection
 from steepest.core.losses import LOSSES
 from steepest.errors import InputError
-from steepest.estimators import inputs
+from steepest.estimators import inputs, spread
 from steepest.estimators.base import LinearModel
 
 
@@ -30,8 +31,10 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
         labels = inputs.one_column(y)
-        if labels.dtype.kind in "fO":
+        if labels.dtype.kind == "f":
             assert_all_finite(labels, input_name="y")
+        if labels.dtype == object and (absent := [label for label in set(labels) if _is_missing(label)]):
+            raise InputError(f"y has a missing label, {absent[0]!r}. Drop those rows first.")
         if reset and not hasattr(self, "_declared"):
             self.classes_ = _two_classes(labels)
         positive = labels == self.classes_[1]
@@ -59,10 +62,12 @@ class LogisticRegression(ClassifierMixin, LinearModel):
                 self.classes_, self._declared = declared, True
             return self._partial_fit(X, y, sample_weight)
 
+    @spread.lazy_on_dask
     def decision_function(self, X: Any) -> ndarray:
         """The log-odds of the second of `classes_`."""
         return self._linear_predictor(X)[:, 0]
 
+    @spread.lazy_on_dask
     def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
         """The likelier class. With an `interval` and a `summary`, the second's probability and its bounds."""
         if interval is not None:
@@ -70,11 +75,24 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(np.intp)]
 
+    @spread.lazy_on_dask
     def predict_proba(self, X: Any) -> ndarray:
         return LOSSES[self._loss].mean(self._linear_predictor(X) * [-1, 1])
 
+    @spread.lazy_on_dask
     def predict_log_proba(self, X: Any) -> ndarray:
         return -np.logaddexp(0, self._linear_predictor(X) * [1, -1])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        if is_collection(X):
+            return spread.score(self, X, y, sample_weight, None, "accuracy")
+        return super().score(X, y, sample_weight)
+
+
+def _is_missing(label: Any) -> bool:
+    # NaN is unequal to itself, and pandas' NA will not say.
+    return label is None or str(label == label) != "True"
 
 
 def _two_classes(labels: ndarray) -> ndarray:

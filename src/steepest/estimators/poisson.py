@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from steepest.cluster import is_collection
 from steepest.core.losses import LOSSES
 from steepest.core.scores import Scores
 from steepest.errors import InputError
-from steepest.estimators import inputs
+from steepest.estimators import inputs, spread
 from steepest.estimators.base import LinearModel
 
 
@@ -43,6 +44,7 @@ class PoissonRegression(RegressorMixin, LinearModel):
         """Learn from one more chunk of rows."""
         return self._partial_fit(X, y, sample_weight, _known_term(exposure, offset))
 
+    @spread.lazy_on_dask
     def predict(
         self,
         X: Any,
@@ -67,17 +69,25 @@ class PoissonRegression(RegressorMixin, LinearModel):
     ) -> float:
         """D², the share of the deviance that the model explains."""
         known = _known_term(exposure, offset)
+        if is_collection(X):
+            return spread.score(self, X, y, sample_weight, known, "d2")
         eta = self._linear_predictor(X, known)
         y = self._targets(y, eta.size, reset=False)
         if not (np.isfinite(y) & LOSSES[self._loss].allows(y)).all():
             raise InputError("The poisson loss needs a target that is finite and 0 or more.")
         weights = None if sample_weight is None else inputs.numbers(sample_weight, "sample_weight", y.size)
+        if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError("Weights must be finite and 0 or more.")
         return Scores.of(self._loss, y, eta, weights, inputs.offset(known, y.size)).values()["d2"]
 
 
 def _known_term(exposure: Any, offset: Any) -> Any:
     if exposure is None:
         return offset
+    if is_collection(exposure):
+        from steepest.cluster.partitions import lazily
+
+        return lazily(_known_term, np.empty(0), exposure, {"offset": offset})
     exposure = np.asarray(exposure, np.float64)
     if not (exposure > 0).all():
         raise InputError(f"Every exposure must be above 0, but one is {exposure[~(exposure > 0)][0]:g}.")

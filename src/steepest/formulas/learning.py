@@ -138,10 +138,10 @@ def with_correction(formula: Formula, data: Dataset, coef: ndarray, intercept: f
         return formula
     excess = formula.response.excess
 
-    @np.errstate(over="ignore")
     def summarise(block: Block) -> ndarray:
         weights = block.row_weights()
-        return np.array([weights @ excess(block.y[:, 0] - block.predict(coef, intercept)), weights.sum()])
+        with np.errstate(over="ignore"):
+            return np.array([weights @ excess(block.y[:, 0] - block.predict(coef, intercept)), weights.sum()])
 
     total, weight = data.reduce(summarise)
     if not np.isfinite(total):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from steepest.core.blocks import Block
+from steepest.core.dataset import add_each
 from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
 from steepest.core.scores import Scores
@@ -18,6 +20,7 @@ from steepest.tables.design import Surprises
 from steepest.tables.matching import align, with_roles
 from steepest.tables.names import distinct_names, find_columns
 from steepest.tables.outcomes import check_domain, less_offset
+from steepest.tables.output import Destination
 from steepest.tables.roles import Keys, Roles
 from steepest.tables.rows import Ledger, Rows, Selection, read_rows
 from steepest.tables.sources import Table
@@ -60,19 +63,23 @@ def predict(
     keep: Keys,
     consume: Callable[[Iterator[pl.DataFrame]], T],
     interval: float | None = None,
+    out: Destination | None = None,
 ) -> tuple[T, list[str]]:
-    """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes."""
+    """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes.
+
+    If `consume` only writes them to `out`, a cluster's workers do that instead.
+    """
     selection, first_notes = _selection(missing), align(table, model.design)
     coef = model.encoder.with_averages(model.coef)
     carry = find_columns(keep, table.columns, "--keep")
     table.require(carry, "--keep needs it in every part.")
 
-    def run(roles: Roles, notes: list[str]) -> tuple[T, list[str]]:
+    def on(roles: Roles, share: Table, take: Callable[[Iterator[pl.DataFrame]], T]) -> tuple[T, tuple]:
         ledger, surprises = Ledger(), Surprises(strict=missing == "error")
         bounds = None if interval is None else Bounds(model, interval)
 
         def frames() -> Iterator[pl.DataFrame]:
-            for rows in read_rows(table, roles, selection, ledger, "Predicting", carry):
+            for rows in read_rows(share, roles, selection, ledger, "Predicting", carry):
                 block = model.encoder.block(rows, surprises)
                 eta = linear_predictor(block, coef, model.intercept)
                 carried = rows.carried.get_columns() if rows.carried is not None else []
@@ -81,10 +88,17 @@ def predict(
                 empty = [pl.Series(name, dtype=pl.Float64) for name in (bounds.names if bounds else ())]
                 yield _frame(model, np.empty(0), empty, [pl.Series(name, dtype=pl.String) for name in carry])
 
-        result = consume(frames())
-        return result, first_notes + notes + ledger.notes() + surprises.notes() + (
-            bounds.notes() if bounds else []
+        result = take(frames())
+        return result, (ledger, surprises, *((bounds.unbounded, bounds.unweighted) if bounds else ()))
+
+    def run(roles: Roles, notes: list[str]) -> tuple[T, list[str]]:
+        result, (ledger, surprises, *counts) = (
+            table.shares.predict(partial(on, roles), consume, out)
+            if table.shares
+            else on(roles, table, consume)
         )
+        more = [] if interval is None else Bounds(model, interval).notes(*counts)
+        return result, first_notes + notes + ledger.notes() + surprises.notes() + more
 
     return with_roles(
         table, model.design, False, run, weighted=interval is not None and model.loss == "squared"
@@ -103,11 +117,26 @@ def _frame(
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])
 
 
-def score_rows(
-    model: Record, source: Iterator[Rows], surprises: Surprises, back: bool = False
-) -> Values | None:
+def score_table(
+    model: Record, table: Table, roles: Roles, selection: Selection, back: bool = False
+) -> tuple[Values | None, Ledger, Surprises]:
     """On the fitted scale or, if `back`, in the units of a transformed target. None if there are no rows."""
-    total = None
+    label = "Scoring held-out rows" if selection.held_out else "Scoring"
+
+    def on(share: Table) -> tuple[Scores, Ledger, Surprises]:
+        ledger, surprises = (
+            Ledger(),
+            Surprises(strict=selection.missing == "error" and not selection.held_out),
+        )
+        rows = read_rows(share, roles, selection, ledger, label)
+        return _score_rows(model, rows, surprises, back), ledger, surprises
+
+    scores, ledger, surprises = table.fold(on, add_each)
+    return values_of(scores) if ledger.used else None, ledger, surprises
+
+
+def _score_rows(model: Record, source: Iterator[Rows], surprises: Surprises, back: bool) -> Scores:
+    total = Scores.of(model.loss, np.empty(0), np.empty(0))
     coef = model.encoder.with_averages(model.coef)
     for rows in source:
         block = model.encoder.block(rows, surprises)
@@ -121,9 +150,8 @@ def score_rows(
             ~np.isfinite(block.y[:, 0]), model.target, lambda _: f"{model.response} is not a finite number."
         )
         check_domain(rows, model.target, block.y[:, 0], model.loss)
-        scores = Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
-        total = scores if total is None else total + scores
-    return None if total is None else values_of(total)
+        total += Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
+    return total
 
 
 def values_of(scores: Scores) -> Values:
@@ -139,8 +167,7 @@ def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
     ]
 
     def run(roles: Roles, notes: list[str]) -> Evaluation:
-        ledger, surprises = Ledger(), Surprises(strict=missing == "error")
-        scores = score_rows(model, read_rows(table, roles, selection, ledger, "Scoring"), surprises, back)
+        scores, ledger, surprises = score_table(model, table, roles, selection, back)
         if scores is None:
             raise InputError(f"There is no row with a value of {model.target!r} to score.")
         notes = first_notes + notes + ledger.notes() + surprises.notes()

@@ -46,12 +46,12 @@ class Bounds:
             columns = {name: back(own, mean=name.startswith("mean")) for name, own in columns.items()}
         return [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
 
-    def notes(self) -> list[str]:
+    def notes(self, unbounded: int, unweighted: int) -> list[str]:
         weights = self.model.design.weights
         notes = {
-            f"No interval for {counted(self.unbounded, 'row')}, whose predictions rest on coefficients that "
-            "have no standard error.": self.unbounded,
+            f"No interval for {counted(unbounded, 'row')}, whose predictions rest on coefficients that "
+            "have no standard error.": unbounded,
             f"Prediction intervals take the fit's mean weight, {self.spread.usual_weight:.6g}, for "
-            f"{counted(self.unweighted, 'row')} with no positive {weights!r}.": self.unweighted,
+            f"{counted(unweighted, 'row')} with no positive {weights!r}.": unweighted,
         }
         return [note for note, count in notes.items() if count]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from steepest.cluster import open_table
 from steepest.core.result import History
 from steepest.errors import InputError
 from steepest.inference.spread import Intervals
@@ -23,7 +24,7 @@ from steepest.model.summary import summarise
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination, check_destination, write_frames
 from steepest.tables.roles import Keys
-from steepest.tables.sources import Progress, Table, open_table
+from steepest.tables.sources import Progress, Table
 
 _MAIN_SCORES = {"logistic": "accuracy", "poisson": "d2"}
 
@@ -32,9 +33,9 @@ _MAIN_SCORES = {"logistic": "accuracy", "poisson": "d2"}
 class Model(Record):
     """What `steepest.fit` and `steepest.load` return.
 
-    Methods that take `data` accept whatever `steepest.fit` does, with its keywords for reading files. They
-    match columns by name. A missing number counts as its training mean and an unseen level as the average
-    level, unless `missing="error"`.
+    Methods that take `data` accept whatever `steepest.fit` does, with its keywords for reading files and
+    `cluster`. They match columns by name. A missing number counts as its training mean and an unseen level
+    as the average level, unless `missing="error"`.
     """
 
     history: History | None = None
@@ -73,7 +74,7 @@ class Model(Record):
         with self._open(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
             more, notes = applying.predict(
-                self, table, missing, keep, lambda frames: write_frames(frames, out), interval
+                self, table, missing, keep, lambda frames: write_frames(frames, out), interval, out
             )
         return notes + more
 
@@ -107,9 +108,10 @@ class Model(Record):
     def _open(
         self, data: Any, options: dict[str, Any], progress: Progress | None
     ) -> AbstractContextManager[Table]:
+        cluster = options.pop("cluster", None)
         reading = Reading(**options)
         form = reading.format or ("svmlight" if self.design.pairs else None)
-        return open_table(data, replace(reading, format=form, na=(*self.na, *reading.na)), progress)
+        return open_table(data, replace(reading, format=form, na=(*self.na, *reading.na)), progress, cluster)
 
     def _columns(
         self,

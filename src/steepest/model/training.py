@@ -20,16 +20,15 @@ from steepest.errors import InputError
 from steepest.fitting import fit
 from steepest.inference.entry import Fit, infer
 from steepest.inference.record import ROBUST, Inference
-from steepest.model.applying import score_rows, values_of
+from steepest.model.applying import score_table, values_of
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors, read_formula
 from steepest.model.sections import MOST_SAVED
-from steepest.tables.design import Design, Surprises
+from steepest.tables.design import Design
 from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
 from steepest.tables.roles import Choices
-from steepest.tables.rows import Ledger, read_rows
 from steepest.tables.sources import Table
 from steepest.tables.training import Purpose, Training, prepare
 
@@ -102,9 +101,10 @@ def fit_table(
     )
     notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
     if choices.test_size is not None:
-        surprises, selection = Surprises(), replace(training.selection, held_out=True)
-        held_out = read_rows(table, training.roles, selection, Ledger(), "Scoring held-out rows")
-        model = replace(model, test_scores=score_rows(model, held_out, surprises))
+        tested, _, surprises = score_table(
+            model, table, training.roles, replace(training.selection, held_out=True)
+        )
+        model = replace(model, test_scores=tested)
         notes += [f"In the held-out rows: {note}" for note in surprises.notes()]
         if model.test_scores is None:
             notes.append("The table is too small for --test-size to hold out any row.")

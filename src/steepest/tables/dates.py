@@ -3,16 +3,19 @@
 import polars as pl
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-_CLOCK = r"(?:(?:T|,? +)(?<clock>[0-9]{1,2}:[0-9]{2}.*))?$"
+_CLOCK = r"(?:(?:[T:]|,? +)(?<clock>[0-9]{1,2}:[0-9]{2}.*))?$"
 _LONG, _SHORT, _TWO = "[0-9]{4}", "[0-9]{1,2}", "[0-9]{2}"
+_DAY = rf"{_SHORT}(?:st|nd|rd|th)?"
 
 # A shape, and its format under each order of day, month and year. Marks become '-' before parsing.
 _SHAPES = {
     rf"{_LONG}[-/.]{_SHORT}[-/.]{_SHORT}": "%Y-%m-%d",
-    rf"{_SHORT}\.?[- /]{_MONTH}[-., /]+{_LONG}": "%d-%B-%Y",
+    rf"{_LONG}(?:[年년] ?{_SHORT}[月월] ?{_SHORT}[日일]|\. {_SHORT}\. {_SHORT}\.?)": "%Y-%m-%d",
+    rf"{_LONG}[- /]{_MONTH}[- /]{_SHORT}": "%Y-%B-%d",
+    rf"{_DAY}\.?[- /]?{_MONTH}[-., /]*{_LONG}": "%d-%B-%Y",
     rf"{_SHORT}[- /]{_MONTH}[- /]{_TWO}": "%d-%B-%y",
-    rf"{_MONTH}[-. /]+{_SHORT}[-, /]+{_LONG}": "%B-%d-%Y",
-    rf"{_SHORT}[-/.]{_SHORT}[-/.]{_LONG}": {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"},
+    rf"{_MONTH}[-. /]+{_DAY}[-, /]+{_LONG}": "%B-%d-%Y",
+    rf"{_SHORT}(?:[-/]|\. ?){_SHORT}(?:[-/]|\. ?){_LONG}": {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"},
     rf"{_SHORT}[-/]{_SHORT}[-/]{_TWO}|{_TWO}\.{_TWO}\.{_TWO}": {
         "dmy": "%d-%m-%y",
         "mdy": "%m-%d-%y",
@@ -21,7 +24,7 @@ _SHAPES = {
 }
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 DATE = rf"^{_WEEKDAY}(?<day>{'|'.join(_SHAPES)}){_CLOCK}"
-_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S%p", "%I:%M%p")
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S%.f%p", "%I:%M%p")
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -32,11 +35,19 @@ def days(moments: pl.Series) -> pl.Series:
     return moments.dt.cast_time_unit("us").to_physical() / _MICROSECONDS_A_DAY
 
 
+def without_clocks(cells: pl.Series) -> pl.Series:
+    """The day in each cell that begins with one, else null."""
+    return cells.str.extract(DATE, 1)
+
+
 def read_dates(cells: pl.Series, order: str | None) -> pl.Series:
     """Stripped cells as days, null where unreadable. With no `order`, a date that needs one is unreadable."""
     day, clock = cells.str.extract_groups(DATE).struct.unnest()
     distinct = day.drop_nulls().unique()
-    dashed = distinct.str.replace_all("[-/., ]+", "-").str.replace("(?i)sept-", "sep-")
+    dashed = distinct.str.replace("([0-9])(?:st|nd|rd|th)", "$1").str.replace_all("[0-9]+", "-$0-")
+    dashed = (
+        dashed.str.replace_all("[^0-9a-zA-Z]+", "-").str.strip_chars("-").str.replace("(?i)sept-", "sep-")
+    )
     found = pl.repeat(None, len(distinct), dtype=pl.Date, eager=True)
     for shape, formats in _SHAPES.items():
         form = formats.get(order or "") if isinstance(formats, dict) else str(formats)

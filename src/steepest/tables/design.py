@@ -112,6 +112,9 @@ class Surprises:
     missing: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
 
+    def __add__(self, other: Surprises) -> Surprises:
+        return Surprises(self.strict, self.missing + other.missing, self.unseen + other.unseen)
+
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from steepest.tables.cells import is_opaque, stripped
-from steepest.tables.dates import DATE, read_dates
+from steepest.tables.dates import DATE, read_dates, without_clocks
 from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
 from steepest.tables.options import DATE_ORDERS
 from steepest.tables.readers.svmlight import PAIRS
@@ -86,7 +87,7 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
     traits |= {"1.234": differ & ~has_comma, "1,234": differ & has_comma}
     dated = odd["text"].str.contains(DATE)
     if dated.any():
-        dates = odd["text"].set(~dated, None)
+        dates = without_clocks(odd["text"])  # A time that cannot be read is reported, not made a level.
         fits = {order: pl.lit(read_dates(dates, order).is_not_null()) for order in (None, *DATE_ORDERS)}
         traits["date"] = pl.any_horizontal(fits.values())
         traits |= {order: fits[order] & ~fits[None] for order in DATE_ORDERS}
@@ -108,13 +109,13 @@ def _examine_plain(
     twofold[twofold] = text.filter(twofold).str.contains(TWO_READINGS).to_numpy()
     traits = {"filled": plain, "number": plain, ".": pointed & ~twofold, "1.234": twofold}
     for trait, which in (traits | {"whole": plain & ~pointed & (values != 0)}).items():
-        for evidence, count in zip(found, np.bincount(at, counts * which, len(found)).tolist(), strict=True):
-            evidence.counts[trait] += int(count)
+        totals = np.bincount(at, counts * which, len(found))
+        for column in np.flatnonzero(totals).tolist():
+            found[column].counts[trait] += int(totals[column])
     ends = np.searchsorted(at, np.arange(len(found) + 1))
     for evidence, begin, end in zip(found, ends, ends[1:], strict=False):
-        evidence.values.update(
-            np.unique(values[begin:end][plain[begin:end]][: 50 * MANY])[: MANY + 1].tolist()
-        )
+        distinct = set(values[begin:end][plain[begin:end]][: 50 * MANY].tolist())
+        evidence.values.update(islice(distinct, MANY + 1))
 
 
 def _tally(cells: pl.DataFrame, traits: dict[str, pl.Expr], found: list[Evidence]) -> None:

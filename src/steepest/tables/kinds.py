@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -41,6 +42,12 @@ class Census:
     whole: bool
     """Whether it covers every row."""
 
+    def __add__(self, other: "Census") -> "Census":
+        evidence = deepcopy(self.evidence)
+        for column, more in other.evidence.items():
+            evidence[column].absorb(more)
+        return Census(evidence, self.whole and other.whole)
+
 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
     found = {column: Evidence() for column in columns}
@@ -70,7 +77,7 @@ def with_census(table: Table, columns: Sequence[str], run: Callable[[Census], T]
             return run(census)
         except Unsettled:
             pass
-        census = take_census(table, columns, whole=True)
+        census = table.fold(lambda share: take_census(share, columns, whole=True), Census.__add__)
     return run(census)
 
 

@@ -32,24 +32,40 @@ class Levels:
         rows = np.bincount(local, minlength=len(levels))
         self.filled += int(rows[(levels != MISSING_LEVEL).to_numpy()].sum())
         present = np.flatnonzero(rows)
-        names = levels.gather(present)
+        sums, codes = (
+            rows if weights is None else np.bincount(local, weights),
+            np.zeros(len(levels), np.int32),
+        )
+        if (found := self._enter(levels.gather(present), rows[present], sums[present])) is None:
+            return None
+        codes[present] = found
+        return codes[local]
+
+    def absorb(self, other: "Levels") -> np.ndarray | None:
+        """Count in another's rows. Returns the code here for each of its codes, unless there are too many."""
+        self.filled += other.filled
+        codes = self._enter(pl.Series(list(other.codes), dtype=pl.String), other.rows, other.weights)
+        if self.hashes is not None and other.hashes is not None:
+            self.hashes = np.union1d(self.hashes, other.hashes)[:_SKETCH]
+        return codes
+
+    def _enter(self, names: pl.Series, rows: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         if self.hashes is not None:
             self._sketch(names)
             return None
         known = self.codes
-        codes = np.zeros(len(levels), np.int32)
-        codes[present] = [known.setdefault(name, len(known)) for name in names.to_list()]
+        codes = np.array([known.setdefault(name, len(known)) for name in names.to_list()], np.int32)
         self.rows, self.weights = (
             np.pad(old, (0, len(known) - old.size)) for old in (self.rows, self.weights)
         )
-        self.rows[codes[present]] += rows[present]
-        self.weights[codes[present]] += (rows if weights is None else np.bincount(local, weights))[present]
+        self.rows[codes] += rows
+        self.weights[codes] += weights
         if len(known) > MAX_LEVELS:
             self.check_limit()
             self.hashes = np.empty(0, np.uint64)
             self._sketch(pl.Series(list(known)))
             return None
-        return codes[local]
+        return codes
 
     def _sketch(self, names: pl.Series) -> None:
         """The k smallest hashes tell how many distinct values there are, to about 1/√k."""

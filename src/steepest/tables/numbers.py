@@ -6,11 +6,17 @@ import polars as pl
 
 _LOOKALIKES = dict(
     zip("０１２３４５６７８９．，－＋％−–’\u00a0\u202f\u2009", "0123456789.,-+%--'   ", strict=True)
+) | dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "")
+_CURRENCY = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\.?|Rs\.?|Rp|zł|Kč"
+_PREFIX = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCY}"
+# Only these may touch the number, since 12A, 2nd and 4WD are labels. After a space any short word will do.
+_UNIT = (
+    r"\p{Sc}|[%‰円元원]|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|oz|m?s|sec|min|h|hrs?|ft|mi|m?[lL]|cc|[kM]Wh?|[kKM]"
+    r"|km/h|m/s[2²]?|[km]ph|mpg|rpm|hp|[kKMGT]i?B|[kMG]?Hz|[hkM]Pa|psi|kcal|ppm|sq\.? ?(?:ft|m)\.?"
 )
-_PREFIX = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF"
-_SUFFIX = r" ?(?:\p{Sc}|%|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|m?s|h|ft|mi|m?l|kWh?|[kKM])| \p{L}[\p{L}/²³]{0,7}"
+_SUFFIX = rf" ?(?:{_UNIT}|{_CURRENCY})| \p{{L}}[\p{{L}}/²³]{{0,7}}"
 _PARTS = (
-    rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? ?(?<inner>-)?"
+    rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? *(?<inner>-)?"
     rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"
 )
 # With one mark before three digits, the mark may be a decimal or a thousands mark.
@@ -35,7 +41,12 @@ def _value(decimal: str) -> pl.Expr:
 
 def readings(cells: pl.Series) -> pl.DataFrame:
     """Each stripped cell's value if the decimal mark is '.' and if it is ',' (or null), and its unit."""
-    parts = cells.str.replace_many(_LOOKALIKES).str.extract_groups(_PARTS).struct.unnest()
+    cells = cells.str.replace_many(_LOOKALIKES)
+    # Accountants keep the currency sign at the cell's edge, outside the brackets, and write 0 as a dash.
+    cells = cells.str.replace(rf"^({_PREFIX}) *\(", "($1").str.replace(
+        r"^(\p{Sc}) *-$|^- *(\p{Sc})$", "${1}0${2}"
+    )
+    parts = cells.str.extract_groups(_PARTS).struct.unnest()
     return parts.select(
         _value(".").alias("."),
         _value(",").alias(","),
@@ -51,6 +62,17 @@ def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
     if decimal == ",":
         pointless = pointless.str.replace(",", ".", literal=True)
     return pointless.cast(pl.Float64, strict=False)
+
+
+def usual_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
+    """The next quickest reading: with the column's unit and thousands marks, but nothing else."""
+    point, mark = (",", ".") if decimal == "," else (".", ",")
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+" if decimal in (".", ",") else "[0-9]+"
+    number = rf"(?:{whole})(?:[{point}][0-9]+)?" if decimal else whole
+    sign = pl.escape_regex(unit)
+    usual = cells.str.contains(rf"^ *-?(?:{sign} ?{number}|{number} ?{sign}) *$")
+    changes = dict.fromkeys(filter(None, (unit, " ", mark)), "") | {point: "."}
+    return cells.str.replace_many(changes, leftmost=True).cast(pl.Float64, strict=False).set(~usual, None)
 
 
 def read_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:

@@ -58,6 +58,12 @@ class Outcomes:
         check_domain(rows, self.column, values, self.loss)
         return values
 
+    def absorb(self, other: "Outcomes") -> None:
+        """Count in the values of later rows."""
+        self.seen = list(dict.fromkeys(self.seen + other.seen))[:3]
+        if len(self.seen) == 3 and self.is_classes:
+            raise InputError(f"In the column {self.column!r}, {self._too_many()}")
+
     def _too_many(self) -> str:
         if self.loss == "logistic":
             return (

@@ -68,25 +68,47 @@ def atomic(out: Destination) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def write_frames(frames: Iterator[pl.DataFrame], out: Destination) -> list[str]:
-    """Write Parquet, TSV or (by default) CSV, as the name ends. There must be a frame. Returns notes."""
+def separator_of(out: Destination) -> str | None:
+    """As the name ends: None for Parquet, a tab for TSV, and by default a comma."""
     suffix = Path(out).suffix.lower()
     if suffix in _UNWRITTEN:
         raise InputError(f"{out}: predictions are written as .csv, .tsv or .parquet.")
+    return None if suffix in (".parquet", ".pq") else "\t" if suffix == ".tsv" else ","
+
+
+def write_frames(frames: Iterator[pl.DataFrame], out: Destination) -> list[str]:
+    """There must be a frame. Returns notes."""
+    separator = separator_of(out)
     with atomic(out) as file:
-        if suffix in (".parquet", ".pq"):
+        if separator is None:
             _write_parquet(frames, file)
             return []
-        quoted = 0
-        for number, frame in enumerate(frames):
-            texts = [pl.Series(frame.columns), *(_as_text(column) for column in frame.iter_columns())]
-            for at, text in enumerate(texts):
-                if text.dtype == pl.String:
-                    quoted += int(text.str.contains(_FORMULA).sum()) if at or not number else 0
-                    text = text.str.replace(f"^(?s)({_FORMULA})", "'$1")
-                    texts[at] = text.str.replace_many(_CONTROL) if out == "-" else text
-            frame = pl.DataFrame(dict(zip(texts[0], texts[1:], strict=True)))
-            frame.write_csv(file, include_header=not number, separator="\t" if suffix == ".tsv" else ",")
+        return quoting_notes(write_text(frames, file, separator, on_screen=out == "-"))
+
+
+def write_text(
+    frames: Iterator[pl.DataFrame],
+    file: IO[bytes],
+    separator: str,
+    header: bool = True,
+    on_screen: bool = False,
+) -> int:
+    """Returns how many cells were quoted, lest a spreadsheet run them."""
+    quoted = 0
+    for frame in frames:
+        texts = [pl.Series(frame.columns), *(_as_text(column) for column in frame.iter_columns())]
+        for at, text in enumerate(texts):
+            if text.dtype == pl.String:
+                quoted += int(text.str.contains(_FORMULA).sum()) if at or header else 0
+                text = text.str.replace(f"^(?s)({_FORMULA})", "'$1")
+                texts[at] = text.str.replace_many(_CONTROL) if on_screen else text
+        frame = pl.DataFrame(dict(zip(texts[0], texts[1:], strict=True)))
+        frame.write_csv(file, include_header=header, separator=separator)
+        header = False
+    return quoted
+
+
+def quoting_notes(quoted: int) -> list[str]:
     note = (
         f"Put ' before {quoted:,} of the cells, which a spreadsheet would run. Parquet keeps them unchanged."
     )

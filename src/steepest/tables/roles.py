@@ -136,7 +136,9 @@ class Casting:
         watched = [column for column in names if names[column] == "empty" and not census.whole]
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
         notes += [
-            f"Read {column!r} as numbers in {kind.unit}." for column, kind in kinds.items() if kind.unit
+            f"Read {column!r} as numbers in {kind.unit.rstrip('.')}."
+            for column, kind in kinds.items()
+            if kind.unit
         ]
         if dates := [column for column, kind in kinds.items() if kind.name == "date"]:
             notes.append(f"Dates count as days from 1970-01-01: {listing(dates)}.")

@@ -19,6 +19,7 @@ from steepest.tables.readers.part import RowError, Want
 from steepest.tables.roles import Roles
 from steepest.tables.scan import Place, scan
 from steepest.tables.sources import Table
+from steepest.tables.totals import Totals
 from steepest.tables.typed import Typed, convert, want_of
 
 
@@ -47,6 +48,14 @@ class Ledger:
     missing: Counter[str] = field(default_factory=Counter)
     """By column, the rows dropped for lack of a value."""
 
+    def __add__(self, other: Ledger) -> Ledger:
+        return Ledger(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+
+    @property
+    def total(self) -> int:
+        """The rows with data."""
+        return self.used + self.other_side + self.weightless + self.incomplete
+
     def by_column(self) -> str:
         listed = ", ".join(f"{column!r} {count:,}" for column, count in self.missing.most_common(10))
         return listed + (f" and {len(self.missing) - 10:,} more columns" if len(self.missing) > 10 else "")
@@ -55,7 +64,7 @@ class Ledger:
         lacking = f"Dropped {counted(self.incomplete, 'row')} with missing values: {self.by_column()}."
         notes = {
             f"Left out {counted(self.empty, 'empty row')}.": self.empty,
-            f"Left out {counted(self.totals, 'row')} of totals below the data.": self.totals,
+            f"Left out {counted(self.totals, 'row')} of totals, footnotes or repeated headings.": self.totals,
             lacking: self.incomplete,
             f"Dropped {counted(self.weightless, 'row')} of weight 0.": self.weightless,
         }
@@ -124,7 +133,10 @@ def read_rows(
         carried = Want(carry).of(frame) if carry else None
         return convert(frame, roles.kinds, table.reading), carried
 
+    totals = Totals()
     for placed in scan(table, want, work, label):
+        if roles.target is not None:
+            totals.add(placed.value[0].numbers, placed.place)
         ledger.empty += placed.place.empty
         ledger.totals += placed.place.totals
         rows = Rows(placed.value[0], roles, placed.place, carried=placed.value[1])
@@ -137,6 +149,7 @@ def read_rows(
             ledger.log_weights += float(np.log(rows.number(roles.weights)).sum())
         if len(rows):
             yield rows
+    totals.check()
 
 
 def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:

@@ -36,7 +36,7 @@ class Place:
     kept: np.ndarray | None
     first_id: int
     empty: int = 0
-    totals: bool = False
+    totals: int = 0
 
     def fault(self, error: RowError) -> InputError:
         row = self.first_row + (error.row if self.kept is None else int(self.kept[error.row]))
@@ -74,7 +74,7 @@ def scan(table: Table, want: Want, work: Callable[[pl.DataFrame], T], label: str
 
     threads = min(count_threads(None), _MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
-    current, row, first_id = None, 0, 0
+    current, row, first_id = None, 0, table.first_id
     try:
         for part, reached, future in _ahead(submitted(), threads):
             if part is not current:

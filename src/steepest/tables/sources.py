@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -26,8 +26,13 @@ from steepest.tables.readers.streams import head_lines
 from steepest.tables.readers.svmlight import Svmlight, looks_like_svmlight
 from steepest.tables.readers.text import Text
 
+if TYPE_CHECKING:
+    from steepest.cluster.tables import Spread
+
+T = TypeVar("T")
 Progress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is finished."""
+_JSON = re.compile(r'[\s\[]*\{\s*"[^"]*"\s*:')
 _NOT_DATA = (".md", ".json", ".crc", ".html", ".yaml", ".yml", ".log")
 
 
@@ -39,6 +44,14 @@ class Table:
     reading: Reading
     paths: Sequence[Path] = ()
     progress: Progress | None = None
+    first_id: int = 0
+    """Rows before these, if this is a share of a larger table."""
+    shares: "Spread | None" = None
+    """On a cluster, what has the workers read their shares."""
+
+    def fold(self, work: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
+        """Work on the whole table or, on a cluster, on each share, and merge the results in order."""
+        return self.shares.fold(work, merge) if self.shares else work(self)
 
     @property
     def columns(self) -> list[str]:
@@ -175,4 +188,6 @@ def open_file(path: Path, name: str, reading: Reading, partitioned: bool = False
     head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
     if reading.format == "svmlight" or (reading.format is None and looks_like_svmlight(head)):
         return Svmlight(path, name, head, reading)
+    if reading.format is None and _JSON.match("".join(head[:3])):
+        raise InputError(f"{name} is JSON, which is not read as a table. Convert it to CSV or Parquet.")
     return Text(path, name, head, reading)

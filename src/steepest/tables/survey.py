@@ -12,6 +12,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from steepest.core.blocks import Block, Sparse
 from steepest.core.moments import Moments
@@ -23,6 +24,7 @@ from steepest.tables.levels import Levels
 from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
 from steepest.tables.outcomes import Outcomes, less_offset
+from steepest.tables.readers.margins import TOTAL
 from steepest.tables.roles import Roles
 from steepest.tables.rows import Rows
 
@@ -67,7 +69,7 @@ class Finish:
             shift[at] += (mean - provisional) * moments.mean[flag]
             if covariance[at, at] < 0.1 * before:
                 return None
-        return moments
+        return replace(moments)  # Anew, without the means that it has cached.
 
 
 class Survey:
@@ -150,11 +152,15 @@ class Survey:
             if codes is None or levels.is_mostly_distinct:
                 self.columns.pop(column, None)
             elif column in self.columns:
-                fresh = len(levels.codes) - self.columns[column].size
-                self.columns[column] = np.append(self.columns[column], self.width + np.arange(fresh))
-                self.width += fresh
-                found.append(self.columns[column][codes])
+                found.append(self.widen(column)[codes])
         return found
+
+    def widen(self, column: str) -> np.ndarray:
+        """Give a category's new levels their provisional columns, and return those of all its levels."""
+        fresh = len(self.levels[column].codes) - self.columns[column].size
+        self.columns[column] = np.append(self.columns[column], self.width + np.arange(fresh))
+        self.width += fresh
+        return self.columns[column]
 
     def _add_pairs(self, pairs: Sparse) -> Sparse:
         self.width = max(self.width, int(pairs.columns.max(initial=0)) + 1)
@@ -191,6 +197,7 @@ class Survey:
                 f"Left out text that looks like an identifier: {listing(identifiers)}. "
                 "--categorical keeps it."
             )
+        notes += _total_notes(design)
         if flagged.size:
             filled = listing(roles.dense[at] for at in flagged)
             notes.append(f"Filled missing numbers with the mean, and added an indicator: {filled}.")
@@ -205,6 +212,14 @@ class Survey:
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
         return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
+
+
+def _total_notes(design: Design) -> list[str]:
+    return [
+        f"{term.column!r} has the level {level!r}. If such rows add up others, remove them from the table."
+        for term in design.categories
+        for level in pl.Series(term.levels).str.extract(TOTAL, 0).drop_nulls()
+    ]
 
 
 def _typical(values: np.ndarray) -> float:

@@ -73,8 +73,11 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         )
         ledger, kept = Ledger(), _Kept()
         cleanup.callback(kept.spill.close)
-        for rows in read_rows(table, roles, selection, ledger, "Reading"):
-            kept.add(survey.add(rows), spill=purpose.robust or not survey.summing)
+        if table.shares:
+            survey, ledger, kept.entries = table.shares.first_pass(survey, selection)
+        else:
+            for rows in read_rows(table, roles, selection, ledger, "Reading"):
+                kept.add(survey.add(rows), spill=purpose.robust or not survey.summing)
         texts = [own for own in survey.levels.values() if not census.evidence[own.column].counts["labelled"]]
         if not census.whole and not all(own.reads_as_text(table.reading.na) for own in texts):
             raise Unsettled("A column that begins with words goes on with numbers.")
@@ -87,8 +90,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         }
         roles = replace(roles, features=tuple(used), kinds=kinds)
 
-        def again() -> Iterator[Block]:
-            for rows in read_rows(table, roles, selection, Ledger(), "Reading again"):
+        def again(source: Table) -> Iterator[Block]:
+            for rows in read_rows(source, roles, selection, Ledger(), "Reading again"):
                 block = design.block(rows)
                 yield block if purpose.keeps_offset else less_offset(block, purpose.loss)
 
@@ -96,7 +99,10 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         shape = Shape(
             ledger.used, dense, len(design.names) - dense, kept.entries * (len(design.names) > dense)
         )
-        data = kept.dataset(shape, finish, again, table, cleanup)
+        if table.shares:
+            data = table.shares.dataset(shape, again)
+        else:
+            data = kept.dataset(shape, finish, lambda: again(table), table, cleanup)
         moments = finish.moments(survey.sums) if finish and survey.summing and survey.sums else None
         return Training(
             data, moments, design, roles, selection, ledger, table.notes + notes + ledger.notes() + more
@@ -106,7 +112,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
 
 
 def _check_losses(ledger: Ledger, roles: Roles) -> None:
-    total = ledger.used + ledger.other_side + ledger.weightless + ledger.incomplete
+    total = ledger.total
     if 2 * ledger.incomplete > total:
         ways = "Leave such columns out with --drop, or keep the rows with --missing fill."
         if not set(ledger.missing) & set(roles.features):

@@ -16,7 +16,7 @@ from steepest.tables.dates import days, read_dates
 from steepest.tables.evidence import examine
 from steepest.tables.kinds import Kind
 from steepest.tables.limits import MAX_INDEX
-from steepest.tables.numbers import PLAIN, numeric_markers, plain_numbers, read_numbers
+from steepest.tables.numbers import PLAIN, numeric_markers, plain_numbers, read_numbers, usual_numbers
 from steepest.tables.options import DATE_ORDERS, Reading
 from steepest.tables.readers.part import RowError, Want
 from steepest.tables.readers.svmlight import PAIRS
@@ -87,7 +87,8 @@ def convert(frame: pl.DataFrame, kinds: Mapping[str, Kind], reading: Reading) ->
 
 
 def _copy(source: pl.Series, target: np.ndarray) -> None:
-    np.concatenate([chunk.to_numpy() for chunk in source.get_chunks()], out=target)
+    chunks = source.get_chunks() if len(source) > 10_000 else [source]
+    np.concatenate([chunk.to_numpy() for chunk in chunks], out=target)
 
 
 def _quickly(columns: list[pl.Series], kinds: Mapping[str, Kind]) -> dict[str, pl.Series]:
@@ -109,6 +110,9 @@ def _floats(cells: pl.Series, quick: pl.Series | None, kind: Kind, reading: Read
         quick = _quickly([cells], {cells.name: kind})[cells.name]
     if quick is not None and kind.unit == "%":
         quick = None  # a bare number among percentages needs a closer look
+    if kind.name == "number" and (quick is None or quick.null_count() > len(cells) // 4):
+        usual = usual_numbers(cells, kind.spelling, kind.unit)
+        quick = usual if quick is None else quick.fill_null(usual)
     if quick is not None and quick.null_count() == cells.null_count():
         return quick
     rest = cells if quick is None else cells.set(quick.is_not_null(), None)

@@ -139,4 +139,6 @@ class ArrowStream(Part):
 
 
 def arrow_file(path: Path, name: str) -> Part:
-    return Sliced(name, pl.scan_ipc(path.absolute(), glob=False), path.stat().st_size)
+    part = Sliced(name, pl.scan_ipc(path.absolute(), glob=False), path.stat().st_size)
+    part.path = path
+    return part

@@ -32,14 +32,14 @@ class Sheet(Part):
                 f"Read sheet {title!r} of {name}; --sheet chooses among {listing(others)} instead."
             )
         self.first_row, self.size = layout.start + 1, path.stat().st_size
-        self._cells = cells.slice(layout.start)
+        self._cells, self._header = cells.slice(layout.start), layout.header
 
     def pieces(self, want: Want) -> Iterator[Piece]:
         yield Piece(partial(self._read, want), 1.0)
 
     def _read(self, want: Want) -> Slab:
         frame = self._cells.rename(dict(zip(self._cells.columns, self.columns, strict=True)))
-        slab = rows_with_data(frame, last=True, gaps=lambda: want.gaps)
+        slab = rows_with_data(frame, last=True, gaps=lambda: want.gaps, header=self._header)
         return replace(slab, frame=want.of(slab.frame))
 
 

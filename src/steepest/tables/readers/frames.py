@@ -62,6 +62,8 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def frame_part(data: Any, name: str) -> Part:
+    if isinstance(data, Part):
+        return data
     if isinstance(data, pl.LazyFrame):
         return Query(name, data)
     if type(data).__module__.partition(".")[0] in ("pandas", "geopandas") and hasattr(data, "columns"):

@@ -101,6 +101,12 @@ def _top(rows: list[list[str]], filled: list[int], numeric: list[int], blank: se
     return data[0] if data else filled[0]
 
 
+def _same_measure(cell: str, other: str) -> bool:
+    """Such as '3 kg' and '12.5 kg'."""
+    first, second = _VALUE.match(cell), _VALUE.match(other)
+    return bool(first and second and cell[first.end() :] == other[second.end() :])
+
+
 def _is_header(
     place: str, row: list[str], below: list[list[str]], numeric: list[int], blank: set[str]
 ) -> bool:
@@ -111,7 +117,8 @@ def _is_header(
     texts = [(at, row[at]) for at in set(range(len(row))) - set(numeric) if row[at]]
     again = sum(any(other[at : at + 1] == [cell] for other in below) for at, cell in texts)
     if not words and not values:
-        return 2 * again < len(texts)
+        alike = all(map(_same_measure, row, below[0]))
+        return 2 * again < len(texts) and not alike
     whole = [int(value) for value in values if value.isdecimal()]
     rising = len(whole) == len(values) > 1 and all(a < b for a, b in pairwise(whole))
     counting = rising and whole[-1] - whole[0] == len(whole) - 1

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,10 @@ import polars as pl
 from steepest.errors import InputError
 from steepest.tables.limits import MAX_COLUMNS
 from steepest.tables.names import distinct_names, listing, tidy
+from steepest.tables.readers.margins import footer_rows, repeated_headers
 
 # A piece holds about this many cells, whatever the table's width.
 PIECE_CELLS = 2_000_000
-_TOTAL = r"(?i)^\s*(?:(?:grand )?totals?|sum):?\s*$"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Want:
     """Whether a row of empty cells between others counts, so that results line up with the rows."""
 
     def of(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if frame.columns == self.columns:
+            return frame
         return pl.DataFrame([frame.get_column(column) for column in self.columns])
 
 
@@ -36,7 +39,8 @@ class Slab:
     frame: pl.DataFrame
     length: int
     kept: np.ndarray | None = None
-    totals: bool = False
+    totals: int = 0
+    """How many of the others were totals, footnotes or the header again."""
 
 
 class RowError(Exception):
@@ -58,6 +62,7 @@ class Piece:
 class Part(ABC):
     """One file or frame. A part that is a file can be pickled, and read wherever the file is."""
 
+    path: Path  # only if its rows are read from a file
     first_row = 1  # as the user's editor or spreadsheet counts
     size = 1  # relative to other parts, for progress
     semicolons = False  # which make a decimal comma likely
@@ -82,9 +87,12 @@ class Part(ABC):
 
 
 def rows_with_data(
-    frame: pl.DataFrame, last: bool, gaps: Callable[[], np.ndarray | bool] | None = None
+    frame: pl.DataFrame,
+    last: bool,
+    gaps: Callable[[], np.ndarray | bool] | None = None,
+    header: Sequence[str] = (),
 ) -> Slab:
-    """Leave out what a spreadsheet holds besides data: empty rows, and totals in the `last` piece.
+    """Leave out what is not data: empty rows, the `header` again, and a footer in the `last` piece.
 
     `gaps` tells which rows count even if they are empty, so long as data follows.
     """
@@ -97,21 +105,11 @@ def rows_with_data(
         empty &= blank.to_numpy()
         if not empty.any():
             break
-    filled = np.flatnonzero(~empty)
-    totals = last and len(filled) > 1 and _is_totals(frame, int(filled[-1]))
-    if totals:
-        filled = filled[:-1]
+    headers = repeated_headers(frame, header)
+    filled = np.delete(np.arange(length), np.append(np.flatnonzero(empty), headers))
+    footer = footer_rows(frame, filled) if last else 0
+    filled, totals = filled[: len(filled) - footer], footer + len(headers)
     end = int(filled.max(initial=-1)) + 1 if last else length
     if gaps and len(filled) < end:
-        filled = np.flatnonzero((~empty | gaps())[:end])
+        filled = np.setdiff1d(np.flatnonzero((~empty | gaps())[:end]), headers, assume_unique=True)
     return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
-
-
-def _is_totals(frame: pl.DataFrame, row: int) -> bool:
-    """The row has the label 'Total' in a column where no other row does."""
-    for name, cell in frame.row(row, named=True).items():
-        if isinstance(cell, str) and cell.strip()[:3].lower() in ("tot", "gra", "sum"):
-            labelled = frame[name].str.contains(_TOTAL)
-            if labelled[row] and labelled.sum() == 1:
-                return True
-    return False

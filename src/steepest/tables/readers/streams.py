@@ -93,7 +93,7 @@ def _check_length(line: str | bytes, name: str) -> None:
 
 
 def chunks(
-    path: Path, name: str, encoding: str | None, skip: int, size: int
+    path: Path, name: str, encoding: str | None, skip: int, size: int, first: int = 0
 ) -> Iterator[tuple[bytes, float, bool]]:
     """Each chunk of about `size` bytes after `skip` lines, the share of the file read, and if it is the last.
 
@@ -120,8 +120,8 @@ def chunks(
 
         for _ in range(skip):
             line()
-        # The first chunk is small, as a sample may want no more.
-        texts = [lines(size // 8 + 1).removeprefix(b"\xef\xbb\xbf")]
+        # The first chunk is small, as a sample may want no more than `first` bytes.
+        texts = [lines(min(size, max(first, size // 8)) + 1).removeprefix(b"\xef\xbb\xbf")]
         while texts[0]:
             quotes, extra = texts[0].count(b'"') if b'"' in texts[0] else 0, 0
             while quotes % 2 and extra < _LONGEST_QUOTED and texts[-1]:

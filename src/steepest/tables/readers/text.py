@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from steepest.tables.limits import MAX_LINE_BYTES
+from steepest.tables.names import counted
 from steepest.tables.options import Reading
 from steepest.tables.readers.layout import find_layout
 from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want, rows_with_data
@@ -21,6 +22,8 @@ from steepest.tables.readers.streams import chunks, undecodable
 ALIGNED = " "
 _SEPARATORS = ("\t", ";", "|", ",", ALIGNED)  # among equals, the first wins: '1,5;2,5' has semicolons
 _LONE_CR = re.compile(rb"\r(?!\n)")
+_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_SAMPLE_LINES = 60
 _SPACED_NUMBERS = re.compile(r"\s*[-+\d.]+(?:\s+[-+\d.?]+)* {2,}[-+\d.]")
 
 
@@ -29,6 +32,12 @@ def _records(lines: list[str], separator: str, strict: bool = False) -> "csv._re
         lines = [line.replace("\t", " ").replace("\u00a0", " ").strip() + "\n" for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _has_decimal_commas(line: str) -> bool:
+    """Whether spaces part the line's cells, and any comma stands within a number."""
+    cells = line.split()
+    return len(cells) > 1 and all(_COMMA_NUMBER.fullmatch(cell) for cell in cells if "," in cell)
 
 
 def _separator(lines: list[str]) -> str:
@@ -44,10 +53,41 @@ def _separator(lines: list[str]) -> str:
             scores[separator] = share / len(rows)
             if separator == "\t" and _SPACED_NUMBERS.match(rows[-1][0]):
                 return ALIGNED
+    if scores.get(ALIGNED, 0) >= scores.get(",", 2) and all(map(_has_decimal_commas, lines[-20:])):
+        del scores[","]
     marked = {separator: share for separator, share in scores.items() if separator != ALIGNED}
     if max(marked.values(), default=0) >= min(0.5, scores.get(ALIGNED, 0)) and marked:
         return max(marked, key=marked.__getitem__)
     return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 else ","
+
+
+def _tolerant_records(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
+    """A cell may begin with a quoted word, so long as its line is a whole row."""
+    records = _records(lines, separator, strict=True)
+    while (at := records.line_num) < len(lines):
+        try:
+            row = next(records)
+        except csv.Error:
+            row = next(_records([lines[at]], separator))
+            if records.line_num > at + 1 or len(row) != width or lines[at].count('"') % 2:
+                raise
+        yield row
+
+
+def _check_line_breaks(frame: pl.DataFrame, separator: str) -> None:
+    """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
+    mark = pl.escape_regex(separator)
+    for cells in frame.iter_columns():
+        if cells.dtype == pl.String and (breaks := cells.str.count_matches("\n", literal=True)).sum():
+            whole_rows = cells.str.count_matches(separator, literal=True) == breaks * (frame.width - 1)
+            numbers = cells.str.contains(rf"{mark}-?[0-9][0-9.,]*\r?\n|[\n{mark}]-?[0-9][0-9.,]*{mark}")
+            if (rows := ((breaks > 0) & whole_rows & numbers).arg_true()).len():
+                raise RowError(
+                    rows[0],
+                    f"a quote opens here and closes {counted(breaks[rows[0]], 'line')} below, which would "
+                    'make one cell of several rows. Remove the quotes, or write a lone " as """".',
+                    cells.name,
+                )
 
 
 class Text(Part):
@@ -72,20 +112,25 @@ class Text(Part):
         super().__init__(name, layout.header, layout.named)
         self.notes += layout.notes
         self.skip, self.first_row = ends[layout.start], layout.start + 1
-        self._all_text = False
+        self._all_text, self._header = False, layout.header
+        self._sample_bytes = _SAMPLE_LINES * len(head[-1])
         self._chunk_bytes = max(1, PIECE_CELLS * sum(map(len, head)) // (len(head) * len(self.columns)))
 
     def pieces(self, want: Want) -> Iterator[Piece]:
-        for chunk, reached, last in chunks(self.path, self.name, self.encoding, self.skip, self._chunk_bytes):
+        sizes = self._chunk_bytes, self._sample_bytes
+        for chunk, reached, last in chunks(self.path, self.name, self.encoding, self.skip, *sizes):
             yield Piece(partial(self._read, chunk, last, want), reached)
 
     def _read(self, chunk: bytes, last: bool, want: Want) -> Slab:
         if b"\r" in chunk and _LONE_CR.search(chunk):
             chunk = _LONE_CR.sub(b"\n", chunk)
-        frame = self._quickly(chunk, want.floats)
+        if (frame := self._quickly(chunk, want.floats)) is None:
+            frame = self._carefully(chunk)
+        if b'"' in chunk and chunk.count(b"\n") + (not chunk.endswith(b"\n")) > frame.height:
+            _check_line_breaks(frame, self.separator)
         # In a single column, an empty line is how a missing value is written.
         gaps = partial(self._has_cells, chunk) if want.gaps or len(self.columns) == 1 else None
-        slab = rows_with_data(self._carefully(chunk) if frame is None else frame, last, gaps)
+        slab = rows_with_data(frame, last, gaps, self._header)
         if self.separator == ALIGNED and (short := slab.frame.to_series(-1).is_null().arg_true()).len():
             row = short[0] if slab.kept is None else int(slab.kept[short[0]])
             if slab.frame.width > 1:
@@ -145,7 +190,7 @@ class Text(Part):
     def _carefully(self, chunk: bytes) -> pl.DataFrame:
         width, rows = len(self.columns), list[list[str | None]]()
         try:
-            for row in _records(self._lines(chunk), self.separator, strict=True):
+            for row in _tolerant_records(self._lines(chunk), self.separator, width):
                 if any(cell.strip() for cell in row[width:]):
                     raise RowError(
                         len(rows),

@@ -1,0 +1,76 @@
+"""The same fits on a Dask cluster. Importing this package loads Dask only once a cluster is wanted."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from steepest.errors import InputError
+from steepest.extras import require_cluster_extra
+
+if TYPE_CHECKING:
+    from steepest.cluster.workers import Workers
+    from steepest.core.settings import Settings
+    from steepest.tables.options import Reading
+    from steepest.tables.sources import Progress, Table
+
+IN_SEQUENCE = (
+    "A given learning rate means updates one after another, which a cluster cannot share out. "
+    "Leave the rate automatic, choose the solver 'gd', or fit on one machine."
+)
+
+
+def is_collection(value: Any) -> bool:
+    """Whether it is a Dask array, frame or series."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
+
+
+def is_wanted(cluster: Any, *data: Any) -> bool:
+    return cluster is not None or any(map(is_collection, data))
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse before any row is read."""
+    if settings.rate is not None and settings.solver in ("sgd", "minibatch"):
+        raise InputError(IN_SEQUENCE)
+
+
+@contextmanager
+def connect(cluster: Any, *data: Any) -> Iterator[Workers]:
+    """The workers of `cluster`: "local", an address, a client, or None for those that suit `data`."""
+    require_cluster_extra()
+    from steepest.cluster.connection import client_of
+    from steepest.cluster.workers import Workers
+
+    with client_of(cluster, list(filter(is_collection, data))) as client:
+        yield Workers(client)
+
+
+@contextmanager
+def open_table(
+    data: Any,
+    reading: Reading,
+    progress: Progress | None,
+    cluster: Any,
+    settings: Settings | None = None,
+    repeatable: bool = False,
+) -> Iterator[Table]:
+    """As `tables.sources.open_table`, but shared among workers if a cluster or a Dask frame is given."""
+    from steepest.tables import sources
+
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    if not is_wanted(cluster, *given):
+        with sources.open_table(data, reading, progress, repeatable) as table:
+            yield table
+        return
+    if settings:
+        check_settings(settings)
+    with connect(cluster, *given) as workers:
+        from steepest.cluster.frames import Partitions
+        from steepest.cluster.tables import spread
+
+        given = [Partitions(workers, source) if is_collection(source) else source for source in given]
+        with sources.open_table(given, reading, progress, repeatable) as table:
+            yield spread(table, workers)

@@ -1,0 +1,192 @@
+"""A table whose shares are read by workers, with the readers and the encoding of a single machine."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple, TypeVar
+
+import cloudpickle
+from distributed import Future, get_worker
+
+from steepest.cluster import predictions
+from steepest.cluster.dataset import Held, Shards
+from steepest.cluster.files import Stretch, deal
+from steepest.cluster.frames import Partitions, partition
+from steepest.cluster.merging import joined
+from steepest.cluster.workers import Workers
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, Shape
+from steepest.errors import InputError
+from steepest.tables.names import listing
+from steepest.tables.options import Reading
+from steepest.tables.output import Destination
+from steepest.tables.readers.part import Want
+from steepest.tables.rows import Ledger, Selection, read_rows
+from steepest.tables.scan import scan
+from steepest.tables.sources import Table
+from steepest.tables.spill import Spill
+from steepest.tables.streamed import Streamed
+from steepest.tables.survey import Survey
+from steepest.tables.training import _joined
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Share:
+    """Stretches of files or, with the columns and first row given here, a partition of a frame."""
+
+    reading: Reading
+    stretches: list[Stretch]
+    height: int | None
+    columns: list[str] | None = None
+    first_row: int = 1
+    first_id: int = 0
+
+    def run(self, work: Callable[[Table], T], rows: Any = None) -> T:
+        for stretch in self.stretches:
+            stretch.check_visible(get_worker().address)
+        parts = self.stretches if self.columns is None else [partition(self.columns, self.first_row, rows)]
+        table = Table(parts, self.reading, first_id=self.first_id)
+        try:
+            return work(table)
+        except InputError:
+            if not (self.stretches and self.stretches[0].locate(Want([]))):
+                raise
+        return work(table)  # It fails again, now with the right row number.
+
+
+def _run(work: Callable[[Table], T], share: bytes, rows: Any) -> T:
+    return pickle.loads(share).run(work, rows)
+
+
+class _FirstPass(NamedTuple):
+    survey: Survey
+    ledgers: list[Ledger]
+    entries: int
+
+    def then(self, other: _FirstPass) -> _FirstPass:
+        survey = joined(self.survey, other.survey)
+        return _FirstPass(survey, self.ledgers + other.ledgers, self.entries + other.entries)
+
+
+def _first_pass(blank: Survey, selection: Selection, table: Table) -> _FirstPass:
+    survey, ledger, entries = deepcopy(blank), Ledger(), 0
+    for rows in read_rows(table, survey.roles, selection, ledger, "Reading"):
+        sparse = survey.add(rows).sparse
+        entries += sparse.entries if sparse else 0
+    survey.sums = survey.sums if survey.summing else None
+    return _FirstPass(survey, [ledger], entries)
+
+
+def _count(table: Table) -> int:
+    return sum(placed.value for placed in scan(table, Want([]), len, "Counting rows"))
+
+
+class Spread:
+    """What `Table.shares` offers."""
+
+    def __init__(self, table: Table, workers: Workers) -> None:
+        self.table, self.workers = table, workers
+        self.heights: list[int] | None = None
+        self.used: list[int] = []
+
+    def _shares(self) -> Iterator[tuple[Share, Future | None]]:
+        """Made afresh each time, since columns are renamed to match a model."""
+        reading = self.table.reading
+        for is_frame, parts in groupby(self.table.parts, lambda part: isinstance(part, Partitions)):
+            if not is_frame:
+                for own in deal(list(parts), self.workers.threads):
+                    heights = [stretch.height for stretch in own]
+                    yield Share(reading, own, None if None in heights else sum(filter(None, heights))), None
+                continue
+            for part in parts:
+                assert isinstance(part, Partitions)
+                firsts = accumulate((height for _, height in part.filled), initial=1)
+                for (future, height), first in zip(part.filled, firsts, strict=False):
+                    yield Share(reading, [], height, part.columns, first), future
+
+    def calls(self) -> list[tuple]:
+        """Arguments for `_run`. There is a share even if there are no rows."""
+        shares = list(self._shares()) or [(Share(self.table.reading, [], 0), None)]
+        firsts = accumulate(self.heights or [0] * len(shares), initial=0)
+        return [
+            (cloudpickle.dumps(replace(share, first_id=first)), future)
+            for (share, future), first in zip(shares, firsts, strict=False)
+        ]
+
+    def fold(self, work: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
+        if self.table.progress:
+            self.table.progress("Reading on the workers", 0.0)
+        return self.workers.fold(partial(_run, work), self.calls(), merge, "read")
+
+    def first_pass(self, blank: Survey, selection: Selection) -> tuple[Survey, Ledger, int]:
+        if selection.test_size is not None and self.heights is None:
+            # Which rows are held out depends on their numbers in the whole table.
+            known: list[Any] = [share.height for share, _ in self._shares()]
+            self.heights = self.fold(lambda own: [_count(own)], list.__add__) if None in known else known
+        survey, ledgers, entries = self.fold(partial(_first_pass, blank, selection), _FirstPass.then)
+        self.heights, self.used = [ledger.total for ledger in ledgers], [ledger.used for ledger in ledgers]
+        return survey, sum(ledgers, Ledger()), entries
+
+    def dataset(self, shape: Shape, blocks_of: Callable[[Table], Iterator[Block]]) -> Dataset:
+        """The rows are read again and encoded only if a pass asks for them."""
+
+        def encode(used: int, share: bytes, rows: Any) -> Dataset:
+            if rows is not None:
+                return _run(lambda table: Held(_joined(list(blocks_of(table)))), share, rows)
+            return _Spilled(shape._replace(rows=used), share, blocks_of).filled()
+
+        calls = [(used, *call) for used, call in zip(self.used, self.calls(), strict=True) if used]
+        return Shards(self.workers, partial(self.workers.map, encode, calls, "encode"), shape)
+
+    def predict(self, on: predictions.Predict, consume: Callable[..., Any], out: Destination | None) -> Any:
+        def start(work: Callable[[int, Table], Any]) -> list[Future]:
+            calls = [(number, *call) for number, call in enumerate(self.calls())]
+            return self.workers.map(lambda at, *call: _run(partial(work, at), *call), calls, "predict")
+
+        return predictions.deliver(self.workers, start, on, consume, out)
+
+
+class _Spilled(Streamed):
+    """A shard in a worker's temporary files. If Dask moves it, only the way to read it again travels."""
+
+    def __init__(self, shape: Shape, share: bytes, blocks_of: Callable[[Table], Iterator[Block]]) -> None:
+        super().__init__(shape, Spill())
+        self.share, self.blocks_of, self.threads = share, blocks_of, 1
+
+    def __reduce__(self) -> tuple:
+        return _Spilled, (self.shape, self.share, self.blocks_of)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def filled(self) -> _Spilled:
+        self._spill()
+        return self
+
+    def _spill(self) -> Spill:
+        assert isinstance(self._source, Spill)
+        if not self._source.rows:
+            self._source = _run(self._read, self.share, None)
+        return self._source
+
+    def _read(self, table: Table) -> Spill:
+        with ExitStack() as on_failure:
+            spill = on_failure.enter_context(closing(Spill()))
+            for block in self.blocks_of(table):
+                spill.append(block)
+            if spill.rows != self.shape.rows:
+                raise InputError(f"{listing(part.name for part in table.parts)} changed during the fit.")
+            on_failure.pop_all()
+        return spill
+
+
+def spread(table: Table, workers: Workers) -> Table:
+    return replace(table, shares=Spread(table, workers))

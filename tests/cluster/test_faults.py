@@ -1,0 +1,189 @@
+"""Starting and reaching clusters, and what happens when they fail."""
+
+import json
+import os
+import socket
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+import psutil
+import pytest
+from click.testing import CliRunner
+from distributed import Client
+from made_up_tables import least_squares, shops, terms
+from numpy.testing import assert_allclose
+
+import steepest
+from steepest import InputError, LinearRegression, extras
+from steepest.cli import main
+from steepest.cluster import connection, workers
+
+
+@pytest.fixture
+def parts(tmp_path):
+    for number in range(2):
+        shops(seed=number).to_parquet(tmp_path / f"{number}.parquet")
+    return tmp_path
+
+
+def listening():
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    found = (
+        own for process in processes if process.status() != "zombie" for own in process.net_connections()
+    )
+    return {own.laddr for own in found if own.status == "LISTEN"}
+
+
+def test_a_local_cluster_is_private_and_leaves_nothing_behind(tmp_path):
+    shops().to_csv(tmp_path / "shops.csv", index=False)
+    before, threads, opened = listening(), os.environ.get("OMP_NUM_THREADS"), set()
+
+    def look(*_):
+        if not opened:
+            opened.update(listening() - before)
+
+    model = steepest.fit(tmp_path / "shops.csv", "sales", cluster="local", progress=look)
+    assert terms(model) == least_squares(shops())
+    assert {address.ip for address in opened} == {"127.0.0.1"}
+    assert len(opened) == 1 + 2 * connection.count_threads(None)  # The scheduler, workers and their nannies.
+    assert (listening(), os.environ.get("OMP_NUM_THREADS")) == (before, threads)
+
+
+def test_a_local_cluster_turns_away_a_client_without_its_key():
+    with connection.start_local(1, processes=False) as cluster:
+        address = cluster.scheduler_address.replace("tls://", "tcp://")
+        with pytest.raises(OSError):
+            Client(address, timeout=0.3, set_as_default=False)
+
+
+def test_a_collection_needs_no_client(monkeypatch):
+    monkeypatch.setattr(connection, "_at_hand", lambda *_: None)
+    x = da.arange(100.0, chunks=30)
+    assert_allclose(LinearRegression().fit(x[:, None], 3 * x).coef_, [3])
+
+
+def test_the_command_takes_an_address(client, parts, monkeypatch):
+    monkeypatch.setattr(connection, "_at_hand", lambda *_: None)
+    monkeypatch.chdir(parts)
+    cluster, runner = ["--cluster", client.scheduler.address], CliRunner()
+    fitted = runner.invoke(main, ["fit", "*.parquet", "--json", "--out", "model.json", *cluster])
+    assert json.loads(fitted.stdout)["coefficients"] == pytest.approx(steepest.fit("*.parquet").coefficients)
+    here, there = (
+        runner.invoke(main, ["predict", "model.json", "*.parquet", *more]) for more in ([], cluster)
+    )
+    assert (there.exit_code, there.stdout) == (0, here.stdout)
+
+
+def test_an_unreachable_scheduler_is_one_prompt_message(parts, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
+        result = CliRunner().invoke(main, ["fit", str(parts), "--cluster", address])
+    assert result.exit_code == 1
+    assert f"No Dask scheduler answers at {address}" in result.stderr
+
+
+@pytest.mark.parametrize(("cluster", "message"), [("locl", "neither 'local' nor"), (4, "cluster must be")])
+def test_what_is_no_cluster_is_refused(parts, cluster, message):
+    with pytest.raises(InputError, match=message):
+        steepest.fit(parts, cluster=cluster)
+
+
+def test_a_given_rate_is_refused_before_anything_is_read():
+    with pytest.raises(InputError, match="one after another"):
+        steepest.fit("absent.csv", solver="sgd", learning_rate=0.1, cluster="local")
+
+
+def test_without_dask_the_message_says_how_to_install_it(parts, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[cluster\]"'):
+        steepest.fit(parts, cluster="local")
+
+
+def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(parts, monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 0.2)
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        connection.start_local(1, processes=False) as cluster,
+        Client(cluster, set_as_default=False, timeout=1) as client,
+    ):
+        running = workers.Workers(client)
+        cluster.sync(cluster.workers[0].close)
+        with pytest.raises(InputError, match="no worker"):
+            steepest.fit(parts, cluster=client)
+        cluster.loop.add_callback(cluster.scheduler.close)
+        with pytest.raises(InputError, match="scheduler"):
+            running.each(time.sleep, [(0,)], "nothing")
+
+
+def test_a_file_that_a_worker_cannot_see_is_named(client, parts):
+    def remove(label, _):
+        if "workers" in label:
+            (parts / "1.parquet").unlink()
+
+    with pytest.raises(InputError, match=r"The worker tcp://\S+ cannot see \S+1\.parquet"):
+        steepest.fit(parts, cluster=client, progress=remove)
+
+
+@pytest.mark.parametrize("newcomer", [False, True])
+@pytest.mark.parametrize("message", ["has steepest of old", "cannot load steepest"])
+def test_a_worker_without_the_same_steepest_is_named(client, parts, message, newcomer):
+    def estrange():
+        import sys
+        from unittest import mock
+
+        from steepest.cluster import version, workers
+
+        if message.startswith("has"):
+            patches = [
+                mock.patch.object(own, "fingerprint", lambda: "steepest of old") for own in (version, workers)
+            ]
+        else:
+            patches = [mock.patch.dict(sys.modules, dict.fromkeys([version.__name__, workers.__name__]))]
+        for patch in patches:
+            patch.start()
+
+    def restore():
+        from unittest import mock
+
+        mock.patch.stopall()
+
+    workers.Workers(client)
+    if not newcomer:
+        workers._CHECKED.clear()
+    address = max(client.nthreads())
+    client.run(estrange, workers=[address])
+    try:
+        with pytest.raises(InputError, match=f"The worker {address} {message}"):
+            steepest.fit(parts, cluster=client)
+    finally:
+        client.run(restore)
+
+
+@pytest.mark.parametrize("source", ["files", "arrays"])
+def test_a_worker_killed_in_mid_fit_changes_no_bit(client, parts, source):
+    client.wait_for_workers(2, timeout=30)
+    random, killed = np.random.default_rng(0), []
+    X = random.normal(size=(2000, 4))
+    rows = dask.persist(
+        *(da.from_array(own, chunks=500) for own in (X, X.sum(axis=1) + random.normal(size=2000)))
+    )
+
+    def kill(_):
+        if not killed:
+            held = client.has_what()
+            address = max(held, key=lambda own: len(held[own]))
+            killed.append(client.run(os.getpid, workers=[address])[address])
+            psutil.Process(killed[0]).kill()
+
+    def fit(callback):
+        if source == "files":
+            return steepest.fit(parts, solver="sgd", cluster=client, callback=callback).coef.tolist()
+        return LinearRegression("sgd", callback=callback).fit(*rows).coef_.tolist()
+
+    assert fit(None) == fit(kill)
+    assert killed
+    client.wait_for_workers(2, timeout=30)
