@@ -59,6 +59,16 @@ SAME = {
     "comments": "# Made up, for a test, of comments, with, many, commas\n" + CLEAN,
     "group headings": "Where,When,Money,,,\n" + CLEAN,
     "totals": CLEAN + "Total,,1,2,,3\n",
+    "totals and footnotes": CLEAN + "Summe,,1,2,,3\nAverage,,1,2,,3\n\nSource: made up, for a test\n",
+    "a count of rows": CLEAN + "(120 rows affected)\n",
+    "files joined end to end": HEADER + "".join(LINES[:70]) + "\ufeff" + HEADER + "".join(LINES[70:]),
+    "currency outside brackets": spelt(change=lambda sum: f" $ ({-sum:,})" if sum < 0 else f" $ {sum:,} "),
+    "units that touch": spelt(change="{}km/h".format, visits="kr. {:,}".format),
+    "marks of direction": spelt(change="\u200e{}".format),
+    "dates from SAS": dated("%d%b%Y:00:00:00"),
+    "dates with spaces": dated("%d. %m. %Y"),
+    "dates in Chinese": dated("%Y年%m月%d日"),
+    "ordinal days": dated("%B %dth, %Y"),
     "declared separator": "sep=|\n" + spelt("|"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows alone": HEADER + "".join(LINES).replace("\n", ",\n"),
@@ -224,3 +234,47 @@ def test_any_grouped_number_reads_back(cents, marks):
     cells = [f"{value / 100:,.2f}".translate(str.maketrans(",.", marks)) for value in cents]
     model = steepest.fit({"x": [0, 1, 2], "y": [0, 1, 2]})
     assert model.predict({"x": cells}) == pytest.approx(np.array(cents) / 100, abs=1e-9)
+
+
+def test_decimal_commas_between_spaces(fit):
+    numbers = SHOPS[["change", "visits", "sales"]]
+    assert terms(fit(numbers.to_csv(index=False, sep=" ", decimal=","))) == least_squares(numbers)
+
+
+def test_an_accountants_dash_is_zero(fit):
+    model = fit("x,y\n $ 2 ,5\n $ -   ,1\n $ (1),-1\n")
+    assert terms(model) == pytest.approx({"(intercept)": 1, "x": 2})
+
+
+def test_a_first_row_with_units_is_no_header(fit):
+    assert fit("1 kg,3 m\n2 kg,4.5 m\n4 kg,9 m\n").rows_used == 3
+
+
+def test_ditto_marks_do_not_swallow_rows(fit):
+    with pytest.raises(InputError, match="row 3, column 'town': a quote opens here and closes 1 line below"):
+        fit('town,x,y\nBath,1,2\n",2,3\n",3,5\nYork,4,4\nYork,5,7\n')
+    assert fit('town,x,y\n"Bath,\nby Avon, west",1,2\n"New" York,2,3\nYork,4,4\n').rows_used == 3
+
+
+def test_an_unlabelled_total_is_not_data(fit):
+    total = f",,{SHOPS.change.sum()},{SHOPS.visits.sum()},,{SHOPS.sales.sum():.0f}\n"
+    for cells in (150, 10**6):
+        with in_small_pieces(cells), pytest.raises(InputError, match="row 122: its numbers are the sums"):
+            fit(CLEAN + total)
+    doubling = [2.0**power for power in range(30)]
+    assert steepest.fit({"x": doubling, "y": doubling}).rows_used == 30
+
+
+def test_totals_among_the_rows_get_a_note(fit):
+    model = fit(HEADER + "Total,2023-01-01,1,2,True,3\n" + "".join(LINES))
+    assert any("'town' has the level 'Total'" in note for note in model.notes)
+
+
+def test_a_time_that_cannot_be_read_does_not_make_a_category(fit):
+    with pytest.raises(InputError, match=r"row 2, column 'opened'.* is not a date"):
+        fit(dated("%Y-%m-%d 10:00 EST"))
+
+
+def test_json_is_named(fit):
+    with pytest.raises(InputError, match="is JSON"):
+        fit(SHOPS.drop(columns="opened").to_json(orient="records", lines=True))
