@@ -117,3 +117,12 @@ def test_refinement_has_the_same_bits_compiled_or_not():
     extended.correlate_residuals.interpreted(*inputs, centre, results[1])
     assert results[0].tolist() == results[1].tolist()
     assert results[:, :2].all()
+
+
+def test_hundreds_of_targets_on_few_columns():
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(2, 1, (9000, 4)), rng.normal(5, 1, (9000, 200))
+    expected = np.linalg.lstsq(np.column_stack([X, np.ones(9000)]), y)[0]
+    model = LinearRegression().fit(X, y)
+    assert_allclose(np.vstack([model.coef_.T, model.intercept_]), expected, atol=1e-12)
+    assert_allclose(model.predict(np.tile(X, (30, 1)))[-9000:], X @ expected[:-1] + expected[-1])

@@ -90,6 +90,23 @@ class Arrays(Dataset):
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
 
 
+def predict_all(
+    whole: Block, coef: np.ndarray, intercept: float | np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """The linear predictor, on threads where the rows are many."""
+    if whole.cells < 4 * _THREAD_CELLS:
+        return whole.predict(coef, intercept)
+    eta = np.empty((len(whole), *coef.shape[:-1]))
+
+    def fill(block: Block) -> int:
+        with np.errstate(invalid="ignore", over="ignore"):
+            eta[block.ids :][: len(block)] = block.predict(coef, intercept)  # type: ignore[misc]
+        return len(block)
+
+    Arrays(whole, n_jobs).reduce(fill)
+    return eta
+
+
 def _wide_block(columns: int) -> int:
     """Rows enough to outweigh merging their Gram matrix, if that takes under about half a second."""
     return max(512, min(16 * columns, 2 * 10**10 // (1 + columns**2)))

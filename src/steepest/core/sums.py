@@ -26,7 +26,8 @@ class Sums:
     """With z = [dense, y] − origin followed by a 1, and s the sparse columns:
 
     inner = Σ w·z·zᵀ, cross = Σ w·s·zᵀ and pairs = Σ w·s·sᵀ. The origin stays near the mean, so large
-    offsets cost no digits. Summaries with different numbers of sparse columns can be added.
+    offsets cost no digits. Summaries with different numbers of sparse columns can be added. Of many
+    targets, the products with each other are left out.
     """
 
     rows: int
@@ -44,7 +45,9 @@ class Sums:
         """
         with np.errstate(all="ignore"):
             origin = guess_origin(block)
-            compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH
+            compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH and not _has_many_targets(
+                block
+            )
             compiled &= block.cells + 2 * len(block) > 4 * CACHED_CELLS if hurry is None else hurry
             for _ in range(2):
                 sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype)
@@ -132,6 +135,11 @@ def _add_pairs(wide: Any, narrow: Any) -> Any:
     return csr_array(wide) + narrow
 
 
+def _has_many_targets(block: Block) -> bool:
+    """Whether the targets' products with each other, which no fit needs, would be most of the work."""
+    return block.y.shape[1] > 2 * block.dense.shape[1] + 64
+
+
 def _count_rows(block: Block) -> int:
     return len(block) if block.weights is None else int(np.count_nonzero(block.weights))
 
@@ -168,7 +176,7 @@ def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
     split, size, rows = block.dense.shape[1], origin.size + 1, _count_rows(block)
     height = max(1024, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
     room: ndarray = np.empty(
-        (min(rows, height), size), dtype, "C" if block.is_row_major and split > 32 else "F"
+        (min(rows, height), size), dtype, "C" if block.is_row_major and size > 32 else "F"
     )
     inner, cross = np.zeros((size, size)), np.zeros((block.width - split, size))
     for slab in block.live_slabs(height):
@@ -180,5 +188,11 @@ def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
             z *= np.sqrt(slab.weights).astype(dtype)[:, None]
         if slab.sparse:
             cross += slab.sparse.to_scipy().T @ (z * z[:, -1:])
-        inner += z.T @ z
+        if _has_many_targets(block):
+            wanted, own = np.r_[:split, size - 1], np.arange(split, size - 1)
+            inner[wanted] += z[:, wanted].T @ z
+            inner[:, wanted] = inner[wanted].T
+            inner[own, own] += np.einsum("ij,ij->j", z[:, split:-1], z[:, split:-1])
+        else:
+            inner += z.T @ z
     return Sums(rows, block.y.shape[1], origin, inner, cross, _sparse_pairs(block))

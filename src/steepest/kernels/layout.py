@@ -1,5 +1,6 @@
 """How rows and vectors lie in memory for the kernels."""
 
+from ctypes import addressof, c_char
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ def blank(size: int, count: int) -> ndarray:
 def aligned_zeros(height: int, width: int) -> ndarray:
     """A matrix that starts on a cache line."""
     room = np.zeros(height * width + PADDING)
-    skip = -room.__array_interface__["data"][0] % 64 // 8
+    skip = -addressof(c_char.from_buffer(room.data)) % 64 // 8
     return room[skip : skip + height * width].reshape(height, width)
 
 

@@ -101,7 +101,7 @@ class Automatic(LinearMethod):
         judge, old = self.judge, self.judge.metric
         cheap = self.problem.data.shape.cells < 200_000 and old is not None and old.is_full
         due = old is not None and not old.is_full and self._passes.bit_count() == 1
-        if old is not None and not (cheap or due or self._doubtful or judge.drift(point) > 0.2):
+        if old is not None and not (due or self._doubtful or judge.drift(point) > (0.02 if cheap else 0.2)):
             return old
         metric = judge.measure(point)
         if metric.is_full and not self.problem.is_quadratic:

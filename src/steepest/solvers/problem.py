@@ -189,11 +189,8 @@ class Problem:
         """Moments of the curvature-weighted rows, from a sample of this size or, for None, only variances."""
         if sample is None:
             return self.moments if self.is_quadratic else survey(self.bent(point))
-        return (
-            self.bent(point, sample, seed)
-            .reduce(lambda block: Sums.of(block, hurry=bool(block.sparse)))
-            .moments()
-        )
+        hurry = bool(self.data.shape.sparse) or min(sample, self.moments.rows) * self.size > 60_000
+        return self.bent(point, sample, seed).reduce(lambda block: Sums.of(block, hurry=hurry)).moments()
 
     def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
         return projector(self.bent(point), centre, weight)
