@@ -45,7 +45,7 @@ def measure(work: Callable[[], Any], budget: float = 1.0) -> Run:
     time.sleep(0.3)  # Threads of the library before go on spinning for a while.
     runs = [once(work)]
     spent = 0.0
-    while runs[0].seconds < 20 and spent < budget and len(runs) < 300:
+    while runs[0].seconds < 5 and spent < budget and len(runs) < 300:
         runs.append(once(work)._replace(result=None))
         spent += runs[-1].seconds
     return Run(min(run.seconds for run in runs), max(run.megabytes for run in runs[-2:]), runs[0].result)

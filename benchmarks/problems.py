@@ -75,6 +75,6 @@ def loosest(make, judge, best, tolerances=(1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1
 
     for tolerance in tolerances:
         run = once(lambda tolerance=tolerance: make(tolerance))
-        if judge(run.result) <= best * (1 + 1e-6) or run.seconds > 15:
+        if judge(run.result) <= best * (1 + 1e-6) or run.seconds > 8:
             break
     return lambda: make(tolerance)

@@ -159,3 +159,11 @@ def test_the_answer_of_andrew_ngs_first_exercise():
     )
     assert_allclose([model.intercept_, *model.coef_], [-3.6303, 1.1664], atol=5e-5)
     assert not model.converged_
+
+
+def test_divergence_in_a_rare_column_of_a_large_table_is_seen():
+    X, y = generated.plain(rows=200_000)
+    X /= X.std(axis=0)
+    X[:, 0] = 1e3 * (np.arange(200_000) % 40_000 == 5)
+    with pytest.raises(DivergenceError):
+        LinearRegression("sgd", learning_rate=1e-3, max_iter=1, tol=None).fit(X, y)

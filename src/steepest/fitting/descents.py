@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
+from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
@@ -19,17 +19,16 @@ from steepest.core.survey import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.routes import Route
+from steepest.solvers import unwatched
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
 from steepest.solvers.judge import Judge
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.problem import Problem
 from steepest.solvers.sweeps import Sweeps
-from steepest.solvers.textbook import Textbook, Unwatched
+from steepest.solvers.textbook import Textbook
+from steepest.solvers.unwatched import Unwatched
 from steepest.solvers.working_set import WorkingSet
-
-_WATCHED_CELLS = 1_000_000
-"""Up to this size, measuring the objective after each pass costs too little to leave out."""
 
 
 def descend_each(
@@ -44,8 +43,8 @@ def descend_each(
     data, held_out, sample = data.for_many_passes(), None, None
     if settings.validation:
         (data, held_out), moments = split(data, settings.validation, settings.seed), None
-    elif moments is None and _can_go_unwatched(data, objective, settings):
-        sample, moments = _glance(data)
+    elif moments is None and unwatched.suits(data, objective, settings):
+        sample, moments = unwatched.glance(data)
     moments = (moments or checks.check_moments(survey(data))).diagonal()
     results = []
     for target in range(data.shape.targets):
@@ -125,6 +124,7 @@ def conclude(
         parameters[-1] += problem.centre[constant] @ parameters[constant]
         parameters[constant] = 0
     metric = judge.metric
+    dependent = metric.factor.dependent if metric and metric.is_full and not problem.objective.alpha else ()
     return Result(
         parameters[None, :-1],
         parameters[-1:],
@@ -133,9 +133,7 @@ def conclude(
         n_iter=len(history),
         history=(history,),
         objective=np.array([point.value - method.escaping * problem.penalty.of(point.x[:-1])]),
-        dependent=metric.factor.dependent
-        if metric and metric.is_full and not problem.objective.alpha
-        else (),
+        dependent=dependent,
         shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings),
         threshold=problem.threshold if problem.loss.name == "huber" else None,
         curvature=metric.curvature if metric else None,
@@ -195,32 +193,3 @@ class _Budget:
                     or len(logs) > 2 * self.passes
                 )
         return self.spent or (self.callback and self.callback(progress))
-
-
-def _can_go_unwatched(data: Dataset, objective: Objective, settings: Settings) -> bool:
-    fixed = settings.rate is not None and settings.tol is None and settings.solver != "gd"
-    scaled = settings.z_scores or (objective.standardize and bool(objective.alpha))
-    tuned = objective.loss == "huber" and objective.threshold is None
-    return fixed and not (scaled or tuned) and data.shape.cells > _WATCHED_CELLS
-
-
-def _glance(data: Dataset) -> tuple[Block | None, Moments | None]:
-    """A sample of the rows, and moments that hold only their count and weight. No feature is read twice.
-
-    Nothing, if the sample suggests a constant column, which only a survey can confirm.
-    """
-
-    def count(block: Block) -> tuple[int, float]:
-        if block.weights is None:
-            return len(block), len(block)
-        return int(np.count_nonzero(block.weights)), float(block.weights.sum())
-
-    rows, weight = data.reduce(count, add_each)
-    sample = data.sample(256)
-    if sample is None:
-        return None, None
-    seen = survey(Arrays(sample))
-    if ((seen.variance == 0) & (seen.mean != 0))[: seen.columns].any():
-        return None, None
-    zeros = np.zeros(seen.origin.size)
-    return sample, Moments(rows, float(weight), seen.targets, zeros, zeros, zeros + 1)

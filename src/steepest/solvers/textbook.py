@@ -1,19 +1,19 @@
 """Descent at a rate that the user gave: the textbook updates, in sequence, on the data as given."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Visit
 from steepest.core.lazy import lazy
 from steepest.core.objective import deviations
 from steepest.core.schedules import rates
 from steepest.core.settings import Settings
-from steepest.kernels.layout import PADDING, padded
+from steepest.kernels.layout import PADDING
 from steepest.solvers.driver import Point
 from steepest.solvers.judge import Judge
 from steepest.solvers.linear import LinearMethod
@@ -49,7 +49,7 @@ class Textbook(LinearMethod):
 
     @lazy
     def _unfitted(self) -> tuple[float, float]:
-        return _no_fit(self.problem, self._start, self.zero), self.problem.threshold
+        return self._no_fit(self.problem), self.problem.threshold
 
     def growth(self, point: Point) -> float:
         if self._unfitted[1] != self.problem.threshold:
@@ -73,89 +73,47 @@ class Textbook(LinearMethod):
         coef = np.sign(coef) * np.maximum(np.abs(coef) - rate * self.scale * self.problem.penalty.l1, 0)
         return np.append(coef, point.x[-1] - rate * slope + apart @ (coef - point.x[:-1]))
 
+    @lazy
+    def _rule(self) -> Any:
+        problem, nothing = self.problem, np.empty(0)
+        split, (l1, l2) = problem.data.shape.dense, problem.penalty
+        mean = np.append(np.zeros(split), self.centre[split:]) if self.centre[split:].any() else nothing
+        decay, shrink = l2 * self.scale, l1 * self.scale if l1.any() else nothing
+        uniform = bool(np.ptp(decay) <= 1e-12 * decay[0] and not (mean.size and shrink.size))
+        basics = self.batch_size, problem.moments.rows / problem.moments.weight, bool(problem.intercept)
+        return kernels.textbook.Rule(*basics, self.scale, mean, decay, shrink, uniform)
+
     def _sweep(self, x: ndarray) -> tuple[ndarray, float, float]:
         """One shuffled pass. Return where it ends, its mean loss on the way, and the sum of its rates."""
-        problem, rate, first = self.problem, self.rate, self.updates
-        size, split, (l1, l2) = problem.size, problem.data.shape.dense, problem.penalty
-        apart, decay, nothing = problem.centre - self.centre, l2 * self.scale, np.empty(0)
-        mean = np.append(np.zeros(split), self.centre[split:]) if self.centre[split:].any() else nothing
-        shrink = l1 * self.scale if l1.any() else nothing
-        lazy = bool(np.ptp(decay) <= 1e-12 * decay[0] and not (mean.size and shrink.size))
-        direct = self.batch_size == 1 and lazy and not (self.z_scores or shrink.size)
-        unit_weight = problem.moments.rows / problem.moments.weight
-        rule = kernels.textbook.Rule(
-            self.batch_size,
-            unit_weight,
-            bool(problem.intercept),
-            self.scale,
-            mean,
-            decay,
-            shrink,
-            lazy,
+        problem, rule, book = self.problem, self._rule, kernels.textbook
+        apart, model, totals = (
+            problem.centre - self.centre,
+            problem.model(x, self.centre),
+            np.zeros(book.TOTALS),
         )
-        step = "step_by_rows" if direct else "step_by_batches"
-        start, bias = problem.model(x, self.centre), x[-1] - apart @ x[:-1]
+        totals[book.BIAS], totals[book.GAIN] = x[-1] - apart @ x[:-1], 1
+        totals[book.MEAN_COEF] = rule.mean @ x[: rule.mean.size]
+        plain = self.batch_size == 1 and rule.lazy and not (self.z_scores or rule.shrink.size)
+        step, room = (book.step_by_rows, 0) if plain else (book.step_by_batches, problem.size)
+        marks = np.zeros(room, np.intp), np.full(room, -1.0), np.zeros(room)
+        state = book.State(totals, np.zeros(room + PADDING), *marks)
 
-        def walk(visits: Iterator[Visit], _: int) -> tuple[ndarray, ndarray]:
-            textbook = kernels.textbook
-            model, totals, room = (
-                start._replace(coef=padded(start.coef[:size])),
-                np.zeros(textbook.TOTALS),
-                0 if direct else size,
-            )
-            totals[[textbook.BIAS, textbook.GAIN, textbook.MEAN_COEF]] = (
-                bias,
-                1,
-                mean @ model.coef[: mean.size],
-            )
-            state = textbook.State(
-                totals, np.zeros(room + PADDING), np.zeros(room, np.intp), np.full(room, -1.0), np.zeros(room)
-            )
+        def run(block: Block, order: ndarray) -> None:
+            waiting = int(totals[book.ROWS])
+            count = (waiting + order.size) // self.batch_size if order.size else int(waiting > 0)
+            own = rates(self.rate, self.updates + int(totals[book.UPDATES]), count)
+            step(block.rows(), order, own, model, rule, state)
 
-            def run(block: Block, order: ndarray) -> None:
-                count = (int(totals[textbook.ROWS]) + order.size) // rule.batch_size
-                count = count if order.size else int(totals[textbook.ROWS] > 0)
-                own = rates(rate, first + int(totals[textbook.UPDATES]), count)
-                getattr(textbook, step)(block.rows(), order, own, model, rule, state)
-
+        def walk(visits: Iterator[Visit], _: int) -> None:
             for block, order in visits:
                 run(block, order)
             run(block, order[:0])
-            return model.coef[:size], totals
 
-        ((coef, totals),) = problem.data.sweep(
-            walk, int(self.judge.random.integers(1 << 62)), in_sequence=True
-        )
-        textbook = kernels.textbook
-        self.updates += int(totals[textbook.UPDATES])
-        loss = totals[textbook.LOSS] / problem.moments.rows
-        return np.append(coef, totals[textbook.BIAS] + apart @ coef), loss, totals[textbook.RATES]
+        # A single lane runs in this process, so it can update the model where it lies.
+        problem.data.sweep(walk, int(self.judge.random.integers(1 << 62)), in_sequence=True)
+        self.updates += int(totals[book.UPDATES])
+        coef, loss = model.coef[: problem.size], totals[book.LOSS] / problem.moments.rows
+        return np.append(coef, totals[book.BIAS] + apart @ coef), loss, totals[book.RATES]
 
-
-class Unwatched(Textbook):
-    """A fixed number of stochastic passes, with no second pass to measure each.
-
-    The value is the mean of the losses met on the way and the gradient is the mean of those followed.
-    Divergence is judged on a sample of the rows.
-    """
-
-    def __init__(self, problem: Problem, judge: Judge, settings: Settings, sample: Block) -> None:
-        super().__init__(problem, judge, settings)
-        self.sample = problem.on(Arrays(sample, 1))
-
-    def begin(self, x: ndarray | None) -> Evaluation:
-        self._start = self.zero if x is None else x
-        self._unfitted = _no_fit(self.sample, self._start, self.zero), self.problem.threshold
-        return Evaluation(self._start, np.nan, np.full(self._start.size, np.nan))
-
-    def growth(self, point: Point) -> float:
-        return self.sample.evaluate(point.x).value / self._unfitted[0]
-
-    def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
-        x, loss, total_rate = self._sweep(point.x)
-        gradient = (point.x - x) / np.append(self.scale, 1) / max(total_rate, 1e-300)
-        return Evaluation(x, loss + self.problem.penalty.of(x[:-1]), gradient), self._last_rate()
-
-
-def _no_fit(problem: Problem, *starts: ndarray) -> float:
-    return max(1e-300, *(problem.evaluate(x).value for x in starts))
+    def _no_fit(self, problem: Problem) -> float:
+        return max(1e-300, *(problem.evaluate(x).value for x in (self._start, self.zero)))

@@ -1,0 +1,71 @@
+"""A fixed number of stochastic passes at a given rate, with no second pass to measure each."""
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, add_each
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.settings import Settings
+from steepest.core.survey import survey
+from steepest.solvers.driver import Point
+from steepest.solvers.judge import Judge
+from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.textbook import Textbook
+
+_WATCHED_CELLS = 1_000_000
+"""Up to this size, measuring the objective after each pass costs too little to leave out."""
+
+
+class Unwatched(Textbook):
+    """The value is the mean of the losses met on the way, and the gradient the mean of those followed."""
+
+    def __init__(self, problem: Problem, judge: Judge, settings: Settings, sample: Block) -> None:
+        super().__init__(problem, judge, settings)
+        self.sample = problem.on(Arrays(sample, 1))
+
+    def begin(self, x: ndarray | None) -> Evaluation:
+        self._start = self.zero if x is None else x
+        self._sample_unfitted = self._no_fit(self.sample)
+        return Evaluation(self._start, np.nan, np.full(self._start.size, np.nan))
+
+    def growth(self, point: Point) -> float:
+        """On all the rows only if the losses on the way, or a sample of the rows, give cause for doubt."""
+        seen = max(point.value, self.sample.evaluate(point.x).value) / self._sample_unfitted
+        return seen if seen <= 2 else super().growth(self.problem.evaluate(point.x))
+
+    def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
+        x, loss, total_rate = self._sweep(point.x)
+        gradient = (point.x - x) / np.append(self.scale, 1) / max(total_rate, 1e-300)
+        return Evaluation(x, loss + self.problem.penalty.of(x[:-1]), gradient), self._last_rate()
+
+
+def suits(data: Dataset, objective: Objective, settings: Settings) -> bool:
+    fixed = settings.rate is not None and settings.tol is None and settings.solver != "gd"
+    scaled = settings.z_scores or (objective.standardize and bool(objective.alpha))
+    tuned = objective.loss == "huber" and objective.threshold is None
+    return fixed and not (scaled or tuned) and data.shape.cells > _WATCHED_CELLS
+
+
+def glance(data: Dataset) -> tuple[Block | None, Moments | None]:
+    """A sample of the rows, and moments that hold only their count and weight. No feature is read twice.
+
+    Nothing, if the sample suggests a constant column, which only a survey can confirm.
+    """
+
+    def count(block: Block) -> tuple[int, float]:
+        if block.weights is None:
+            return len(block), len(block)
+        return int(np.count_nonzero(block.weights)), float(block.weights.sum())
+
+    rows, weight = data.reduce(count, add_each)
+    sample = data.sample(256)
+    if sample is None:
+        return None, None
+    seen = survey(Arrays(sample))
+    if ((seen.variance == 0) & (seen.mean != 0))[: seen.columns].any():
+        return None, None
+    zeros = np.zeros(seen.origin.size)
+    return sample, Moments(rows, float(weight), seen.targets, zeros, zeros, zeros + 1)
