@@ -187,3 +187,9 @@ def test_check_gradient_accepts_the_right_one_and_names_a_wrong_part(x, power):
     assert not wrong
     assert wrong.wrong == (1,)
     assert "grad[1]" in repr(wrong)
+
+
+@pytest.mark.parametrize("start", [20, 30])
+def test_a_well_seen_from_a_far_plateau_is_not_unbounded(start):
+    found = minimize(lambda x: -np.exp(-x * x), start)
+    assert found.success and found.fun == pytest.approx(-1)

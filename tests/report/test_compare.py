@@ -113,3 +113,10 @@ def test_a_mistake_is_one_message_and_writes_nothing(words, message, tmp_path, m
     assert result.exit_code
     assert message in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_jitter_that_undoes_the_progress_is_not_about_right(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 40))
+    found = steepest.compare({"x": x, "y": y}, learning_rate=[0.3])
+    batch, _, single = (ax.texts[0].get_text() for ax in found.plot(tmp_path / "a.png").axes[:3])
+    assert (batch, single) == ("rate 0.3: about right", "rate 0.3: too large")

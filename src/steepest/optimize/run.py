@@ -83,11 +83,12 @@ class Run(Method):
 
     def _mishap(self, before: Point, point: Point) -> str:
         far = np.abs(point.x).max() > _FAR * scale_of(self.start.x).max()
-        deep = self.start.value - point.value > _FAR**3 * self._size
+        depth = max(self._size, 1.0)  # On a far plateau, f and its gradient say nothing of a well's depth.
+        deep = self.start.value - point.value > _FAR**3 * depth
         if point.value == -math.inf or ((far or deep) and point.value < min(before.value, self.start.value)):
             return "unbounded"
         if not (math.isfinite(point.value) and np.isfinite(point.gradient).all()):
-            if self.start.value - before.value > 1e12 * self._size:
+            if self.start.value - before.value > 1e12 * depth:
                 return "unbounded"
             rising = point.value == math.inf or before.value > self.start.value
             return "diverged" if rising and self.plan.rate is not None else "nan"

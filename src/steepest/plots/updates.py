@@ -108,7 +108,8 @@ class Course:
         ):
             return "diverges"
         noise = late.mean() - batch.gaps[-late.size :].mean()
-        if noise > max(self.least / 2, 1e-3 * start, batch.gaps[-1]) or batch.gaps[-1] > start:
+        bearable = np.clip(start, self.least / 20, self.least / 2)  # Jitter should not undo the progress.
+        if noise > max(bearable, 1e-3 * start, batch.gaps[-1]) or batch.gaps[-1] > start:
             return "too large"
         featureless = self.problem.evaluate(self.problem.null_model()).value - self.least
         if batch.gaps[-1] <= max(0.01 * min(start, featureless), 1e-3 * self.least):
