@@ -84,6 +84,7 @@ def fit(
     with open_table(data, reading, progress, cluster, settings, repeatable=test_size is not None) as table:
         if out is not None:
             check_destination(out, table.paths)
+            file.check_name(out)
         if report is not None:
             check_report(report, table.paths, out)
         model = fit_table(table, choices, objective, settings, errors, formula)

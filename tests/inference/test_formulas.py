@@ -261,3 +261,10 @@ def test_a_formula_saved_in_version_1_still_gives_intervals():
     found = steepest.load(Path(__file__).with_name("version-1-formula.json")).predict(rows, interval=0.95)
     np.testing.assert_allclose(found.prediction, 2**fit.fittedvalues * np.mean(2**fit.resid))
     np.testing.assert_allclose(np.transpose(found[3:]), 2 ** fit.get_prediction().conf_int(obs=True))
+
+
+def test_a_trend_is_not_silently_made_a_category():
+    table = {"year": [1, 2, 3] * 4, "state": list("aaabbb") * 2, "y": [n**2 % 7 for n in range(12)]}
+    with pytest.raises(steepest.InputError, match="'year' both as a category and as a number"):
+        steepest.fit(table, formula="y ~ C(year) + state:year")
+    assert steepest.fit(table, formula="y ~ C(state, 'b') + state:year").baselines["state"] == "b"

@@ -237,3 +237,10 @@ print({"numba", "scipy.stats", "pandas", "formulaic", "sklearn"} & set(sys.modul
 """
     steepest.fit(frame, formula="sales ~ log(visits) * town", out=tmp_path / "m.json")
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_a_wide_table_is_not_factorised_to_learn_that_it_has_no_errors(monkeypatch):
+    monkeypatch.delattr("steepest.inference.entry.locate")
+    cells = np.random.default_rng(0).normal(size=(601, 30))
+    model = steepest.fit({f"x{at}": column for at, column in enumerate(cells)})
+    assert any("no degrees of freedom" in note for note in model.notes)

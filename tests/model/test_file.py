@@ -79,3 +79,13 @@ def test_no_changed_byte_changes_the_model_in_silence(tmp_path, at, byte):
     except InputError:
         return
     assert np.array_equal(model.coef, steepest.load(FROZEN).coef)
+
+
+def test_a_model_never_takes_the_place_of_a_table(tmp_path):
+    table, line = tmp_path / "other.csv", {"x": [1, 2, 3], "y": [2, 4, 7]}
+    table.write_text("x,y\n")
+    with pytest.raises(steepest.InputError, match="name of a table"):
+        steepest.fit(line, out=table)
+    with pytest.raises(steepest.InputError, match="name of a table"):
+        steepest.fit(line).save(table)
+    assert table.read_text() == "x,y\n"

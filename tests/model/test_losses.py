@@ -104,3 +104,8 @@ def test_separable_classes_are_reported():
         model = steepest.fit(FEATURES.assign(y=SHOPS.change > 0), loss="logistic")
     assert not model.converged and np.isfinite(model.coef).all()
     assert "separa" in " ".join(model.notes)
+
+
+def test_a_lasso_without_a_strength_gets_a_note():
+    notes = steepest.fit({"x": [1, 2, 3], "y": [2, 4, 7]}, l1_ratio=1).notes
+    assert any("does nothing without --alpha" in note for note in notes)

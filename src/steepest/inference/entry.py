@@ -22,6 +22,7 @@ from steepest.inference.spread import Spread
 MOST_COLUMNS = 20_000
 MOST_COLUMNS_UNASKED = 6_000
 """Time grows with the cube of the columns, and memory with their square."""
+_NO_FREEDOM = "there are no more rows than coefficients, so no degrees of freedom are left"
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         if optimum is None:
             return _without(fit, why)
         if optimum.moments.rows <= optimum.basis.rank:
-            return _without(
-                fit, "there are no more rows than coefficients, so no degrees of freedom are left"
-            )
+            return _without(fit, _NO_FREEDOM)
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
         rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * (fit.objective.loss == "squared")
@@ -86,8 +85,12 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
         return "they are defined for least squares, logistic and Poisson fits, and not for Huber's loss"
     if not result.converged:
         return "they hold at the optimum, and this fit is not known to have reached one"
-    if result.moments is not None and result.moments.rows <= size and size > MOST_COLUMNS_UNASKED:
-        return "there are no more rows than coefficients"
+    if result.moments is not None and result.moments.rows <= size:
+        # Only dependent columns could leave degrees of freedom, and then there would be residuals.
+        scatter = result.moments.squares(fit.objective.intercept)[-1]
+        perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter
+        if size > MOST_COLUMNS_UNASKED or (perfect and result.factor is None):
+            return _NO_FREEDOM
     if size > MOST_COLUMNS:
         return f"they take up to {MOST_COLUMNS:,} coefficients"
     if size > MOST_COLUMNS_UNASKED and errors is None:

@@ -20,9 +20,19 @@ from steepest.tables.limits import MAX_INDEX
 from steepest.tables.output import Destination, atomic
 
 FORMAT, VERSION = "steepest-model", 1
+_TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 _TERMS = {"number": Number, "category": Category, "pairs": Pairs}
 _PLAIN = {"intercept": float, "solver": str, "converged": bool, "n_iter": int}
 _PLAIN |= {"rows_used": int, "rows_dropped": int, "rows_held_out": int}
+
+
+def check_name(path: Destination) -> None:
+    """Such a name is meant for predictions, or belongs to somebody's data."""
+    if Path(path).suffix.lower() in _TABLES:
+        raise InputError(
+            f"{path} is the name of a table, and a model is saved as JSON. Choose a name such as model.json; "
+            "`steepest predict` writes predictions."
+        )
 
 
 def write(model: Record, path: Destination) -> None:

@@ -98,6 +98,7 @@ class Model(Record):
 
     def save(self, path: Destination) -> None:
         check_destination(path, self.inputs)
+        file.check_name(path)
         file.write(self, path)
 
     def __repr__(self) -> str:

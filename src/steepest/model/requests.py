@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from steepest.core.objective import Objective
 from steepest.core.options import one_of
 from steepest.errors import InputError
 from steepest.inference.record import ERRORS
+from steepest.tables.cells import MISSING_LEVEL
+from steepest.tables.design import Design
 from steepest.tables.names import find_column, find_columns
 from steepest.tables.roles import Choices
 
@@ -58,3 +62,16 @@ def read_formula(
             choices, features=None, drop=[own for own in columns if own not in used and own not in roles]
         )
     return parsed, choices, replace(objective, intercept=objective.intercept and parsed.intercept)
+
+
+def check_categories(parsed: Parsed, design: Design) -> None:
+    """In `C(year) + state:year` the second year is meant as a number, but a column has one kind."""
+    forced = {factor.column for factor in parsed.factors if factor.forced}
+    both = forced & {factor.column for factor in parsed.factors if not factor.forced}
+    for term in design.categories if both and not parsed.has_dot else ():
+        levels = pl.Series([level for level in term.levels if level != MISSING_LEVEL], dtype=pl.String)
+        if term.column in both and not levels.cast(pl.Float64, strict=False).has_nulls():
+            raise InputError(
+                f"The formula uses {term.column!r} both as a category and as a number. Write "
+                f"C({term.column}) throughout, or give the table a copy of the column for the number."
+            )

@@ -23,7 +23,7 @@ from steepest.inference.record import ROBUST, Inference
 from steepest.model.applying import score_table, values_of
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
-from steepest.model.requests import read_errors, read_formula
+from steepest.model.requests import check_categories, read_errors, read_formula
 from steepest.model.sections import MOST_SAVED
 from steepest.tables.design import Design
 from steepest.tables.limits import MAX_SUMMED
@@ -64,6 +64,7 @@ def fit_table(
         training = prepare(table, choices, purpose, cleanup)
         design, ledger, data, moments = training.design, training.ledger, training.data, training.moments
         if parsed:
+            check_categories(parsed, design)
             formula = learning.learn(parsed, design, data, objective.intercept)
             data = learning.expanded(formula, data, objective.loss)
             if direct and 0 < data.shape.columns <= MAX_SUMMED:
@@ -100,6 +101,8 @@ def fit_table(
         inputs=tuple(table.paths),
     )
     notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
+    if objective.l1_ratio and not objective.alpha:
+        notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     if choices.test_size is not None:
         tested, _, surprises = score_table(
             model, table, training.roles, replace(training.selection, held_out=True)
