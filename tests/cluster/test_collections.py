@@ -220,7 +220,7 @@ def test_bad_input_is_named_by_its_row_in_the_whole():
     with pytest.raises(InputError, match="y contains NaN at row 2345"):
         LinearRegression().fit(*cut(X, y))
     frame = dd.from_pandas(pd.DataFrame({"a": ["x", "y"] * 5, "y": np.arange(10.0)}), npartitions=2)
-    with pytest.raises(ValueError, match="string"):
+    with pytest.raises(ValueError, match="column 'a' holds something other than numbers"):
         LinearRegression().fit(frame[["a"]], frame.y)
     with pytest.raises(InputError, match="no rows"):
         LinearRegression().fit(frame[frame.y < 0][["y"]], frame.y[frame.y < 0])

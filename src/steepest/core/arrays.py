@@ -100,7 +100,7 @@ def predict_all(
 
     def fill(block: Block) -> int:
         with np.errstate(invalid="ignore", over="ignore"):
-            eta[block.ids :][: len(block)] = block.predict(coef, intercept)  # type: ignore[misc]
+            eta[block.ids :][: len(block)] = block.predict(coef, intercept)
         return len(block)
 
     Arrays(whole, n_jobs).reduce(fill)
