@@ -84,3 +84,10 @@ def test_a_column_that_is_not_numbers_is_named(odd):
 def test_a_missing_label_is_named(labels):
     with pytest.raises(InputError, match="missing label"):
         LogisticRegression().fit([[1], [2], [3]], labels)
+
+
+@every_solver
+def test_a_negligible_ridge_on_repeated_columns_leaves_small_coefficients(solver):
+    X, y = generated.plain(columns=1)
+    X = X / X.std() * [6e11, 12e11]
+    assert np.abs(LinearRegression(solver, alpha=0.4).fit(X, y).coef_ * X.std(axis=0)).max() < 10

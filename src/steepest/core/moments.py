@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.lazy import lazy
-
 EPS = float(np.finfo(np.float64).eps)
 
 
@@ -32,7 +30,7 @@ class Moments:
     def columns(self) -> int:
         return self.origin.size - self.targets
 
-    @lazy
+    @property
     def mean(self) -> ndarray:
         return self.origin + self.shift
 
@@ -48,11 +46,8 @@ class Moments:
         """Mean squares about the centre. They are 0 where a column varies by rounding alone."""
         if not intercept:
             return self.variance + self.mean**2
-        return self._real_variance
-
-    @lazy
-    def _real_variance(self) -> ndarray:
-        return np.where(self.variance > (EPS * self.mean) ** 2, self.variance, 0.0)
+        variance = self.variance
+        return np.where(variance > (EPS * self.mean) ** 2, variance, 0.0)
 
     def products(self, intercept: bool) -> ndarray:
         """Mean products about the centre."""

@@ -53,7 +53,9 @@ class Metric:
         problem, limit = self.problem, 1e9 if self._project else 1e13
         squares, mean = self.typical * problem.squares * self.free, np.sqrt(self.typical) * problem.centre
         limit /= self.curvature.blur
-        return factorize(self.gram, problem.penalty.l2, squares, self._project, mean, limit, self.sampled)
+        # A ridge below the gradient's rounding would only magnify it along dependent columns.
+        ridge = np.where(problem.penalty.l2 > 1e-18 * squares, problem.penalty.l2, 0.0)
+        return factorize(self.gram, ridge, squares, self._project, mean, limit, self.sampled)
 
     def on(self, free: ndarray) -> Metric:
         """The metric with all other coefficients held still."""
