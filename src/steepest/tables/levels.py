@@ -97,16 +97,22 @@ class Levels:
                 "Group its levels, or leave it out with --drop."
             )
 
-    def reads_as_text(self, na: tuple[str, ...]) -> bool:
-        """Whether all the cells seen, like the first ones, are words and not mostly numbers or dates."""
-        evidence = Evidence()
-        cells = pl.DataFrame({"text": pl.Series(list(self.codes), dtype=pl.String), "cells": self.rows})
-        examine_text(cells.with_columns(at=0), [evidence], na)
-        return self.forced or kind_name(evidence) in ("category", "empty")
-
     def term(self, baseline: bool) -> tuple[Category, np.ndarray]:
         """The finished term, and the codes of its levels."""
         levels = in_order(list(self.codes))
         codes = np.array([self.codes[level] for level in levels], np.intp)
         shares = self.weights[codes] / self.weights.sum()
         return Category(self.column, tuple(levels), tuple(shares.tolist()), baseline), codes
+
+
+def read_as_text(columns: list[Levels], na: tuple[str, ...]) -> bool:
+    """Whether all the cells seen, like the first ones, are words and not mostly numbers or dates."""
+    if not (columns := [own for own in columns if own.codes and not own.forced]):
+        return True
+    cells = {
+        "at": np.repeat(np.arange(len(columns)), [len(own.codes) for own in columns]),
+        "text": [level for own in columns for level in own.codes],
+        "cells": np.concatenate([own.rows for own in columns]),
+    }
+    examine_text(pl.DataFrame(cells), found := [Evidence() for _ in columns], na)
+    return all(kind_name(evidence) in ("category", "empty") for evidence in found)

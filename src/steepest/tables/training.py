@@ -15,6 +15,7 @@ from steepest.core.moments import Moments
 from steepest.errors import InputError
 from steepest.tables.design import Design
 from steepest.tables.kinds import Census, with_census
+from steepest.tables.levels import read_as_text
 from steepest.tables.names import counted
 from steepest.tables.outcomes import less_offset
 from steepest.tables.roles import Casting, Choices, Roles
@@ -79,7 +80,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             for rows in read_rows(table, roles, selection, ledger, "Reading"):
                 kept.add(survey.add(rows), spill=purpose.robust or not survey.summing)
         texts = [own for own in survey.levels.values() if not census.evidence[own.column].counts["labelled"]]
-        if not census.whole and not all(own.reads_as_text(table.reading.na) for own in texts):
+        if not census.whole and not read_as_text(texts, table.reading.na):
             raise Unsettled("A column that begins with words goes on with numbers.")
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns)
