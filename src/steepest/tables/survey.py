@@ -69,7 +69,7 @@ class Finish:
             shift[at] += (mean - provisional) * moments.mean[flag]
             if covariance[at, at] < 0.1 * before:
                 return None
-        return replace(moments)  # Anew, without the means that it has cached.
+        return moments
 
 
 class Survey:
