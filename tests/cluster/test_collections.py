@@ -16,6 +16,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
+from steepest.cluster import dataset
 
 pytestmark = pytest.mark.usefixtures("client")
 ROWS = 3000
@@ -82,6 +83,16 @@ def test_stochastic_solvers_meet_the_tolerance_on_partitions_sorted_by_target(so
     model = estimator(loss, solver=solver).fit(*cut(X, y, rows=500))
     assert (model.solver_, model.converged_) == (solver, True)
     assert objective(model) <= objective(estimator(loss).fit(X, y)) * (1 + 1e-6)
+
+
+def test_newtons_head_start_on_thinned_shards_saves_passes_over_all_the_rows(monkeypatch):
+    X, y = problem("logistic", rows=100_000)
+    rows = cut(X[y.argsort()], np.sort(y), rows=50_000)
+    plain = LogisticRegression().fit(*rows)
+    monkeypatch.setattr(dataset, "_WORTH_THINNING", 0)
+    quick = LogisticRegression().fit(*rows)
+    assert quick.n_iter_ < plain.n_iter_
+    assert_allclose(quick.predict_proba(X), plain.predict_proba(X), atol=1e-4)
 
 
 def test_a_given_rate_is_obeyed_by_gd_and_refused_by_the_others():

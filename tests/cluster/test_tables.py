@@ -124,6 +124,13 @@ def test_a_spelling_that_only_the_last_share_settles(client, tmp_path):
     assert_same(client, in_parts(shops().assign(opened=days), tmp_path, "csv"), "sales")
 
 
+def test_a_row_of_totals_is_noticed_though_no_worker_sees_all_that_it_sums(client, tmp_path):
+    frame = shops()[["visits", "sales"]]
+    frame.loc[len(frame)] = frame.sum()
+    with pytest.raises(InputError, match="row 301: its numbers are the sums"):
+        steepest.fit(in_parts(frame, tmp_path, count=1), "sales", cluster=client)
+
+
 def test_a_dask_frame_with_empty_partitions_and_unknown_lengths(client):
     frame = shops().assign(row=np.arange(300)).sort_values("town")
     far = dd.from_pandas(frame.reset_index(drop=True), npartitions=12)

@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TypeVar
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from distributed import Future
@@ -16,6 +17,8 @@ from steepest.core.dataset import Dataset, Shape, Walk
 from steepest.errors import InputError
 
 T = TypeVar("T")
+_WORTH_THINNING = 1 << 23
+"""Cells in a shard. With fewer, a round takes about as long whatever it reads."""
 
 
 class Shards(Dataset):
@@ -41,12 +44,32 @@ class Shards(Dataset):
         calls = list(zip(self.shards, seeds, strict=True))
         return self.workers.fold(lambda shard, own: shard.sweep(walk, own), calls, operator.add, "sweep")
 
+    def thinned(self, rows: int) -> Dataset | None:
+        if self.shape.cells < _WORTH_THINNING * len(self.shards):
+            return None
+        share, calls = rows / self.shape.rows, [(shard,) for shard in self.shards]
+
+        def thin(shard: Any) -> Held:
+            sample = shard.sample(1 + int(share * shard.shape.rows))
+            return Held((shard.whole.slice(0, 1) if sample is None else sample).row_major())
+
+        shape = self.shape._replace(rows=rows, entries=int(share * self.shape.entries))
+        return Shards(self.workers, partial(self.workers.map, thin, calls, "thin"), shape)
+
 
 class Held(Arrays):
     """A shard in a worker's memory. Dask goes by its size to keep it in place, or to move it to disk."""
 
     def __init__(self, whole: Block) -> None:
-        super().__init__(whole, n_jobs=1)
+        # An array that came over the network may start at any byte, and would be copied in every pass.
+        arrays = {name: getattr(whole, name) for name in ("dense", "y", "weights", "offset")}
+        moved = {
+            name: own.copy("K") for name, own in arrays.items() if own is not None and not own.flags.aligned
+        }
+        super().__init__(replace(whole, **moved), n_jobs=1)
+
+    def __reduce__(self) -> tuple:
+        return Held, (self.whole,)
 
     def __sizeof__(self) -> int:
         block = self.whole

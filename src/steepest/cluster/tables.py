@@ -33,6 +33,7 @@ from steepest.tables.sources import Table
 from steepest.tables.spill import Spill
 from steepest.tables.streamed import Streamed
 from steepest.tables.survey import Survey
+from steepest.tables.totals import _SHEET_ROWS, Totals
 from steepest.tables.training import _joined
 
 T = TypeVar("T")
@@ -70,19 +71,24 @@ class _FirstPass(NamedTuple):
     survey: Survey
     ledgers: list[Ledger]
     entries: int
+    outsized: dict[str, bool]
+    """For parts that began a share, whether the last row seen dwarfs the others in it, as totals would."""
 
     def then(self, other: _FirstPass) -> _FirstPass:
-        survey = joined(self.survey, other.survey)
-        return _FirstPass(survey, self.ledgers + other.ledgers, self.entries + other.entries)
+        survey, entries = joined(self.survey, other.survey), self.entries + other.entries
+        return _FirstPass(survey, self.ledgers + other.ledgers, entries, self.outsized | other.outsized)
 
 
 def _first_pass(blank: Survey, selection: Selection, table: Table) -> _FirstPass:
-    survey, ledger, entries = deepcopy(blank), Ledger(), 0
+    survey, ledger, entries, totals = deepcopy(blank), Ledger(), 0, Totals()
     for rows in read_rows(table, survey.roles, selection, ledger, "Reading"):
+        if rows.place.part == table.parts[0].name:
+            totals.add(rows.typed.numbers, rows.place)
         sparse = survey.add(rows).sparse
         entries += sparse.entries if sparse else 0
     survey.sums = survey.sums if survey.summing else None
-    return _FirstPass(survey, [ledger], entries)
+    outsized = {totals.place.part: (totals.last / 3 > totals.largest).sum() >= 2} if totals.place else {}
+    return _FirstPass(survey, [ledger], entries, outsized)
 
 
 def _count(table: Table) -> int:
@@ -131,7 +137,15 @@ class Spread:
             # Which rows are held out depends on their numbers in the whole table.
             known: list[Any] = [share.height for share, _ in self._shares()]
             self.heights = self.fold(lambda own: [_count(own)], list.__add__) if None in known else known
-        survey, ledgers, entries = self.fold(partial(_first_pass, blank, selection), _FirstPass.then)
+        survey, ledgers, entries, outsized = self.fold(
+            partial(_first_pass, blank, selection), _FirstPass.then
+        )
+        for part in (part for part in self.table.parts if outsized.get(part.name)):
+            # No worker need have seen all of the part, so whether that row is its total is settled here.
+            ledger = Ledger()
+            for _ in read_rows(Table([part], self.table.reading), blank.roles, selection, ledger, "Reading"):
+                if ledger.total > _SHEET_ROWS:
+                    break
         self.heights, self.used = [ledger.total for ledger in ledgers], [ledger.used for ledger in ledgers]
         return survey, sum(ledgers, Ledger()), entries
 

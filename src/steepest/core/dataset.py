@@ -76,6 +76,10 @@ class Dataset(ABC):
         """About this many rows of non-zero weight from all over, if they can be had without a pass."""
         return None
 
+    def thinned(self, rows: int) -> Dataset | None:
+        """A sample of remote rows that stays where they are, if passes over it would be much quicker."""
+        return None
+
     def for_many_passes(self) -> Dataset:
         """The same rows, in the form that is quickest to read again and again."""
         return self

@@ -69,12 +69,14 @@ def descend_each(
 def _head_start(method: LinearMethod, route: Route) -> Point | None:
     """Newton's first, long steps are as well taken on a few of the rows."""
     problem, size = method.problem, int(route.sample or 0) // 2
-    sample = (
-        problem.data.sample(size) if problem.moments.rows > 8 * size and not problem.is_quadratic else None
-    )
-    if sample is None:
+    if problem.moments.rows <= 8 * size or problem.is_quadratic:
         return None
-    pilot = problem.on(Arrays(sample if sample.is_row_major else sample.row_major(), 1))
+    sample, few = problem.data.sample(size), problem.data.thinned(size)
+    if sample is not None:
+        few = Arrays(sample if sample.is_row_major else sample.row_major(), 1)
+    if few is None:
+        return None
+    pilot = problem.on(few)
     pilot.add_ridge(1 / size)
     judge = Judge(pilot, 1e-3, math.inf, method.judge.random)
     judge.rigorous = False
