@@ -81,8 +81,13 @@ def _head_start(method: LinearMethod, route: Route) -> Point | None:
     judge = Judge(pilot, 1e-3, math.inf, method.judge.random)
     judge.rigorous = False
     quick = Automatic(pilot, judge)
-    point = method.begin(descend(quick, quick.begin(None), Limits(12)).point.x)
-    return point if point.value < method.judge.null.value else None
+    # The fit with no features only sets scales, for which the sample's will do.
+    method.judge.null = null = quick.begin(None)
+    point = method.begin(descend(quick, null, Limits(12)).point.x)
+    if point is not null and point.value < null.value:
+        return point
+    method.judge.objective_changed()
+    return None
 
 
 def one_target(data: Dataset, target: int) -> Dataset:
@@ -185,9 +190,9 @@ class _Budget:
         self.spent = False
 
     def __call__(self, progress: Progress) -> object:
-        if self.passes < math.inf and self.method.judge.last_excess > 1:
+        if self.passes < math.inf and self.method.judge.distance > 1:
             logs = self.logs
-            logs.append(min([math.log(min(self.method.judge.last_excess, 1e300)), *logs[-1:]]))
+            logs.append(min([math.log(min(self.method.judge.distance, 1e300)), *logs[-1:]]))
             half = len(logs) // 2
             if len(logs) >= max(4, 0.1 * self.passes):
                 self.spent = (

@@ -99,7 +99,7 @@ def iterative(shape: Shape, objective: Objective) -> list[Route]:
     if objective.has_l1 and cost > 10:
         few = Route("working-set", "an L1 penalty leaves most of the many columns out")
         # Sparse columns are seldom much correlated, and slow to gather.
-        return [many._replace(budget=50), few] if shape.entries > shape.cells / 2 else [few]
+        return [many._replace(budget=200), few] if shape.entries > shape.cells / 2 else [few]
     if sample is None or (objective.alpha and cost > 60):
         return [many]
     return [Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)]

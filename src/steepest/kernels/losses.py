@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
 
 Terms = tuple[float, float, float]
+_LOGS = np.log(np.arange(256).clip(1))
+"""Of small counts. The entry for 0 is only ever multiplied by 0."""
 
 
 @inline
@@ -42,7 +45,8 @@ def poisson(y: float, eta: float, threshold: float) -> Terms:
     if abs(mean - y) < 1e-3 * y:  # Near a perfect fit the terms cancel, so take the series in μ/y − 1.
         u = (mean - y) / y
         return y * u * u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u / 5))), mean - y, mean
-    return mean - y + y * (math.log(max(y, 1e-300)) - eta), mean - y, mean
+    log_y = _LOGS[int(y)] if 0 <= y < _LOGS.size and y == int(y) else math.log(y)
+    return mean - y + y * (log_y - eta), mean - y, mean
 
 
 FORMULAS = (squared, huber, logistic, poisson)

@@ -41,7 +41,8 @@ class Judge:
         self.metric: Metric | None = None
         self._measured_at: Evaluation | None = None
         self._settled = False
-        self.last_excess = math.inf
+        self.distance = math.inf
+        """The last estimate of the gap over the tolerance, which shows progress even while it exceeds J."""
 
     @lazy
     def null(self) -> Evaluation:
@@ -77,13 +78,14 @@ class Judge:
 
         Far outliers swell Huber's J. If `strict`, they do not loosen the fit of the other rows.
         """
-        gap = min(self.margin * (self.metric or self.measure(point)).gap(point), point.value)
+        bound = self.margin * (self.metric or self.measure(point)).gap(point)
+        self.distance = bound / max(self.tol * (point.value + 1e-6 * self.null.value), 1e-300)
+        gap = min(bound, point.value)
         scale = point.value - gap + 1e-6 * self.null.value
         scale = min(scale, self.problem.threshold**2) if strict else scale
         # A link's exponential leaves rounding in a fit that is perfect without any feature.
         allowed = self.tol * scale + (0.0 if self.problem.loss.on_residuals else 1e-27 * point.curvature)
-        self.last_excess = 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
-        return self.last_excess
+        return 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
 
     def verdict(self, point: Evaluation, stalled: bool) -> Stop | None:
         """Once there is no going on, the tolerance alone decides."""

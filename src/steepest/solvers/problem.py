@@ -203,8 +203,15 @@ class Problem:
         """
         loss, centre, x = self.loss, self.centre, point.x
 
+        def moves_of(block: Block) -> ndarray:
+            moves = block.dot(step[:-1], centre) + step[-1]
+            return moves if block.weights is None else moves * (block.weights > 0)
+
+        if self.data.reduce(lambda block: float(np.abs(moves_of(block)).max()), max) <= 0.1:
+            return 0.0, 0.0, False
+
         def summarise(block: Block) -> ndarray:
-            moves = (block.dot(step[:-1], centre) + step[-1]) * (block.row_weights() > 0)
+            moves = moves_of(block)
             sizes, y = np.abs(moves), block.y[:, 0]
             forward, far, gain = y == np.where(moves > 0, loss.highest, loss.lowest), sizes > 0.1, 0.0
             if far.any():
