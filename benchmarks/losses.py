@@ -101,7 +101,7 @@ WORK = {
 
 def run(words):
     print(HEADER)
-    cases = [(name, *shape) for shape in [(500_000, 50), (1_500_000, 17), (150_000, 130)] for name in WORK]
+    cases = [(name, *shape) for shape in [(500_000, 50), (1_500_000, 17)] for name in WORK]
     for name, rows, columns in [*cases, ("Lasso", 1000, 20_000)]:
         if words in (title := f"{name}, {rows:,} × {columns:,}"):
             WORK[name](title, rows, columns)

@@ -108,8 +108,8 @@ def predict_all(
 
 
 def _wide_block(columns: int) -> int:
-    """Rows enough to outweigh merging their Gram matrix, if that takes under about half a second."""
-    return max(512, min(16 * columns, 2 * 10**10 // (1 + columns**2)))
+    """Rows enough to outweigh merging their Gram matrix, and few enough to take about half a second."""
+    return max(2048, min(16 * columns, 2 * 10**10 // (1 + columns**2)))
 
 
 def _shuffled(firsts: np.ndarray, run: int, rows: int, seed: int) -> np.ndarray:

@@ -174,7 +174,7 @@ def _by_kernel(block: Block, origin: ndarray) -> Sums:
 
 def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
     split, size, rows = block.dense.shape[1], origin.size + 1, _count_rows(block)
-    height = max(1024, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
+    height = max(2048, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
     room: ndarray = np.empty(
         (min(rows, height), size), dtype, "C" if block.is_row_major and size > 32 else "F"
     )

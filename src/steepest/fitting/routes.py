@@ -85,7 +85,7 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
         products = 0.014 * shape.rows**2 * shape.dense + 6 * shape.entries**2 / max(shape.sparse, 1)
         dual = Route("dual", "there are fewer rows than columns")
         return [dual, *found], products + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
-    tall = shape.dense > 300 and shape.rows >= 4 * shape.dense and not shape.sparse
+    tall = shape.dense > 300 and shape.rows >= 2 * shape.dense and not shape.sparse
     if found and tall and data.in_memory and shape.targets == 1 and not (has_gram or objective.standardize):
         rough = Route("float32", "the normal equations are cheapest, preconditioned in float32")
         return [rough, *found], _gram_cost(shape, shape.rows, 0.007) + 2 * _pass_cost(shape)
