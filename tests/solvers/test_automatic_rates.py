@@ -125,3 +125,8 @@ def test_stopping_short_is_said():
     X, y = generated.plain()
     with pytest.warns(ConvergenceWarning, match="sgd did not converge in 1 pass"):
         assert not LinearRegression("sgd", max_iter=1).fit(X, y).converged_
+
+
+def test_sgd_on_hundreds_of_correlated_columns():
+    X, y = generated.plain(rows=1500, columns=510)
+    assert squared_gap(LinearRegression("sgd").fit(X, y), X, y) <= 1

@@ -53,6 +53,21 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
             failed.set()
 
 
+def interruptibly(work: Callable[[], T]) -> T:
+    """Wait for one long library call in a way that Ctrl-C can end. The call then finishes unheeded."""
+
+    def run() -> T:
+        with one_blas_thread():
+            return work()
+
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(run)
+    pool.shutdown(wait=False)
+    result = future.result()
+    pool.shutdown()
+    return result
+
+
 class _Blas:
     """Most BLAS libraries have one thread count per process, so fits that overlap share one limit."""
 

@@ -5,7 +5,7 @@ the rate is `progress`, rate × rows × curvature: a pass leaves e^−progress o
 """
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy import ndarray
 
 from steepest import kernels
 from steepest.core.dataset import Visit, add_each
+from steepest.core.threads import interruptibly
 from steepest.kernels.layout import blank, padded
 from steepest.solvers.metric import Metric
 from steepest.solvers.problem import Evaluation, Problem
@@ -68,7 +69,8 @@ class Sweeps:
                 self._spectrum = metric, np.ones(whitener.shape[1]), whitener.T
             else:
                 units = np.sqrt(np.where(metric.free, metric.diagonal, 0.0))
-                _, sizes, turn = np.linalg.svd(whitener * units[:, None], full_matrices=False)
+                svd = partial(np.linalg.svd, whitener * units[:, None], full_matrices=False)
+                _, sizes, turn = interruptibly(svd) if len(whitener) > 500 else svd()
                 self._spectrum = metric, 1 / sizes**2, turn @ whitener.T
         return self._spectrum[1:]
 
