@@ -34,7 +34,7 @@ from steepest.tables.spill import Spill
 from steepest.tables.streamed import Streamed
 from steepest.tables.survey import Survey
 from steepest.tables.totals import _SHEET_ROWS, Totals
-from steepest.tables.training import _joined
+from steepest.tables.training import one_block
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ class Spread:
 
         def encode(used: int, share: bytes, rows: Any) -> Dataset:
             if rows is not None:
-                return _run(lambda table: Held(_joined(list(blocks_of(table)))), share, rows)
+                return _run(lambda table: Held(one_block(list(blocks_of(table)))), share, rows)
             return _Spilled(shape._replace(rows=used), share, blocks_of).filled()
 
         calls = [(used, *call) for used, call in zip(self.used, self.calls(), strict=True) if used]

@@ -19,6 +19,7 @@ from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.estimators import inputs
+from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
 
@@ -41,6 +42,7 @@ class Inferring:
 
     _seen: Any
     _rows: Any
+    _data: Any
     _names: Any
     _linear_predictor: Any
 
@@ -50,6 +52,17 @@ class Inferring:
         """`more` says that these rows add to earlier ones."""
         weighted = weighted or (more and self._fitted.weighted)
         self._fitted: _Fitted = _Fitted(objective, data.shape.dense, weighted, bool(settings.validation))
+
+    def solution(self) -> tuple[Result, Objective] | None:
+        """For pictures: what the last fit found and what it minimised, if there has been one."""
+        return (self._seen.result, self._fitted.objective) if hasattr(self, "_fitted") else None
+
+    def as_block(self, X: Any, y: Any, weights: Any, offset: Any) -> Block:
+        """For pictures: rows that have been checked against the fit."""
+        block = self._data(X, y, weights, offset, reset=False).whole
+        if found := find_bad_value(block, self._names):
+            raise InputError(found)
+        return block
 
     def summary(
         self,

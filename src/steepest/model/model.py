@@ -71,7 +71,7 @@ class Model(Record):
         **reading: Any,
     ) -> list[str]:
         """Stream the columns in `keep` and the predictions to .csv, .tsv or .parquet. Returns notes."""
-        with self._open(data, reading, progress) as table:
+        with self.open_table(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
             more, notes = applying.predict(
                 self, table, missing, keep, lambda frames: write_frames(frames, out), interval, out
@@ -82,7 +82,7 @@ class Model(Record):
         self, data: Any, *, missing: str = "fill", progress: Progress | None = None, **reading: Any
     ) -> Evaluation:
         """All the scores that suit the loss, on every row that has a target."""
-        with self._open(data, reading, progress) as table:
+        with self.open_table(data, reading, progress) as table:
             return applying.evaluate(self, table, missing)
 
     def score(self, data: Any, *, missing: str = "fill", **reading: Any) -> float:
@@ -106,9 +106,10 @@ class Model(Record):
             f"<steepest model of {self.target!r}: {self.coef.size:,} coefficients, {self.rows_used:,} rows>"
         )
 
-    def _open(
+    def open_table(
         self, data: Any, options: dict[str, Any], progress: Progress | None
     ) -> AbstractContextManager[Table]:
+        """`data`, read as the fitted table was, with these keywords for reading and `cluster`."""
         cluster = options.pop("cluster", None)
         reading = Reading(**options)
         form = reading.format or ("svmlight" if self.design.pairs else None)
@@ -128,7 +129,7 @@ class Model(Record):
                 np.concatenate([own[name] for own in parts]) if name in parts[0] else None for name in names
             ]
 
-        with self._open(data, reading, None) as table:
+        with self.open_table(data, reading, None) as table:
             values, notes = applying.predict(self, table, missing, (), gather, interval)
         _warn(notes, depth=4)
         return values

@@ -56,17 +56,13 @@ class Fit:
             if y is not None:
                 raise InputError("A table model takes the table alone, with its target among the columns.")
             filled = any(number.flagged for number in self.source.design.numbers)
-            with self.source._open(data, options, None) as table:
+            with self.source.open_table(data, options, None) as table:
                 yield table_reader(self.source, table, Selection("fill" if filled else "drop"))
             return
         weights, offset = options.pop("sample_weight", None), options.pop("offset", None)
         if options:
             raise InputError(f"An estimator's rows take sample_weight and offset, not {', '.join(options)}.")
-        from steepest.fitting.checks import find_bad_value
-
-        block = self.source._data(data, y, weights, offset, reset=False).whole
-        if found := find_bad_value(block, self.names):
-            raise InputError(found)
+        block = self.source.as_block(data, y, weights, offset)
         yield lambda consume: consume(block.live().slabs(1 << 16))
 
 
@@ -94,19 +90,19 @@ def as_fit(given: Any) -> Fit:
             *(given, given.solver, given.objective, given.coef, given.intercept, given.encoder.names),
             *(given.response, given.history or History(), given.cv, error and error**2 / 2),
         )
-    if not hasattr(given, "_objective"):
+    if not hasattr(given, "solution"):
         hint = " Pass its last step, with the transformed X." if hasattr(given, "steps") else ""
         raise InputError(
             f"This picture needs a steepest estimator or model; got {type(given).__name__}.{hint}"
         )
-    if not hasattr(given, "_seen"):
+    if (solution := given.solution()) is None:
         raise InputError(f"This {type(given).__name__} is not fitted yet: call fit first.")
-    result = given._seen.result
+    result, objective = solution
     if len(result.coef) > 1:
         raise InputError(
             f"A picture shows one target, and this fit has {len(result.coef)}. Fit one at a time."
         )
-    objective = replace(given._objective(), alpha=result.alpha, threshold=result.threshold)
+    objective = replace(objective, alpha=result.alpha, threshold=result.threshold)
     names = getattr(given, "feature_names_in_", [f"x{at}" for at in range(result.coef.size)])
     return Fit(
         *(given, result.solver, objective, result.coef[0], float(result.intercept[0]), list(names)),

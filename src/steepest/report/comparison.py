@@ -27,7 +27,7 @@ from steepest.tables.options import Reading
 from steepest.tables.output import Destination, atomic
 from steepest.tables.roles import Choices, Key
 from steepest.tables.sources import Progress, open_table
-from steepest.tables.training import Purpose, _joined, prepare
+from steepest.tables.training import Purpose, one_block, prepare
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -165,6 +165,6 @@ def _build(kind: Any, keywords: dict[str, Any], **fixed: Any) -> Any:
 
 def _some_rows(data: Dataset, seed: int) -> Block:
     share = _PICTURED_ROWS / data.shape.rows
-    return _joined(
+    return one_block(
         data.reduce(lambda block: [block.take(np.flatnonzero(uniform(block.row_ids(), seed) < share))])
     )

@@ -156,7 +156,7 @@ class _Kept:
     ) -> Dataset:
         if self.size <= MEMORY_BYTES:
             blocks, self.blocks = self.blocks, []
-            return Arrays(_joined(list(map(finish.block, blocks) if finish else again())))
+            return Arrays(one_block(list(map(finish.block, blocks) if finish else again())))
 
         def finished() -> Iterator[Block]:
             assert finish is not None
@@ -173,7 +173,7 @@ class _Kept:
         return data.view(finish.block) if finish and flip else data
 
 
-def _joined(blocks: list[Block]) -> Block:
+def one_block(blocks: list[Block]) -> Block:
     """One row-major block."""
 
     def join(arrays: list) -> np.ndarray:
