@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steepest.tables import kinds, streamed, training
+from steepest.tables import kept, kinds, streamed
 from steepest.tables.readers import columnar, svmlight, text
 
 
@@ -61,7 +61,7 @@ def in_small_pieces(cells=400, memory=0):
             patch.setattr(module, "PIECE_CELLS", cells)
         patch.setattr(columnar, "_SMALL_FILE", 0)
         patch.setattr(kinds, "SAMPLE_ROWS", 30)
-        patch.setattr(training, "MEMORY_BYTES", memory)
+        patch.setattr(kept, "MEMORY_BYTES", memory)
         patch.setattr(streamed, "BLOCK_BYTES", 20 * cells)
         patch.setattr(streamed, "WINDOW_BYTES", 60 * cells)
         yield

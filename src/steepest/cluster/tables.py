@@ -23,6 +23,7 @@ from steepest.cluster.workers import Workers
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape
 from steepest.errors import InputError
+from steepest.tables.kept import one_block
 from steepest.tables.names import listing
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination
@@ -33,8 +34,7 @@ from steepest.tables.sources import Table
 from steepest.tables.spill import Spill
 from steepest.tables.streamed import Streamed
 from steepest.tables.survey import Survey
-from steepest.tables.totals import _SHEET_ROWS, Totals
-from steepest.tables.training import one_block
+from steepest.tables.totals import SHEET_ROWS, Totals
 
 T = TypeVar("T")
 
@@ -144,7 +144,7 @@ class Spread:
             # No worker need have seen all of the part, so whether that row is its total is settled here.
             ledger = Ledger()
             for _ in read_rows(Table([part], self.table.reading), blank.roles, selection, ledger, "Reading"):
-                if ledger.total > _SHEET_ROWS:
+                if ledger.total > SHEET_ROWS:
                     break
         self.heights, self.used = [ledger.total for ledger in ledgers], [ledger.used for ledger in ledgers]
         return survey, sum(ledgers, Ledger()), entries

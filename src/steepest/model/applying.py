@@ -16,6 +16,7 @@ from steepest.core.scores import Scores
 from steepest.errors import InputError
 from steepest.model.bounds import Bounds
 from steepest.model.record import Record, Values, finite
+from steepest.tables.ahead import map_ahead
 from steepest.tables.design import Surprises
 from steepest.tables.matching import align, with_roles
 from steepest.tables.names import distinct_names, find_columns
@@ -26,6 +27,8 @@ from steepest.tables.rows import Ledger, Rows, Selection, read_rows
 from steepest.tables.sources import Table
 
 T = TypeVar("T")
+_RUN = 1 << 15
+"""Rows whose sums stay in cache."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,19 @@ class Evaluation:
 def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.ndarray:
     """Summed in a fixed order, unlike BLAS, so that a row's bits do not depend on neighbours or threads."""
     eta, split = np.full(len(block), intercept), block.dense.shape[1]
-    if len(block) > split:
-        for column, factor in zip(block.dense.T, coef[:split], strict=True):
-            eta += column * factor
-    else:
-        eta = np.column_stack([eta, block.dense * coef[:split]]).cumsum(axis=1)[:, -1]
+    if len(block) > 4 * split:
+        for begin in range(0, len(block), _RUN):
+            own, rows = eta[begin : begin + _RUN], block.dense[begin : begin + _RUN]
+            for column, factor in zip(rows.T, coef[:split].tolist(), strict=True):
+                own += column * factor
+    elif split:
+        terms = block.dense * coef[:split]
+        terms[:, 0] += intercept
+        eta = terms.cumsum(axis=1, out=terms)[:, -1].copy()
     if block.sparse:
         values, columns, starts, _ = block.sparse.trimmed()
         rows = np.repeat(np.arange(len(block)), np.diff(starts))
-        eta += np.bincount(rows, values * coef[split:][columns], len(block))
+        eta += np.bincount(rows, values * coef[split:].take(columns), len(block))
     return eta if block.offset is None else eta + block.offset
 
 
@@ -70,18 +77,21 @@ def predict(
     If `consume` only writes them to `out`, a cluster's workers do that instead.
     """
     selection, first_notes = _selection(missing), align(table, model.design)
-    coef = model.encoder.with_averages(model.coef)
-    carry = find_columns(keep, table.columns, "--keep")
-    table.require(carry, "--keep needs it in every part.")
+    if carry := [] if keep == () else find_columns(keep, table.columns, "--keep"):
+        table.require(carry, "--keep needs it in every part.")
 
     def on(roles: Roles, share: Table, take: Callable[[Iterator[pl.DataFrame]], T]) -> tuple[T, tuple]:
         ledger, surprises = Ledger(), Surprises(strict=missing == "error")
         bounds = None if interval is None else Bounds(model, interval)
 
+        def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
+            block = model.encoder.block(rows, met := Surprises(surprises.strict))
+            return rows, block, linear_predictor(block, model.coef_with_averages, model.intercept), met
+
         def frames() -> Iterator[pl.DataFrame]:
-            for rows in read_rows(share, roles, selection, ledger, "Predicting", carry):
-                block = model.encoder.block(rows, surprises)
-                eta = linear_predictor(block, coef, model.intercept)
+            source = read_rows(share, roles, selection, ledger, "Predicting", carry)
+            for rows, block, eta, met in map_ahead(encode, source):
+                surprises.absorb(met)
                 carried = rows.carried.get_columns() if rows.carried is not None else []
                 yield _frame(model, eta, bounds.of(block, eta) if bounds else [], carried)
             if not ledger.used:
@@ -112,6 +122,8 @@ def _frame(
     own = [pl.Series("prediction", model.formula.response.back(mean) if model.formula else mean), *bounds]
     if model.loss == "logistic":
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
+    if not carried:
+        return pl.DataFrame(own)
     names = distinct_names([column.name for column in (*own, *carried)])
     columns = [column.alias(name) for column, name in zip((*own, *carried), names, strict=True)]
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])
@@ -136,22 +148,26 @@ def score_table(
 
 
 def _score_rows(model: Record, source: Iterator[Rows], surprises: Surprises, back: bool) -> Scores:
-    total = Scores.of(model.loss, np.empty(0), np.empty(0))
-    coef = model.encoder.with_averages(model.coef)
-    for rows in source:
-        block = model.encoder.block(rows, surprises)
+    coef = model.coef_with_averages
+
+    def score(rows: Rows) -> tuple[Scores, Surprises]:
+        block = model.encoder.block(rows, met := Surprises(surprises.strict))
         if back and model.formula:
             eta = model.formula.response.back(linear_predictor(block, coef, model.intercept))
             block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
         else:
             block = less_offset(block, model.loss)
             eta = linear_predictor(block, coef, model.intercept)
-        rows.refuse(
-            ~np.isfinite(block.y[:, 0]), model.target, lambda _: f"{model.response} is not a finite number."
-        )
-        check_domain(rows, model.target, block.y[:, 0], model.loss)
-        total += Scores.of(model.loss, block.y[:, 0], eta, block.weights, block.offset)
-    return total
+        y = block.y[:, 0]
+        rows.refuse(~np.isfinite(y), model.target, lambda _: f"{model.response} is not a finite number.")
+        check_domain(rows, model.target, y, model.loss)
+        return Scores.of(model.loss, y, eta, block.weights, block.offset), met
+
+    total = None
+    for scores, met in map_ahead(score, source):
+        total = scores if total is None else total + scores
+        surprises.absorb(met)
+    return total or Scores.of(model.loss, np.empty(0), np.empty(0))
 
 
 def values_of(scores: Scores) -> Values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,18 +19,9 @@ if TYPE_CHECKING:
 Values = dict[str, float | None]
 """Scores by name. One that is undefined is None."""
 _REPORTED = (
-    *(
-        "target",
-        "loss",
-        "intercept",
-        "coefficients",
-        "std_errors",
-        "baselines",
-        "r2",
-        "scores",
-        "test_scores",
-    ),
-    *("rows_used", "rows_dropped", "rows_held_out", "solver", "converged", "n_iter", "alpha", "threshold"),
+    *("target", "loss", "intercept", "coefficients", "std_errors", "baselines"),
+    *("r2", "scores", "test_scores", "rows_used", "rows_dropped", "rows_held_out"),
+    *("solver", "converged", "n_iter", "alpha", "threshold"),
 )
 
 
@@ -62,6 +54,11 @@ class Record:
     def encoder(self) -> Design | Formula:
         """What makes the features of any rows."""
         return self.formula or self.design
+
+    @cached_property
+    def coef_with_averages(self) -> np.ndarray:
+        """For the columns that the encoder makes of new rows."""
+        return self.encoder.with_averages(self.coef)
 
     @property
     def response(self) -> str:

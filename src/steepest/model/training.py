@@ -143,10 +143,14 @@ def _own_scores(
     data: Dataset, moments: Moments | None, loss: str, coef: np.ndarray, intercept: float
 ) -> Values:
     """On the rows used. Least squares has no MAE here, which would take a second reading of a large file."""
-    if moments is None or data.in_memory:
-        scores = values_of(data.reduce(partial(_block_scores, loss, coef, intercept)))
-        return {name: value for name, value in scores.items() if (loss, name) != ("squared", "mae")}
-    residual = np.append(-coef, 1.0)
-    error = max(0.0, residual @ moments.covariance @ residual) + (residual @ moments.mean - intercept) ** 2
-    scatter = moments.squares(intercept=True)[-1]
-    return {"r2": finite(1 - error / scatter) if scatter else None, "rmse": finite(np.sqrt(error))}
+    if moments is not None:
+        residual, scatter = np.append(-coef, 1.0), moments.squares(intercept=True)[-1]
+        error = (
+            max(0.0, residual @ moments.covariance @ residual) + (residual @ moments.mean - intercept) ** 2
+        )
+        # The error is a difference of terms this large, so that of a close fit has few digits.
+        reach = np.abs(residual) @ np.sqrt(moments.squares(intercept=True))
+        if error > (1e-4 if data.in_memory else 1e-12) * reach**2:
+            return {"r2": finite(1 - error / scatter) if scatter else None, "rmse": finite(np.sqrt(error))}
+    scores = values_of(data.reduce(partial(_block_scores, loss, coef, intercept)))
+    return {name: value for name, value in scores.items() if (loss, name) != ("squared", "mae")}

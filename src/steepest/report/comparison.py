@@ -22,12 +22,13 @@ from steepest.extras import require_plot_extra
 from steepest.inference.text import aligned, printable
 from steepest.report import check_output
 from steepest.report.race import Trial, race
+from steepest.tables.kept import one_block
 from steepest.tables.names import counted
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination, atomic
 from steepest.tables.roles import Choices, Key
 from steepest.tables.sources import Progress, open_table
-from steepest.tables.training import Purpose, one_block, prepare
+from steepest.tables.training import Purpose, prepare
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,5 +1,6 @@
 """What a cell is before its column's kind matters: missing or not, and its text as a level."""
 
+import re
 from functools import cache
 
 import polars as pl
@@ -12,6 +13,8 @@ MISSING = (
 MISSING_LEVEL = "NA"
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _UNTIDY = r"[^ -~]|^ | $|\.0+$"
+_FEW = 100
+"""Python looks through this many cells before Polars has planned its query."""
 
 
 def is_opaque(dtype: pl.DataType) -> bool:
@@ -27,7 +30,12 @@ def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
 
 def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
     """Text as level names, so that 3, 3.0 and ' 3' are one level in every container."""
-    untidy = cells.str.contains(_UNTIDY) | cells.is_in([*MISSING, *_TRUTHS, *na])
+    special = {*MISSING, *_TRUTHS, *na}
+    if len(cells) <= _FEW and not any(
+        cell in special or re.search(_UNTIDY, cell) for cell in cells.to_list()
+    ):
+        return cells
+    untidy = cells.str.contains(_UNTIDY) | cells.is_in(list(special))
     if not untidy.any():
         return cells
     names = cells.filter(untidy).to_frame().select(_level_name(na)).to_series()

@@ -26,7 +26,7 @@ class Number:
 
     @property
     def names(self) -> list[str]:
-        return [self.column, f"{self.column}[{MISSING_LEVEL}]"][: 1 + self.flagged]
+        return [self.column, f"{self.column}[{MISSING_LEVEL}]"] if self.flagged else [self.column]
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,10 @@ class Surprises:
     def __add__(self, other: Surprises) -> Surprises:
         return Surprises(self.strict, self.missing + other.missing, self.unseen + other.unseen)
 
+    def absorb(self, other: Surprises) -> None:
+        self.missing.update(other.missing)
+        self.unseen.update(other.unseen)
+
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen
@@ -137,6 +141,10 @@ class Design:
     """All that the table had, by which a file without a header is read."""
 
     @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {term.column: term.kind for term in self.terms}
+
+    @cached_property
     def numbers(self) -> list[Number]:
         return [term for term in self.terms if isinstance(term, Number)]
 
@@ -155,6 +163,12 @@ class Design:
         rest = [name for term in self.terms if not isinstance(term, Number) for name in term.names]
         return [*(term.column for term in self.numbers), *flags, *rest]
 
+    @cached_property
+    def _flags(self) -> dict[int, int]:
+        """For each number that has an indicator, that one's sparse column."""
+        flagged = [at for at, term in enumerate(self.numbers) if term.flagged]
+        return {at: column for column, at in enumerate(flagged)}
+
     @property
     def dense(self) -> int:
         return len(self.numbers)
@@ -165,7 +179,7 @@ class Design:
 
     def rivals(self) -> list[np.ndarray]:
         """Groups of the columns of `with_averages`, of which no row has two."""
-        at, groups = len(self.numbers) + sum(term.flagged for term in self.numbers), []
+        at, groups = self.dense + len(self._flags), []
         for average, term in enumerate(self.categories, len(self.names)):
             groups.append(np.append(at + np.arange(len(term.levels) - term.baseline), average))
             at += groups[-1].size - 1
@@ -173,7 +187,7 @@ class Design:
 
     def with_averages(self, values: np.ndarray) -> np.ndarray:
         """Values by column (along the first axis), then those of each category's average level."""
-        at, averages = len(self.numbers) + sum(term.flagged for term in self.numbers), []
+        at, averages = self.dense + len(self._flags), []
         for term in self.categories:
             shares = np.array(term.shares[term.baseline :])
             averages.append((values[at : at + shares.size].T * shares).sum(axis=-1, keepdims=True).T)
@@ -184,15 +198,14 @@ class Design:
         """Encode rows. With `surprises`, each category has one more column, as in `with_averages`."""
         typed, count = rows.typed, len(self.numbers)
         dense, width = typed.numbers[:, :count], len(self.names) - count
-        codes, at = [], 0
-        for position, number in enumerate(self.numbers):
-            if (gap := typed.gaps.get(position)) is not None:
-                dense[gap, position] = number.mean
-                if surprises and gap.any():
-                    surprises.missing[number.column] += int(gap.sum())
-                if number.flagged:
-                    codes.append(np.where(gap, at, -1))
-            at += number.flagged
+        codes, at = [], len(self._flags)
+        for position, gap in typed.gaps.items():
+            if position < count and gap.any():
+                dense[gap, position] = self.numbers[position].mean
+                if surprises:
+                    surprises.missing[self.numbers[position].column] += int(gap.sum())
+                if position in self._flags:
+                    codes.append(np.where(gap, self._flags[position], -1))
         for extra, term in enumerate(self.categories):
             codes.append(_level_columns(rows, term, at, width + extra, surprises or Surprises(strict=True)))
             at += len(term.levels) - term.baseline
@@ -206,14 +219,16 @@ class Design:
 
 def _level_columns(rows: Rows, term: Category, first: int, average: int, surprises: Surprises) -> np.ndarray:
     levels, codes = rows.typed.labels[term.column]
-    places = np.array([term.positions.get(level, -2) for level in levels.to_list()], np.int32)
-    if (places == -2).any() and (unseen := (places == -2)[codes]).any():
+    known = term.positions
+    places = [known.get(level, -2) for level in levels.to_list()]
+    if -2 in places and (unseen := np.equal(places, -2).take(codes)).any():
         if surprises.strict:
             rows.refuse(
                 unseen, term.column, lambda at: f"the fit never saw the level {levels[int(codes[at])]!r}."
             )
         surprises.unseen[term.column] += int(unseen.sum())
-    return np.select([places == -2, places == -1], [average, -1], places + first)[codes]
+    special = {-2: average, -1: -1}
+    return np.array([special.get(at, at + first) for at in places], np.int32).take(codes)
 
 
 def indicators(codes: Sequence[np.ndarray], height: int, width: int) -> Sparse | None:

@@ -13,14 +13,17 @@ from steepest.tables.cells import is_opaque, stripped
 from steepest.tables.dates import DATE, read_dates, without_clocks
 from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
 from steepest.tables.options import DATE_ORDERS
+from steepest.tables.readers.part import Slab
 from steepest.tables.readers.svmlight import PAIRS
 
 MANY = 20
 """More distinct values than this are many."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Evidence:
+    """Columns that look alike may share one, so it is changed only while it is being gathered."""
+
     counts: Counter[str] = field(default_factory=Counter)
     """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' or 'labelled' by their source;
     'whole' and not 0; readable only with the mark '.' or ','; like '1.234' or '1,234'; dates that
@@ -29,6 +32,12 @@ class Evidence:
     values: set[str | float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     """Like `values`, it stops growing once there are many."""
+
+    def __add__(self, other: Evidence) -> Evidence:
+        both = Evidence()
+        both.absorb(self)
+        both.absorb(other)
+        return both
 
     def absorb(self, other: Evidence) -> None:
         self.counts.update(other.counts)
@@ -40,8 +49,13 @@ class Evidence:
             self.words |= other.words
 
 
-def examine(frame: pl.DataFrame, na: tuple[str, ...]) -> dict[str, Evidence]:
-    found, texts = {}, []
+def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[str, Evidence]:
+    """The evidence of the first so many rows, or of all."""
+    found, texts, frame = {}, [], slab.frame.slice(0, rows)
+    if slab.numbers:
+        filled = _count_filled(slab.numbers.values[:rows], na).tolist()
+        alike = {count: Evidence(Counter(filled=count, typed=count, number=count)) for count in set(filled)}
+        found = dict(zip(slab.numbers.columns, map(alike.__getitem__, filled), strict=True))
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()
         if column.dtype == pl.String:
@@ -56,11 +70,17 @@ def examine(frame: pl.DataFrame, na: tuple[str, ...]) -> dict[str, Evidence]:
     return found
 
 
+def _count_filled(values: np.ndarray, na: tuple[str, ...]) -> np.ndarray:
+    gaps = np.isnan(values)
+    if markers := numeric_markers(na, "."):
+        gaps |= np.isin(values, markers)
+    return len(values) - gaps.sum(axis=0) if gaps.any() else np.full(values.shape[1:], len(values))
+
+
 def _typed(column: pl.Series, na: tuple[str, ...]) -> dict[str, int]:
     dtype, filled = column.dtype, len(column) - column.null_count()
     if dtype.is_numeric():
-        values = column.cast(pl.Float64).to_numpy()
-        filled = int(np.count_nonzero(~np.isnan(values) & ~np.isin(values, numeric_markers(na, "."))))
+        filled = int(_count_filled(column.cast(pl.Float64).to_numpy(), na))
         return {"filled": filled, "typed": filled, "number": filled}
     if isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
         return {"filled": filled, "typed": filled, "date": filled}

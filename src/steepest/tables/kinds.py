@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
-
-import polars as pl
 
 from steepest.tables.evidence import MANY, Evidence, examine
 from steepest.tables.numbers import PLAIN
 from steepest.tables.options import DATE_ORDERS
-from steepest.tables.readers.part import Want
+from steepest.tables.readers.part import Slab, Want
 from steepest.tables.scan import Unsettled, scan
 from steepest.tables.sources import Table
 
@@ -43,30 +41,30 @@ class Census:
     """Whether it covers every row."""
 
     def __add__(self, other: "Census") -> "Census":
-        evidence = deepcopy(self.evidence)
-        for column, more in other.evidence.items():
-            evidence[column].absorb(more)
-        return Census(evidence, self.whole and other.whole)
+        return Census(_merged(self.evidence, other.evidence), self.whole and other.whole)
+
+
+def _merged(left: dict[str, Evidence], right: dict[str, Evidence]) -> dict[str, Evidence]:
+    add = cache(Evidence.__add__)
+    return left | right | {column: add(left[column], right[column]) for column in left.keys() & right.keys()}
 
 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
-    found = {column: Evidence() for column in columns}
-    enough = min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // max(1, len(columns))))
-
-    def work(frame: pl.DataFrame) -> tuple[dict[str, Evidence], int]:
-        return examine(frame if whole else frame.head(enough), table.reading.na), frame.height
-
     if not columns:
-        return Census(found, True)
-    rows = 0
-    for placed in scan(table, Want(columns), work, "Checking every cell" if whole else "Reading"):
+        return Census({}, True)
+    enough = None if whole else min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // len(columns)))
+    want, label = Want(columns, numbers=columns, rows=enough), "Checking every cell" if whole else "Reading"
+    found, rows, unseen = dict[str, Evidence](), 0, dict.fromkeys(columns, Evidence())
+
+    def work(slab: Slab) -> tuple[dict[str, Evidence], int]:
+        return examine(slab, table.reading.na, enough), len(slab)
+
+    for placed in scan(table, want, work, label):
         evidence, height = placed.value
-        for column, more in evidence.items():
-            found[column].absorb(more)
-        rows += height
-        if rows >= enough and not whole:
-            return Census(found, False)
-    return Census(found, True)
+        found, rows = _merged(found, evidence) if found else evidence, rows + height
+        if enough and rows >= enough:
+            return Census(unseen | found, False)
+    return Census(unseen | found, True)
 
 
 def with_census(table: Table, columns: Sequence[str], run: Callable[[Census], T]) -> T:
@@ -79,6 +77,11 @@ def with_census(table: Table, columns: Sequence[str], run: Callable[[Census], T]
             pass
         census = table.fold(lambda share: take_census(share, columns, whole=True), Census.__add__)
     return run(census)
+
+
+def kind_names(census: Census, columns: Sequence[str]) -> dict[str, str]:
+    names = {evidence: kind_name(evidence) for evidence in set(census.evidence.values())}
+    return {column: names[census.evidence[column]] for column in columns}
 
 
 def kind_name(evidence: Evidence) -> str:
@@ -108,30 +111,27 @@ def kind_name(evidence: Evidence) -> str:
 
 def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind]:
     """The kinds of these names with their spellings. A column that leaves one open follows the others."""
-    reading, around = table.reading, Counter[str]()
-    for column, name in names.items():
-        if name in ("number", "date"):
-            counts = census.evidence[column].counts
-            around.update(filter(None, [_decimal(counts) if name == "number" else _order(counts)]))
-    marks = [mark for mark in ".," if around[mark]]
-    orders = [order for order in DATE_ORDERS if around[order]]
+    cases = {column: (name, census.evidence[column]) for column, name in names.items()}
+    distinct, reading = set(cases.values()), table.reading
+    marks = {_decimal(evidence.counts) for name, evidence in distinct if name == "number"} - {None}
+    orders = {_order(evidence.counts) for name, evidence in distinct if name == "date"} - {None}
+    mark, order = (next(iter(found)) if len(found) == 1 else None for found in (marks, orders))
     semicolons = any(part.semicolons for part in table.parts)
-    kinds = {}
-    for column, name in names.items():
-        kinds[column] = Kind(name)
-        if name == "number":
-            evidence = census.evidence[column]
-            counts = evidence.counts
-            # Always three digits after the point, yet 326 is not written 326.000: these may be thousands.
-            doubtful = semicolons or (counts["1.234"] >= 8 and counts["whole"] > 0)
-            fallback = marks[0] if len(marks) == 1 else None if doubtful else PLAIN
-            unit, count = (evidence.units.most_common(1) or [("", 0)])[0]
-            unit = unit if 2 * count >= counts["number"] else ""
-            kinds[column] = Kind(name, reading.decimal or _decimal(counts) or fallback, unit)
-        elif name == "date":
-            order = reading.date_order or _order(census.evidence[column].counts)
-            kinds[column] = Kind(name, order or (orders[0] if len(orders) == 1 else None))
-    return kinds
+
+    def kind(name: str, evidence: Evidence) -> Kind:
+        counts = evidence.counts
+        if name == "date":
+            return Kind(name, reading.date_order or _order(counts) or order)
+        if name != "number":
+            return Kind(name)
+        # Always three digits after the point, yet 326 is not written 326.000: these may be thousands.
+        doubtful = semicolons or (counts["1.234"] >= 8 and counts["whole"] > 0)
+        decimal = reading.decimal or _decimal(counts) or mark or (None if doubtful else PLAIN)
+        unit, count = (evidence.units.most_common(1) or [("", 0)])[0]
+        return Kind(name, decimal, unit if 2 * count >= counts["number"] else "")
+
+    kinds = {case: kind(*case) for case in distinct}
+    return {column: kinds[case] for column, case in cases.items()}
 
 
 def _decimal(counts: Counter[str]) -> str | None:

@@ -44,9 +44,13 @@ def with_roles(
     table: Table, design: Design, scoring: bool, run: Callable[[Roles, list[str]], T], weighted: bool = False
 ) -> T:
     """Call run(roles, notes) on an aligned table; twice, if its spellings turn out late."""
-    trained = {term.column: term.kind for term in design.terms}
+    trained, features = dict(design.kinds), tuple(design.kinds)
     target, notes = None, []
-    weights = design.weights if (scoring or weighted) and design.weights in table.columns else None
+    weights = (
+        design.weights
+        if (scoring or weighted) and design.weights and design.weights in table.columns
+        else None
+    )
     if scoring:
         target = design.target.column
         trained[target] = design.target.kind
@@ -54,8 +58,12 @@ def with_roles(
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
     trained |= {column: Kind("number") for column in (weights, design.offset, design.exposure) if column}
     table.require(list(trained), "The model needs it.")
-    numeric = {column: kind.name for column, kind in trained.items() if kind.is_numeric}
+    stored = set.intersection(*(part.stored() for part in table.parts))
+    numeric = {
+        column: kind.name for column, kind in trained.items() if column not in stored and kind.is_numeric
+    }
     semicolons = any(part.semicolons for part in table.parts)
+    special = target, weights, design.offset, design.exposure
 
     def attempt(census: Census) -> T:
         kinds, assumed = dict(trained), []
@@ -75,7 +83,8 @@ def with_roles(
                 spelling = None
             is_term = column not in (weights, design.offset, design.exposure)
             kinds[column] = replace(trained[column] if is_term else found, spelling=spelling)
-        features = tuple(term.column for term in design.terms)
-        return run(Roles(features, kinds, target, weights, design.offset, design.exposure), notes + assumed)
+        return run(Roles(features, kinds, *special), notes + assumed)
 
+    if not numeric:
+        return run(Roles(features, trained, *special), notes)
     return with_census(table, list(numeric), attempt)

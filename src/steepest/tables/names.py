@@ -9,14 +9,18 @@ from steepest.errors import InputError
 
 def tidy(name: object) -> str:
     """Polars takes '*' and '^x$' for patterns wherever they appear, so such a name gets brackets."""
+    if type(name) is str and name.isascii() and name.isidentifier():
+        return name
     text = unicodedata.normalize("NFC", str(name)).replace("\u00a0", " ").strip()
     return f"({text})" if text == "*" or (text[:1], text[-1:]) == ("^", "$") else text
 
 
-def distinct_names(header: Sequence[object]) -> list[str]:
+def distinct_names(titles: Sequence[str]) -> list[str]:
     """A column without a name is called by its position, and the second 'x' is called 'x (2)'."""
-    names = [tidy(name) for name in header]
-    taken, seen = set(names), Counter[str]()
+    names, taken = list(titles), set(titles)
+    if len(taken) == len(names) and "" not in taken:
+        return names
+    seen = Counter[str]()
     for position, name in enumerate(names):
         seen[name] += 1
         if name and seen[name] == 1:
@@ -30,16 +34,14 @@ def distinct_names(header: Sequence[object]) -> list[str]:
 
 
 def match_names(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
-    """Map each name to the wanted one that it stands for: itself, or its only twin in another case."""
+    """Map each name that is not wanted to the wanted one that is its only twin in another case."""
     wanted, names = set(wanted), set(names)
-    matches = {name: name for name in wanted & names}
-    left = Counter(name.casefold() for name in wanted - names)
-    right = Counter(name.casefold() for name in names - wanted)
-    twins = {name.casefold(): name for name in wanted - names}
-    for name in names - wanted:
-        if left[name.casefold()] == right[name.casefold()] == 1:
-            matches[name] = twins[name.casefold()]
-    return matches
+    absent, others = wanted - names, names - wanted
+    if not (absent and others):
+        return {}
+    left, right = (Counter(map(str.casefold, side)) for side in (absent, others))
+    twins = {name.casefold(): name for name in absent}
+    return {name: twins[key] for name in others if left[key := name.casefold()] == right[key] == 1}
 
 
 def find_column(key: str | int, columns: Sequence[str], option: str) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from steepest.core import options
 from steepest.errors import InputError
-from steepest.tables.kinds import CATEGORY, Census, Kind, kind_name, spell
+from steepest.tables.kinds import CATEGORY, Census, Kind, kind_names, spell
 from steepest.tables.names import find_column, find_columns, listing
 from steepest.tables.readers.svmlight import Svmlight
 from steepest.tables.sources import Table
@@ -96,7 +96,7 @@ class Casting:
 
     def roles(self, census: Census) -> tuple[Roles, list[str]]:
         """The roles, and notes on what was left out or assumed."""
-        names = {column: kind_name(census.evidence[column]) for column in self.columns}
+        names = kind_names(census, self.columns)
         if all(name == "empty" for name in names.values()):
             where = self.table.parts[0].name if len(self.table.parts) == 1 else "the table"
             raise InputError(f"There are no rows of data in {where}.")
@@ -117,7 +117,7 @@ class Casting:
 
         features = self.features
         if features is None:
-            index = [column for column in free if self._is_index(column) and names[column] != "empty"]
+            index = [column for column in self._indices() if column in free and names[column] != "empty"]
             features = [column for column in free if column not in (special["target"], *index)]
             if index and index != [special["target"]]:
                 notes.append(f"Left out the unnamed row index (column {listing(index)}).")
@@ -145,7 +145,7 @@ class Casting:
         kinds |= {column: CATEGORY for column in self.clusters if column not in used}
         return Roles(tuple(features), kinds, **special, clusters=tuple(self.clusters)), notes
 
-    def _is_index(self, column: str) -> bool:
+    def _indices(self) -> list[str]:
         first = self.table.parts[0]
-        unnamed = column in _INDEX_NAMES or (column == first.columns[0] and column in first.unnamed)
-        return unnamed and column not in self.categorical
+        unnamed = [column for column in first.columns[:1] if column in first.unnamed]
+        return [column for column in (*unnamed, *_INDEX_NAMES) if column not in self.categorical]

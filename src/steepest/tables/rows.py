@@ -15,7 +15,7 @@ from steepest.errors import InputError
 from steepest.kernels.shuffling import scramble
 from steepest.tables.cells import MISSING_LEVEL
 from steepest.tables.names import counted
-from steepest.tables.readers.part import RowError, Want
+from steepest.tables.readers.part import RowError, Slab, Want
 from steepest.tables.roles import Roles
 from steepest.tables.scan import Place, scan
 from steepest.tables.sources import Table
@@ -126,15 +126,12 @@ def read_rows(
     table: Table, roles: Roles, selection: Selection, ledger: Ledger, label: str, carry: Sequence[str] = ()
 ) -> Iterator[Rows]:
     """The selected rows, a piece at a time. Without a target no row is dropped."""
-    want = want_of(roles.kinds)
-    want = Want(list(dict.fromkeys([*want.columns, *carry])), want.floats - set(carry), roles.target is None)
 
-    def work(frame: pl.DataFrame) -> tuple[Typed, pl.DataFrame | None]:
-        carried = Want(carry).of(frame) if carry else None
-        return convert(frame, roles.kinds, table.reading), carried
+    def work(slab: Slab) -> tuple[Typed, pl.DataFrame | None]:
+        return convert(slab, roles, table.reading), Want(carry).of(slab.frame) if carry else None
 
     totals = Totals()
-    for placed in scan(table, want, work, label):
+    for placed in scan(table, want_of(roles, carry), work, label):
         if roles.target is not None:
             totals.add(placed.value[0].numbers, placed.place)
         ledger.empty += placed.place.empty
@@ -154,7 +151,7 @@ def read_rows(
 
 def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
     roles, keep = rows.roles, np.ones(len(rows), bool)
-    numeric = list(roles.numeric)
+    numeric = list(roles.numeric) if rows.typed.gaps else []
     first = len(roles.dense) if selection.missing == "fill" else 0
     gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
     if roles.target is None and roles.weights is not None:

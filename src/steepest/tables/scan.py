@@ -1,22 +1,18 @@
 """Read a table's pieces on threads, in order, a few at a time."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-import polars as pl
 
-from steepest.core.threads import count_threads
 from steepest.errors import InputError
+from steepest.tables.ahead import map_ahead
 from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want
 from steepest.tables.sources import Table
 
 T = TypeVar("T")
-# Polars spreads each piece over all cores as well, and every piece in flight takes memory.
-_MOST_THREADS = 4
 
 
 class Unsettled(InputError):
@@ -51,57 +47,51 @@ class Placed(Generic[T]):
     place: Place
 
 
-def scan(table: Table, want: Want, work: Callable[[pl.DataFrame], T], label: str) -> Iterator[Placed[T]]:
+class _Done(NamedTuple):
+    """A piece's result, and its rows counted as in `Slab`."""
+
+    part: Part
+    reached: float
+    value: Any
+    length: int = 0
+    height: int = 0
+    kept: np.ndarray | None = None
+    totals: int = 0
+
+
+def scan(table: Table, want: Want, work: Callable[[Slab], T], label: str) -> Iterator[Placed[T]]:
     """Apply `work` to the wanted columns of each piece. A part that lacks some gives the others."""
 
-    def read(piece: Piece) -> tuple[Slab, int, T | RowError]:
-        slab = piece.read()
-        emptied = replace(slab, frame=pl.DataFrame())
-        height = slab.length if slab.kept is None else len(slab.kept)
+    def read(job: tuple[Part, float, Piece]) -> _Done:
+        (part, reached, piece), counts = job, list[Any]()
         try:
-            return emptied, height, work(slab.frame if slab.frame.width else pl.DataFrame(height=height))
+            slab = piece.read()
+            counts += slab.length, len(slab), slab.kept, slab.totals
+            return _Done(part, reached, work(slab.with_numbers(want.numbers)), *counts)
         except RowError as error:
-            return emptied, height, error
+            return _Done(part, reached, error, *counts)
 
-    def submitted() -> Iterator[tuple[Part, float, Future]]:
-        total, done = max(1, sum(part.size for part in table.parts)), 0
-        for part in table.parts:
-            present = set(part.columns)
-            own = replace(want, columns=[column for column in want.columns if column in present])
-            for piece in part.pieces(own):
-                yield part, (done + piece.reached * part.size) / total, pool.submit(read, piece)
-            done += part.size
-
-    threads = min(count_threads(None), _MOST_THREADS)
-    pool = ThreadPoolExecutor(threads)
     current, row, first_id = None, 0, table.first_id
-    try:
-        for part, reached, future in _ahead(submitted(), threads):
+    with closing(map_ahead(read, _pieces(table, want))) as results:
+        for part, reached, value, length, height, kept, totals in results:
             if part is not current:
                 current, row = part, part.first_row
-            try:
-                slab, height, value = future.result()
-            except RowError as error:
-                raise Place(part.name, row, None, first_id).fault(error) from None
-            place = Place(
-                part.name, row, slab.kept, first_id, slab.length - height - slab.totals, slab.totals
-            )
+            place = Place(part.name, row, kept, first_id, length - height - totals, totals)
             if isinstance(value, RowError):
                 raise place.fault(value)
             if table.progress:
                 table.progress(label, reached)
             yield Placed(value, place)
-            row, first_id = row + slab.length, first_id + height
-    finally:
-        pool.shutdown(cancel_futures=True)
+            row, first_id = row + length, first_id + height
 
 
-def _ahead(items: Iterator[T], count: int) -> Iterator[T]:
-    """The first item at once, since a sample may want no more; then `count` ahead of the one in use."""
-    waiting: deque[T] = deque()
-    for number, item in enumerate(items):
-        waiting.append(item)
-        if number == 0 or len(waiting) > count:
-            yield waiting.popleft()
-    while waiting:
-        yield waiting.popleft()
+def _pieces(table: Table, want: Want) -> Iterator[tuple[Part, float, Piece]]:
+    """Each with its part, and the share of the table that is done with it."""
+    total, done = max(1, sum(part.size for part in table.parts)), 0
+    for part in table.parts:
+        present, own = set(part.columns), want
+        if not present.issuperset(want.columns):
+            own = replace(want, columns=[column for column in want.columns if column in present])
+        for piece in part.pieces(own):
+            yield part, (done + piece.reached * part.size) / total, piece
+        done += part.size

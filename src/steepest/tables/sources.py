@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
@@ -55,7 +56,11 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for part in self.parts for column in part.columns))
+        return list(dict.fromkeys(chain.from_iterable(part.columns for part in self.parts)))
+
+    @property
+    def in_memory(self) -> bool:
+        return all(part.in_memory for part in self.parts)
 
     @property
     def notes(self) -> list[str]:
@@ -73,8 +78,8 @@ class Table:
 
 def rename(part: Part, names: Sequence[str]) -> None:
     """Spell the part's columns as in `names`, where they differ in letter case alone."""
-    matches = match_names(names, part.columns)
-    part.columns = [matches.get(column, column) for column in part.columns]
+    if matches := match_names(names, part.columns):
+        part.columns = [matches.get(column, column) for column in part.columns]
 
 
 @contextmanager

@@ -6,20 +6,23 @@ At the end a `Finish` carries both the sums and any rows that were kept over to 
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import polars as pl
 
-from steepest.core.blocks import Block, Sparse
-from steepest.core.moments import Moments
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import CACHED_CELLS, Block, Sparse
 from steepest.core.sums import Sums
 from steepest.core.threads import one_blas_thread
 from steepest.errors import InputError
-from steepest.tables.design import Design, Number, Pairs, Term, indicators, renumbered
+from steepest.tables.design import Design, Number, Pairs, Term, indicators
+from steepest.tables.finish import Finish
+from steepest.tables.kept import one_block
 from steepest.tables.levels import Levels
 from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
@@ -32,46 +35,6 @@ _WORTH_NUMBA = 5e7
 """Products of sparse values that take SciPy about as long as Numba takes to load."""
 
 
-@dataclass(frozen=True)
-class Finish:
-    """From provisional columns to the design's."""
-
-    sources: np.ndarray
-    """For each of the design's sparse columns, the provisional one."""
-    lookup: np.ndarray
-    """The inverse, with −1 for baselines and columns left out."""
-    moves: dict[int, tuple[float, float]]
-    """For each number with gaps, the provisional value in them and the mean. Its indicator has its number."""
-    flipped: bool
-
-    def block(self, block: Block) -> Block:
-        dense, sparse = block.dense, block.sparse
-        if sparse and self.moves:
-            dense, (_, columns, starts, _) = dense.copy(), sparse.trimmed()
-            means = np.zeros(dense.shape[1])
-            means[list(self.moves)] = [mean for _, mean in self.moves.values()]
-            gaps = np.flatnonzero(columns < dense.shape[1])
-            dense[np.searchsorted(starts, gaps, "right") - 1, columns[gaps]] = means[columns[gaps]]
-        sparse = sparse and renumbered(sparse, self.lookup, self.sources.size)
-        return replace(block, dense=dense, sparse=sparse, y=1 - block.y if self.flipped else block.y)
-
-    def moments(self, sums: Sums) -> Moments | None:
-        """None where filling in the means would cost digits."""
-        # Columns are picked while the products of levels are still sparse.
-        pairs = sums.pairs[self.sources][:, self.sources]
-        moments = replace(sums, cross=sums.cross[self.sources], pairs=pairs).moments()
-        dense = sums.origin.size - sums.targets
-        covariance, shift = moments.covariance, moments.shift
-        for at, (provisional, mean) in self.moves.items():
-            flag, before = dense + self.lookup[at], covariance[at, at]
-            covariance[at] += (mean - provisional) * covariance[flag]
-            covariance[:, at] += (mean - provisional) * covariance[:, flag]
-            shift[at] += (mean - provisional) * moments.mean[flag]
-            if covariance[at, at] < 0.1 * before:
-                return None
-        return moments
-
-
 class Survey:
     def __init__(
         self,
@@ -81,7 +44,9 @@ class Survey:
         forced: Collection[str],
         summing: bool,
         keeps_offset: bool = False,
+        hurry: bool | None = False,
     ) -> None:
+        """`hurry` is that of `Sums.of`."""
         assert roles.target is not None
         self.roles, self.fill, self.keeps_offset = roles, fill, keeps_offset
         self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], loss)
@@ -95,7 +60,17 @@ class Survey:
         self.products = 0.0
         self.indices = np.zeros(0, bool)
         self.summing = summing and not self.outcomes.is_classes
-        self.sums: Sums | None = None
+        self._hurry, self._waiting = hurry, list[Block]()
+        self._sums: Sums | None = None
+
+    @property
+    def sums(self) -> Sums | None:
+        self._sum_waiting()
+        return self._sums
+
+    @sums.setter
+    def sums(self, sums: Sums | None) -> None:
+        self._sums, self._waiting = sums, []
 
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
@@ -109,30 +84,41 @@ class Survey:
             else indicators(codes, len(rows), self.width)
         )
         block = replace(block, sparse=sparse)
+        self._add_totals(block)
         self.summing &= block.width <= MAX_SUMMED
-        self._add_totals(block, self._add_sums(block) if self.summing else None)
+        if not self.summing:
+            self.sums = None
+            return block
+        # Adding sums costs as much as their matrix is large, so rows wait until they outweigh that.
+        self._waiting.append(block)
+        height, width = sum(map(len, self._waiting)), dense.shape[1]
+        if height > max(width, min(4 * width, 4096), 2 * CACHED_CELLS // (width + 8)):
+            self._sum_waiting()
         return block
 
-    def _add_sums(self, block: Block) -> Sums:
-        # BLAS keeps up with the kernel on these column-major blocks, but SciPy does not on many levels.
+    def _sum_waiting(self) -> None:
+        if not self._waiting:
+            return
+        block, self._waiting = one_block(self._waiting), []
+        # BLAS nearly keeps up with the kernel on dense columns, but SciPy does not on many levels.
         self.products += (block.sparse.entries if block.sparse else 0) ** 2 / len(block)
-        # Readers keep the cores busy meanwhile, so BLAS gets more threads only where it has more to do.
-        with one_blas_thread() if block.dense.shape[1] < 200 else nullcontext():
-            sums = Sums.of(block, hurry=self.products > _WORTH_NUMBA)
-        self.sums = sums if self.sums is None else self.sums + sums
-        return sums
+        summarise = partial(Sums.of, hurry=self.products > _WORTH_NUMBA or self._hurry)
+        if block.dense.shape[1] >= 200:
+            sums = summarise(block)  # BLAS's threads share one matrix, where ours would each have their own.
+        else:
+            with one_blas_thread() if block.cells > 20_000 else nullcontext():
+                sums = Arrays(block).reduce(summarise)
+        self._sums = sums if self._sums is None else self._sums + sums
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _add_totals(self, block: Block, sums: Sums | None) -> None:
+    def _add_totals(self, block: Block) -> None:
         """Of the numbers less their stand-ins, for the means."""
-        count, weights = block.dense.shape[1], block.row_weights()
-        self.weight += float(weights.sum())
-        if sums is not None:
-            self.totals += (sums.origin[:count] - self.stand_ins) * sums.weight + sums.inner[-1, :count]
+        dense = block.dense - self.stand_ins if self.fill else block.dense
+        if block.weights is None:
+            self.weight, self.totals = self.weight + len(block), self.totals + np.einsum("ij->j", dense)
         else:
-            self.totals += np.einsum(
-                "i,ij", weights, block.dense - self.stand_ins if self.fill else block.dense
-            )
+            self.weight += float(block.weights.sum())
+            self.totals += np.einsum("i,ij", block.weights, dense)
 
     def _add_gaps(self, block: Block, rows: Rows) -> list[np.ndarray]:
         dense, codes = block.dense, []
@@ -173,12 +159,15 @@ class Survey:
         roles, (target, notes) = self.roles, self.outcomes.target()
         present = self.weight - self.absent
         means = self.stand_ins + self.totals / np.where(present > 1e-12 * self.weight, present, np.inf)
-        flagged = np.flatnonzero(self.absent)
+        flagged, known = (
+            np.flatnonzero(self.absent),
+            list(zip(means.tolist(), (self.absent > 0).tolist(), strict=True)),
+        )
         terms: list[Term] = []
         sources, complete, identifiers = [flagged], True, []
         for column in roles.features:
             if (at := roles.numeric.get(column)) is not None:
-                terms.append(Number(column, roles.kinds[column], float(means[at]), bool(self.absent[at])))
+                terms.append(Number(column, roles.kinds[column], *known[at]))
             elif column not in self.levels:
                 sources.append(np.flatnonzero(self.indices))
                 terms.append(Pairs(column, tuple(sources[-1].tolist())))
@@ -218,7 +207,7 @@ def _total_notes(design: Design) -> list[str]:
     return [
         f"{term.column!r} has the level {level!r}. If such rows add up others, remove them from the table."
         for term in design.categories
-        for level in pl.Series(term.levels).str.extract(TOTAL, 0).drop_nulls()
+        for level in filter(re.compile(TOTAL).match, term.levels)
     ]
 
 

@@ -5,10 +5,12 @@ import numpy as np
 from steepest.tables.readers.part import RowError
 from steepest.tables.scan import Place
 
-_SHEET_ROWS = 1 << 20
+SHEET_ROWS = 1 << 20
 """A longer table did not come from a spreadsheet."""
 _FEWEST_ROWS = 8
 _MOST_COLUMNS = 12
+_NEIGHBOURS = 256
+"""Rows at the end of each piece, which show how large the terms of a total are."""
 
 
 class Totals:
@@ -28,20 +30,34 @@ class Totals:
             self.rows, self.sums = 0, np.zeros(numbers.shape[1])
             self.largest = self.last = self.sums
         self.place, self.rows, self.last_row = place, self.rows + len(numbers), len(numbers) - 1
-        if self.rows <= _SHEET_ROWS:
+        if self.rows <= SHEET_ROWS:
+            above = numbers[:-1]
             with np.errstate(over="ignore", invalid="ignore"):
-                above = numbers[:-1]
-                self.sums = self.sums + self.last + above.sum(axis=0, where=~np.isnan(above))
-            self.largest = np.fmax(np.fmax(self.largest, self.last), np.fmax.reduce(above, initial=0.0))
-            self.last = np.nan_to_num(numbers[-1])
+                self.sums = self.sums + self.last + _sums(above)
+            near = np.fmax.reduce(above[-_NEIGHBOURS:], initial=0.0)
+            self.largest = np.fmax(np.fmax(self.largest, self.last), near)
+            self.last = np.where(np.isnan(numbers[-1]), 0.0, numbers[-1])
 
     def check(self) -> None:
         """After the last rows. A total dwarfs its terms, unlike the end of a series that doubles."""
-        if self.place is None or not _FEWEST_ROWS <= self.rows <= _SHEET_ROWS:
+        if self.place is None or not _FEWEST_ROWS <= self.rows <= SHEET_ROWS:
             return
-        summed = np.isclose(self.last, self.sums, rtol=1e-4, atol=0) & (self.last / 3 > self.largest)
+        summed = _agree(self.last, self.sums) & (self.last / 3 > self.largest)
         if summed.sum() >= 2:
             message = (
                 "its numbers are the sums of the rows above. Remove it; in a sheet, you can label it Total."
             )
             raise self.place.fault(RowError(self.last_row, message))
+
+
+def _sums(numbers: np.ndarray) -> np.ndarray:
+    sums = np.einsum("ij->j", numbers)
+    if (gaps := np.isnan(sums)).any():
+        sums[gaps] = np.nansum(numbers[:, gaps], axis=0)
+    return sums
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _agree(totals: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """A sheet shows its numbers rounded."""
+    return np.abs(totals - sums) <= 1e-4 * np.abs(sums)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block, Sparse
+from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape
 from steepest.core.moments import Moments
 from steepest.errors import InputError
 from steepest.tables.design import Design
+from steepest.tables.kept import Kept
 from steepest.tables.kinds import Census, with_census
 from steepest.tables.levels import read_as_text
 from steepest.tables.names import counted
@@ -22,12 +20,7 @@ from steepest.tables.roles import Casting, Choices, Roles
 from steepest.tables.rows import Ledger, Selection, read_rows
 from steepest.tables.scan import Unsettled
 from steepest.tables.sources import Table
-from steepest.tables.spill import Spill
-from steepest.tables.streamed import BLOCK_BYTES, Streamed
-from steepest.tables.survey import Finish, Survey
-
-MEMORY_BYTES = 1 << 26
-"""Rows that take less than this stay in memory."""
+from steepest.tables.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -71,8 +64,10 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             casting.categorical,
             purpose.from_moments,
             purpose.keeps_offset,
+            # Rows in memory are fitted as an estimator would; reading a file hides the time of BLAS.
+            hurry=None if table.in_memory else False,
         )
-        ledger, kept = Ledger(), _Kept()
+        ledger, kept = Ledger(), Kept(table)
         cleanup.callback(kept.spill.close)
         if table.shares:
             survey, ledger, kept.entries = table.shares.first_pass(survey, selection)
@@ -103,8 +98,11 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         if table.shares:
             data = table.shares.dataset(shape, again)
         else:
-            data = kept.dataset(shape, finish, lambda: again(table), table, cleanup)
-        moments = finish.moments(survey.sums) if finish and survey.summing and survey.sums else None
+            data = kept.dataset(shape, finish, lambda: again(table), cleanup)
+        # With so few rows, a solver works on their products with each other and not on the columns'.
+        short = data.in_memory and shape.rows < shape.columns > 200
+        sums = survey.sums if finish and survey.summing and not short else None
+        moments = finish.moments(sums) if finish and sums else None
         return Training(
             data, moments, design, roles, selection, ledger, table.notes + notes + ledger.notes() + more
         )
@@ -125,71 +123,3 @@ def _check_losses(ledger: Ledger, roles: Roles) -> None:
     if not ledger.used:
         cause = "--test-size holds them all out" if ledger.other_side else "every weight is 0"
         raise InputError(f"No rows are left to fit: {cause}.")
-
-
-class _Kept:
-    """The provisional blocks of the first pass: in memory while they are few, then spilled or let go."""
-
-    def __init__(self) -> None:
-        self.blocks: list[Block] = []
-        self.spill = Spill()
-        self.size = self.entries = 0
-        self.lost = False
-
-    def add(self, block: Block, spill: bool) -> None:
-        self.size += 8 * (block.cells + 2 * len(block))
-        self.entries += block.sparse.entries if block.sparse else 0
-        self.blocks.append(block)
-        if self.size > MEMORY_BYTES:
-            self.lost |= not spill
-            for own in [] if self.lost else self.blocks:
-                self.spill.append(own)
-            self.blocks.clear()
-
-    def dataset(
-        self,
-        shape: Shape,
-        finish: Finish | None,
-        again: Callable[[], Iterator[Block]],
-        table: Table,
-        cleanup: ExitStack,
-    ) -> Dataset:
-        if self.size <= MEMORY_BYTES:
-            blocks, self.blocks = self.blocks, []
-            return Arrays(one_block(list(map(finish.block, blocks) if finish else again())))
-
-        def finished() -> Iterator[Block]:
-            assert finish is not None
-            yield from (finish.block(self.spill.read([span])) for span in self.spill.spans(BLOCK_BYTES))
-            self.spill.close()
-
-        if self.lost or finish is None:
-            self.spill.close()
-            data = Streamed(shape, again, table.progress)
-        else:
-            data = Streamed(shape, finished if self.spill.width else self.spill, table.progress)
-        cleanup.callback(data.close)
-        flip = finish and finish.flipped and data.is_spilled
-        return data.view(finish.block) if finish and flip else data
-
-
-def one_block(blocks: list[Block]) -> Block:
-    """One row-major block."""
-
-    def join(arrays: list) -> np.ndarray:
-        return np.concatenate(
-            arrays, out=np.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
-        )
-
-    first, sparse = blocks[0], None
-    if first.sparse:
-        parts = [block.sparse.trimmed() for block in blocks if block.sparse]
-        starts = np.append(0, join([np.diff(part.starts) for part in parts]).cumsum()).astype(np.int32)
-        values, columns = join([part.values for part in parts]), join([part.columns for part in parts])
-        sparse = Sparse(values, columns, starts, first.sparse.width)
-    dense, y, weights, offset, clusters = (
-        None if getattr(first, name) is None else join([getattr(block, name) for block in blocks])
-        for name in ("dense", "y", "weights", "offset", "clusters")
-    )
-    assert dense is not None and y is not None
-    return Block(dense, y, weights, sparse, offset, join([block.row_ids() for block in blocks]), clusters)

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from steepest.errors import InputError
-from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, Slab, Want
+from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, Slab, Want, stored_numbers
 
 _SMALL_FILE = 2**24
 _LARGEST_GROUP = 4
@@ -46,10 +46,14 @@ class Sliced(Part):
 
     def __init__(self, name: str, source: pl.LazyFrame, size: int = 1) -> None:
         with readable(name):
-            self.given = source.collect_schema().names()
+            schema = source.collect_schema()
+            self.given, self._dtypes = schema.names(), schema.dtypes()
             self.height: int = source.select(pl.len()).collect().item()
         super().__init__(name, self.given)
         self.source, self.size = source, size
+
+    def stored(self) -> set[str]:
+        return stored_numbers(self.columns, self._dtypes)
 
     def pieces(self, want: Want) -> Iterator[Piece]:
         return self.between([*range(0, self.height, piece_rows(len(want.columns))), self.height], want)

@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow frames."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from steepest.errors import InputError
-from steepest.tables.readers.columnar import Sliced, piece_rows, readable, wanted
-from steepest.tables.readers.part import Part, Piece, Slab, Want
+from steepest.tables.readers.columnar import piece_rows, readable, wanted
+from steepest.tables.readers.part import Numbers, Part, Piece, Slab, Want, stored_numbers
 
 
 class Query(Part):
@@ -26,31 +27,85 @@ class Query(Part):
                 yield Piece(partial(wanted, frame.lazy(), self.columns, want), 0.0)
 
 
-class Pandas(Part):
-    """Converted a piece at a time, so that the frame is never copied whole. Its index is not a column."""
+class _Held(Part):
+    """A frame in memory. It is converted a piece at a time."""
 
-    def __init__(self, name: str, source: Any) -> None:
-        super().__init__(name, list(source.columns))
+    in_memory = True
+
+    def __init__(self, name: str, source: Any, header: Sequence[object]) -> None:
+        super().__init__(name, header)
         self._source = source
 
     def pieces(self, want: Want) -> Iterator[Piece]:
-        step, height = piece_rows(len(want.columns)), len(self._source)
-        for start in range(0, height, step):
-            rows = self._source.iloc[start : start + step]
-            yield Piece(partial(self._read, rows, want), min(1.0, (start + step) / height))
+        read, height = self._reader(want), len(self._source)
+        step = want.rows or piece_rows(len(want.columns))
+        for begin in range(0, height, step):
+            end = min(begin + step, height)
+            yield Piece(partial(read, begin, end), end / height)
 
-    def _read(self, rows: Any, want: Want) -> Slab:
-        position = {column: index for index, column in enumerate(self.columns)}
-        series = {column: _from_pandas(rows.iloc[:, position[column]]) for column in want.columns}
-        return Slab(pl.DataFrame(series), len(rows))
+    @abstractmethod
+    def _reader(self, want: Want) -> Callable[[int, int], Slab]:
+        """What gives the rows from one number up to another."""
+
+
+class Polars(_Held):
+    def __init__(self, name: str, source: pl.DataFrame) -> None:
+        super().__init__(name, source, source.columns)
+
+    def stored(self) -> set[str]:
+        return stored_numbers(self.columns, self._source.dtypes)
+
+    def _reader(self, want: Want) -> Callable[[int, int], Slab]:
+        frame = self._source
+        if frame.columns != self.columns:
+            frame = frame.clone()
+            frame.columns = self.columns
+        frame = want.of(frame)
+        return lambda begin, end: Slab(frame.slice(begin, end - begin), end - begin)
+
+
+class Pandas(_Held):
+    """Its index is not a column."""
+
+    def __init__(self, name: str, source: Any) -> None:
+        super().__init__(name, source, source.columns.tolist())
+        self._numeric = [_holds_numbers(dtype) for dtype in source.dtypes.tolist()]
+
+    def stored(self) -> set[str]:
+        return {column for column, numeric in zip(self.columns, self._numeric, strict=True) if numeric}
+
+    def _reader(self, want: Want) -> Callable[[int, int], Slab]:
+        source, stored = self._source, self.stored()
+        position = {column: at for at, column in enumerate(self.columns)}
+        names = [column for column in want.numbers if column in stored]
+        moved, places = set(names), np.array([position[column] for column in names], np.intp)
+        others = {column: source.iloc[:, position[column]] for column in want.columns if column not in moved}
+
+        def read(begin: int, end: int) -> Slab:
+            whole = end - begin == len(source)
+            series = {
+                name: _from_pandas(own if whole else own.iloc[begin:end]) for name, own in others.items()
+            }
+            if not names:
+                return Slab(pl.DataFrame(series), end - begin)
+            rows = source if whole else source.iloc[begin:end]
+            # Columns that share one array of float64 come back as a view of it.
+            values = (rows if names == self.columns else rows.take(places, axis=1)).to_numpy(np.float64)
+            return Slab(pl.DataFrame(series), end - begin, numbers=Numbers(names, values))
+
+        return read
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return pl.Series(column.to_numpy())
     if column.dtype.name == "category":
-        levels = pl.Series([*map(str, column.cat.categories), None], dtype=pl.String)
-        return levels.gather(column.cat.codes.to_numpy()).cast(pl.Categorical)
+        levels = pl.Series([*map(str, column.dtype.categories.tolist()), None], dtype=pl.Categorical)
+        return levels[column.array.codes]
     try:
         if column.dtype.name.startswith(("period", "interval", "complex")):
             raise TypeError
@@ -69,10 +124,10 @@ def frame_part(data: Any, name: str) -> Part:
     if type(data).__module__.partition(".")[0] in ("pandas", "geopandas") and hasattr(data, "columns"):
         return Pandas(name, data)
     if isinstance(data, pl.DataFrame):
-        return Sliced(name, data.lazy())
+        return Polars(name, data)
     if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
         with readable(name, TypeError, ValueError):
-            return Sliced(name, pl.DataFrame(data, strict=False).lazy())
+            return Polars(name, pl.DataFrame(data, strict=False))
     raise InputError(
         f"A table is a path, a pattern, a pandas, Polars or Arrow frame, or a dict of columns, not "
         f"{type(data).__name__}. For arrays and sparse matrices, use steepest.LinearRegression."

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,10 @@ from steepest.tables.readers.margins import footer_rows, repeated_headers
 
 # A piece holds about this many cells, whatever the table's width.
 PIECE_CELLS = 2_000_000
+# Types whose mix Polars turns into one NumPy array of numbers.
+_NUMBER_TYPES = frozenset(
+    {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8}
+)
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,20 @@ class Want:
     floats: frozenset[str] = frozenset()
     gaps: bool = False
     """Whether a row of empty cells between others counts, so that results line up with the rows."""
+    numbers: Sequence[str] = ()
+    """Those that come as one array instead, if they are held as numbers."""
+    rows: int | None = None
+    """How many are enough, if this is a sample."""
 
     def of(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if frame.columns == self.columns:
-            return frame
-        return pl.DataFrame([frame.get_column(column) for column in self.columns])
+        return _pick(frame, self.columns)
+
+
+class Numbers(NamedTuple):
+    """Columns as one float64 array, with NaN for what is missing. It may be the user's own memory."""
+
+    columns: Sequence[str]
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,32 @@ class Slab:
     kept: np.ndarray | None = None
     totals: int = 0
     """How many of the others were totals, footnotes or the header again."""
+    numbers: Numbers | None = None
+    """The columns that are not in `frame`."""
+
+    def __len__(self) -> int:
+        return self.length if self.kept is None else len(self.kept)
+
+    def with_numbers(self, wanted: Sequence[str]) -> "Slab":
+        """Move those of the wanted columns that are held as numbers from `frame` to `numbers`."""
+        frame, columns = self.frame, self.frame.columns
+        held = stored_numbers(columns, frame.dtypes)
+        if self.numbers or not (names := [column for column in wanted if column in held]):
+            return self
+        values = _pick(frame, names).to_numpy().astype(np.float64, copy=False)
+        moved = set(names)
+        rest = _pick(frame, [column for column in columns if column not in moved])
+        return replace(self, frame=rest, numbers=Numbers(names, values))
+
+
+def _pick(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    if frame.columns == columns:
+        return frame
+    return frame[list(columns)] if columns else pl.DataFrame()
+
+
+def stored_numbers(columns: Sequence[str], dtypes: Sequence[pl.DataType]) -> set[str]:
+    return {column for column, dtype in zip(columns, dtypes, strict=True) if type(dtype) in _NUMBER_TYPES}
 
 
 class RowError(Exception):
@@ -66,6 +106,7 @@ class Part(ABC):
     first_row = 1  # as the user's editor or spreadsheet counts
     size = 1  # relative to other parts, for progress
     semicolons = False  # which make a decimal comma likely
+    in_memory = False
 
     def __init__(self, name: str, header: Sequence[object], named: bool = True) -> None:
         if len(header) > MAX_COLUMNS:
@@ -74,12 +115,17 @@ class Part(ABC):
                 "Wider data can be given as svmlight text, or to the estimators as an array."
             )
         self.name, self.named = name, named
-        self.columns = distinct_names(header)
-        given = dict(zip(self.columns, map(tidy, header), strict=True))
-        self.unnamed = {column for column, title in given.items() if named and not title}
+        titles = list(map(tidy, header))
+        self.columns = distinct_names(titles)
+        changed = [pair for pair in zip(self.columns, titles, strict=True) if pair[0] != pair[1]]
+        self.unnamed = {column for column, title in changed if named and not title}
         self.notes: list[str] = []
-        if renamed := [column for column, title in given.items() if title and title != column]:
+        if renamed := [column for column, title in changed if title]:
             self.notes.append(f"{name} repeats column names; the later ones are called {listing(renamed)}.")
+
+    def stored(self) -> set[str]:
+        """The columns known to be held as numbers, which have no spelling to find out."""
+        return set()
 
     @abstractmethod
     def pieces(self, want: Want) -> Iterator[Piece]:
