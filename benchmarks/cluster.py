@@ -3,16 +3,20 @@
 import os
 import pickle
 import tempfile
-from contextlib import contextmanager
+import warnings
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import cloudpickle
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
-from distributed import Client, wait
+from distributed import Client, futures_of, wait
 
 import steepest
 from benchmarks import harness, problems
@@ -138,6 +142,182 @@ def traffic(title):
                 print(f"| {loss}, {name} | {len(rounds)} | {sent:.0f} kB | {returned:.0f} kB |")
 
 
+def _chunked(chunks, *arrays):
+    """Persisted, and cut into so many runs of rows, or into (runs of rows, runs of columns)."""
+    down, across = chunks if isinstance(chunks, tuple) else (chunks, 1)
+    parts = [
+        da.from_array(own, (-(-len(own) // down), *(-(-size // across) for size in own.shape[1:])), name=False)
+        for own in arrays
+    ]
+    return _persisted(*(own.map_blocks(np.copy) for own in parts))
+
+
+def _persisted(*collections):
+    with warnings.catch_warnings(action="ignore"):  # The graph holds the data, and so is large.
+        collections = dask.persist(*collections)
+    if futures_of(collections):
+        wait(collections)
+    return collections
+
+
+def _lstsq(X, y, weights=None):
+    """Dask's own, which needs whole rows in a chunk and knows no intercept or weights."""
+    X = X.rechunk({1: -1}).map_blocks(
+        lambda rows: np.c_[rows, np.ones(len(rows))], chunks=(X.chunks[0], X.shape[1] + 1), dtype=float
+    )
+    if weights is not None:
+        X, y = X * da.sqrt(weights)[:, None], y * da.sqrt(weights)
+    return da.linalg.lstsq(X, y)[0].compute()
+
+
+def least_squares(rows, columns, chunks, dtype=float, weighted=False, targets=0):
+    X, y = problems.dense(rows, columns, correlation=0.3)
+    X, y = (10 * X).astype(dtype), y[:, None] + X[:, :1] * np.arange(targets) if targets else y
+    weights = [np.random.default_rng(0).uniform(0.5, 2, rows)] * weighted
+    far = *_chunked(chunks, X), *_chunked(np.ravel(chunks)[0], y, *weights)
+
+    def ours():
+        model = LinearRegression().fit(*far)
+        return np.concatenate([model.coef_.T, [model.intercept_]])
+
+    def loss(coef):
+        return np.average((y - X @ coef[:-1] - coef[-1]) ** 2, 0, *weights).sum()
+
+    return ours, {"`lstsq`": partial(_lstsq, *far)}, loss
+
+
+def wide(rows, columns, chunks):
+    """Dask's `lstsq` takes no wide matrix, so the peer is ridge's dual form, written in Dask."""
+    X, y = problems.dense(rows, columns, correlation=0.3)
+    far_X, far_y = _chunked(chunks, X, y)
+
+    def dual():
+        centred = far_X - far_X.mean(axis=0)
+        shares = np.linalg.solve((centred @ centred.T).compute() + rows * np.eye(rows), y - y.mean())
+        coef, means = dask.compute(shares @ centred, far_X.mean(axis=0))
+        return coef, y.mean() - means @ coef
+
+    ours = partial(LinearRegression(alpha=1.0).fit, far_X, far_y)
+    return ours, {"Dask, by hand": dual}, problems.objective(X, y, alpha=1.0)
+
+
+def glm(rows, columns, chunks, loss, alpha=0.0, l1_ratio=0):
+    """dask-ml's fastest solver for each. Its squared loss is twice ours, and it sums over the rows."""
+    from dask_ml import linear_model
+
+    X, y = problems.dense(rows, columns, loss, correlation=0.3)
+    far, name = _chunked(chunks, X, y), f"{'Linear' if loss == 'squared' else loss.title()}Regression"
+    solver = "proximal_grad" if l1_ratio else "lbfgs" if alpha else "newton"
+    strength = (1 + (loss == "squared")) * rows * alpha or 1e-12
+    theirs = getattr(linear_model, name)("l1" if l1_ratio else "l2", C=1 / strength, solver=solver, max_iter=30)
+    ours = getattr(steepest, name)(alpha=alpha, l1_ratio=l1_ratio)
+    peers = {f"dask-ml `{solver}`": partial(theirs.fit, *far)}
+    return partial(ours.fit, *far), peers, problems.objective(X, y, loss, alpha, l1_ratio)
+
+
+def categories(rows, columns, chunks):
+    X, y = problems.dense(rows, columns, correlation=0.3)
+    codes = np.random.default_rng(0).integers(0, 12, rows)
+    frame = pd.DataFrame(X).add_prefix("x").assign(town=pd.Categorical(codes).map("t{:02}".format), y=y + codes)
+    (far,) = _persisted(dd.from_pandas(frame, npartitions=chunks))
+
+    def ours():
+        model = steepest.fit(far, "y")
+        return model.coef, model.intercept
+
+    def theirs():
+        cells = dd.get_dummies(far, drop_first=True, dtype=float)
+        (cells,) = _persisted(cells[[*cells.columns.drop("y"), "y"]].to_dask_array(lengths=True))
+        coef = _lstsq(cells[:, :-1], cells[:, -1])
+        return coef[:-1], coef[-1]
+
+    loss = problems.objective(np.c_[X, np.eye(12)[codes, 1:]], y + codes)
+    return ours, {"`get_dummies` and `lstsq`": theirs}, loss
+
+
+def apply(rows, columns, chunks, method, loss="squared", dtype=float, frame=False):
+    """Beside the plain Dask expression, which checks nothing."""
+    X, y = problems.dense(rows, columns, loss, correlation=0.3)
+    X = pd.DataFrame(X).add_prefix("x") if frame else X.astype(dtype)
+    model = (LinearRegression if loss == "squared" else LogisticRegression)().fit(X, y)
+    if frame:
+        far_X, far_y = _persisted(*(dd.from_pandas(own, npartitions=chunks) for own in (X, pd.Series(y))))
+    else:
+        far_X, far_y = _chunked(chunks, X, y)
+
+    def plain():
+        cells, target = (far_X.values, far_y.values) if frame else (far_X, far_y)
+        eta = cells @ model.coef_.ravel() + model.intercept_
+        if method == "predict":
+            return eta.compute()
+        if loss == "logistic":
+            return ((eta > 0) == target).mean().compute()
+        return (1 - ((target - eta) ** 2).mean() / target.var()).compute()
+
+    def ours():
+        return model.predict(far_X).compute() if method == "predict" else model.score(far_X, far_y)
+
+    expected = model.predict(X) if method == "predict" else model.score(X, y)
+    return ours, {"plain Dask": plain}, lambda found: 1 + np.abs(found - expected).max()
+
+
+SWEEP = {
+    "Least squares": partial(least_squares, 600, 7, 3),
+    "Least squares, float32": partial(least_squares, 1_500_000, 14, 6, np.float32),
+    "Least squares, integers": partial(least_squares, 300_000, 30, 5, np.int32),
+    "Least squares, cut by columns too": partial(least_squares, 300_000, 24, (4, 3)),
+    "Least squares, small chunks": partial(least_squares, 200_000, 9, 200),
+    "Least squares, weights": partial(least_squares, 700_000, 11, 7, weighted=True),
+    "Least squares, 20 targets": partial(least_squares, 200_000, 15, 4, targets=20),
+    "Least squares, one column": partial(least_squares, 6_000_000, 1, 8),
+    "Least squares, many columns": partial(least_squares, 12_000, 600, 4),
+    "Ridge, wide": partial(wide, 400, 12_000, 4),
+    "Ridge": partial(glm, 200_000, 25, 4, "squared", 0.01),
+    "Lasso": partial(glm, 200_000, 25, 4, "squared", 0.01, 1),
+    "Logistic, tiny": partial(glm, 600, 7, 3, "logistic"),
+    "Logistic, small chunks": partial(glm, 50_000, 9, 40, "logistic"),
+    "Logistic, ridge": partial(glm, 300_000, 17, 4, "logistic", 0.01),
+    "Logistic, lasso": partial(glm, 100_000, 17, 4, "logistic", 0.01, 1),
+    "Poisson": partial(glm, 300_000, 17, 4, "poisson"),
+    "A frame with a category, tiny": partial(categories, 600, 4, 3),
+    "A frame with a category": partial(categories, 600_000, 8, 6),
+    "A frame with a category, small partitions": partial(categories, 60_000, 8, 60),
+    "`predict`, tiny": partial(apply, 600, 7, 3, "predict"),
+    "`predict`": partial(apply, 2_000_000, 12, 8, "predict"),
+    "`predict`, float32": partial(apply, 2_000_000, 12, 8, "predict", dtype=np.float32),
+    "`predict`, small chunks": partial(apply, 200_000, 9, 200, "predict"),
+    "`predict`, a frame": partial(apply, 600_000, 12, 20, "predict", frame=True),
+    "`score`, tiny": partial(apply, 600, 7, 3, "score"),
+    "`score`": partial(apply, 2_000_000, 12, 8, "score"),
+    "`score`, classes": partial(apply, 1_000_000, 12, 8, "score", "logistic"),
+    "`score`, a frame": partial(apply, 600_000, 12, 20, "score", frame=True),
+}
+
+
+def sweep(title, words, distributed):
+    rows = {
+        f"{name}, {make.args[0]:,} × {make.args[1]:,} in {np.prod(make.args[2])}": make
+        for name, make in SWEEP.items()
+        if words in f"{title}: {name}"
+    }
+    if not rows:
+        return
+    print(f"\n{title}\n\n{harness.HEADER}")
+    with workers(2) if distributed else nullcontext():
+        for name, make in rows.items():
+            ours, peers, loss = make()
+            runs = {peer: _briefly(work) for peer, work in peers.items()}
+            harness.report(name, _briefly(ours), runs, loss, 1 if make.func is apply else 2)
+
+
+def _briefly(work):
+    """The faster of two calls, or of as many as take a quarter of a second."""
+    runs = [harness.once(work), harness.once(work)]
+    while sum(run.seconds for run in runs[1:]) < 0.25:
+        runs.append(harness.once(work))
+    return min(runs, key=lambda run: run.seconds)
+
+
 WORK = {
     f"Least squares, {ROWS:,} × {COLUMNS} on two workers": lambda title: race(title, "squared", 8),
     f"Logistic, {ROWS:,} × {COLUMNS} on two workers": lambda title: race(title, "logistic", 3),
@@ -150,3 +330,5 @@ def run(words):
     for title, work in WORK.items():
         if words in title:
             work(title)
+    sweep("Two workers", words, distributed=True)
+    sweep("No client", words, distributed=False)
