@@ -146,7 +146,9 @@ def _chunked(chunks, *arrays):
     """Persisted, and cut into so many runs of rows, or into (runs of rows, runs of columns)."""
     down, across = chunks if isinstance(chunks, tuple) else (chunks, 1)
     parts = [
-        da.from_array(own, (-(-len(own) // down), *(-(-size // across) for size in own.shape[1:])), name=False)
+        da.from_array(
+            own, (-(-len(own) // down), *(-(-size // across) for size in own.shape[1:])), name=False
+        )
         for own in arrays
     ]
     return _persisted(*(own.map_blocks(np.copy) for own in parts))
@@ -209,7 +211,9 @@ def glm(rows, columns, chunks, loss, alpha=0.0, l1_ratio=0):
     far, name = _chunked(chunks, X, y), f"{'Linear' if loss == 'squared' else loss.title()}Regression"
     solver = "proximal_grad" if l1_ratio else "lbfgs" if alpha else "newton"
     strength = (1 + (loss == "squared")) * rows * alpha or 1e-12
-    theirs = getattr(linear_model, name)("l1" if l1_ratio else "l2", C=1 / strength, solver=solver, max_iter=30)
+    theirs = getattr(linear_model, name)(
+        "l1" if l1_ratio else "l2", C=1 / strength, solver=solver, max_iter=30
+    )
     ours = getattr(steepest, name)(alpha=alpha, l1_ratio=l1_ratio)
     peers = {f"dask-ml `{solver}`": partial(theirs.fit, *far)}
     return partial(ours.fit, *far), peers, problems.objective(X, y, loss, alpha, l1_ratio)
@@ -218,7 +222,9 @@ def glm(rows, columns, chunks, loss, alpha=0.0, l1_ratio=0):
 def categories(rows, columns, chunks):
     X, y = problems.dense(rows, columns, correlation=0.3)
     codes = np.random.default_rng(0).integers(0, 12, rows)
-    frame = pd.DataFrame(X).add_prefix("x").assign(town=pd.Categorical(codes).map("t{:02}".format), y=y + codes)
+    frame = (
+        pd.DataFrame(X).add_prefix("x").assign(town=pd.Categorical(codes).map("t{:02}".format), y=y + codes)
+    )
     (far,) = _persisted(dd.from_pandas(frame, npartitions=chunks))
 
     def ours():

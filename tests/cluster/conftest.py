@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 from distributed import Client, LocalCluster, Nanny, Scheduler
 
+from steepest.cluster import partitions
 from steepest.cluster.connection import WorkerWithoutHttp
 
 
@@ -27,3 +28,10 @@ def client():
         )
     with cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture
+def unjoined(monkeypatch):
+    """The tests' partitions are small, and would else become a single shard."""
+    monkeypatch.setattr(partitions, "SMALL_CELLS", 0)
+    monkeypatch.setattr(partitions, "JOINED_CELLS", 0)

@@ -18,7 +18,7 @@ from sklearn.base import clone
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
 from steepest.cluster import dataset
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = pytest.mark.usefixtures("client", "unjoined")
 ROWS = 3000
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import time
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -11,14 +12,14 @@ import numpy as np
 import psutil
 import pytest
 from click.testing import CliRunner
-from distributed import Client
+from distributed import Client, SpecCluster
 from made_up_tables import least_squares, shops, terms
 from numpy.testing import assert_allclose
 
 import steepest
 from steepest import InputError, LinearRegression, extras
 from steepest.cli import main
-from steepest.cluster import connection, workers
+from steepest.cluster import connection, remote
 
 
 @pytest.fixture
@@ -26,6 +27,15 @@ def parts(tmp_path):
     for number in range(2):
         shops(seed=number).to_parquet(tmp_path / f"{number}.parquet")
     return tmp_path
+
+
+def in_this_process():
+    """The cluster of `start_local`, with a worker that is quicker to start."""
+    with mock.patch.object(connection, "SpecCluster") as made:
+        connection.start_local(1)
+    (workers, scheduler), options = made.call_args
+    own = {name: workers[0]["options"][name] for name in ("host", "protocol", "security", "nthreads")}
+    return SpecCluster({0: {"cls": connection.WorkerWithoutHttp, "options": own}}, scheduler, **options)
 
 
 def listening():
@@ -52,7 +62,7 @@ def test_a_local_cluster_is_private_and_leaves_nothing_behind(tmp_path):
 
 
 def test_a_local_cluster_turns_away_a_client_without_its_key():
-    with connection.start_local(1, processes=False) as cluster:
+    with in_this_process() as cluster:
         address = cluster.scheduler_address.replace("tls://", "tcp://")
         with pytest.raises(OSError):
             Client(address, timeout=0.3, set_as_default=False)
@@ -104,13 +114,13 @@ def test_without_dask_the_message_says_how_to_install_it(parts, monkeypatch):
 
 
 def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(parts, monkeypatch):
-    monkeypatch.setattr(workers, "PATIENCE", 0.2)
+    monkeypatch.setattr(remote, "PATIENCE", 0.2)
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-        connection.start_local(1, processes=False) as cluster,
+        in_this_process() as cluster,
         Client(cluster, set_as_default=False, timeout=1) as client,
     ):
-        running = workers.Workers(client)
+        running = remote.Remote(client)
         cluster.sync(cluster.workers[0].close)
         with pytest.raises(InputError, match="no worker"):
             steepest.fit(parts, cluster=client)
@@ -135,14 +145,14 @@ def test_a_worker_without_the_same_steepest_is_named(client, parts, message, new
         import sys
         from unittest import mock
 
-        from steepest.cluster import version, workers
+        from steepest.cluster import remote, version
 
         if message.startswith("has"):
             patches = [
-                mock.patch.object(own, "fingerprint", lambda: "steepest of old") for own in (version, workers)
+                mock.patch.object(own, "fingerprint", lambda: "steepest of old") for own in (version, remote)
             ]
         else:
-            patches = [mock.patch.dict(sys.modules, dict.fromkeys([version.__name__, workers.__name__]))]
+            patches = [mock.patch.dict(sys.modules, dict.fromkeys([version.__name__, remote.__name__]))]
         for patch in patches:
             patch.start()
 
@@ -151,9 +161,9 @@ def test_a_worker_without_the_same_steepest_is_named(client, parts, message, new
 
         mock.patch.stopall()
 
-    workers.Workers(client)
+    remote.Remote(client)
     if not newcomer:
-        workers._CHECKED.clear()
+        remote._CHECKED.clear()
     address = max(client.nthreads())
     client.run(estrange, workers=[address])
     try:
@@ -164,7 +174,7 @@ def test_a_worker_without_the_same_steepest_is_named(client, parts, message, new
 
 
 @pytest.mark.parametrize("source", ["files", "arrays"])
-def test_a_worker_killed_in_mid_fit_changes_no_bit(client, parts, source):
+def test_a_worker_killed_in_mid_fit_changes_no_bit(client, parts, source, unjoined):
     client.wait_for_workers(2, timeout=30)
     random, killed = np.random.default_rng(0), []
     X = random.normal(size=(2000, 4))

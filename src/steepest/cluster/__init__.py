@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from steepest.errors import InputError
@@ -31,21 +31,12 @@ def is_wanted(cluster: Any, *data: Any) -> bool:
     return cluster is not None or any(map(is_collection, data))
 
 
-def check_settings(settings: Settings) -> None:
-    """Refuse before any row is read."""
-    if settings.rate is not None and settings.solver in ("sgd", "minibatch"):
-        raise InputError(IN_SEQUENCE)
-
-
-@contextmanager
-def connect(cluster: Any, *data: Any) -> Iterator[Workers]:
+def connect(cluster: Any, *data: Any, n_jobs: int | None = None) -> AbstractContextManager[Workers]:
     """The workers of `cluster`: "local", an address, a client, or None for those that suit `data`."""
     require_cluster_extra()
-    from steepest.cluster.connection import client_of
-    from steepest.cluster.workers import Workers
+    from steepest.cluster.connection import workers_of
 
-    with client_of(cluster, list(filter(is_collection, data))) as client:
-        yield Workers(client)
+    return workers_of(cluster, list(filter(is_collection, data)), n_jobs)
 
 
 @contextmanager
@@ -65,12 +56,13 @@ def open_table(
         with sources.open_table(data, reading, progress, repeatable) as table:
             yield table
         return
-    if settings:
-        check_settings(settings)
+    if settings and settings.rate is not None and settings.solver in ("sgd", "minibatch"):
+        raise InputError(IN_SEQUENCE)  # Before any row is read.
     with connect(cluster, *given) as workers:
-        from steepest.cluster.frames import Partitions
+        from steepest.cluster.frames import Partitions, source_of
         from steepest.cluster.tables import spread
 
-        given = [Partitions(workers, source) if is_collection(source) else source for source in given]
+        given = [source_of(workers, source) if is_collection(source) else source for source in given]
         with sources.open_table(given, reading, progress, repeatable) as table:
-            yield spread(table, workers)
+            shared = workers.remote or any(isinstance(part, Partitions) for part in table.parts)
+            yield spread(table, workers) if shared else table

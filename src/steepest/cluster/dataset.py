@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed import Future
+from dask.task_spec import TaskRef
 
 from steepest.cluster import IN_SEQUENCE
 from steepest.cluster.workers import Workers
@@ -17,20 +17,19 @@ from steepest.core.dataset import Dataset, Shape, Walk
 from steepest.errors import InputError
 
 T = TypeVar("T")
-_WORTH_THINNING = 1 << 23
-"""Cells in a shard. With fewer, a round takes about as long whatever it reads."""
+_WORTH_THINNING = 1 << 22
+"""Cells for each thread. With fewer, a round takes about as long whatever it reads."""
 
 
 class Shards(Dataset):
     """No shard is empty, and each numbers its rows as in the whole. A pass is one round of tasks."""
 
-    remote = True
-
-    def __init__(self, workers: Workers, start: Callable[[], Sequence[Future]], shape: Shape) -> None:
+    def __init__(self, workers: Workers, start: Callable[[], Sequence[TaskRef]], shape: Shape) -> None:
         self.workers, self._start, self.shape = workers, start, shape
+        self.remote = workers.remote
 
     @cached_property
-    def shards(self) -> Sequence[Future]:
+    def shards(self) -> Sequence[TaskRef]:
         return self._start()
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
@@ -45,7 +44,7 @@ class Shards(Dataset):
         return self.workers.fold(lambda shard, own: shard.sweep(walk, own), calls, operator.add, "sweep")
 
     def thinned(self, rows: int) -> Dataset | None:
-        if self.shape.cells < _WORTH_THINNING * len(self.shards):
+        if self.shape.cells < _WORTH_THINNING * (self.workers.threads if self.remote else 1):
             return None
         share, calls = rows / self.shape.rows, [(shard,) for shard in self.shards]
 

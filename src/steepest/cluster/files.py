@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from steepest.cluster.workers import whoever
 from steepest.errors import InputError
 from steepest.tables.readers.columnar import Sliced
 from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want
@@ -33,7 +34,7 @@ class Stretch(Part):
         if hasattr(self.part, "path"):
             self.part.path = self.part.path.absolute()  # A worker has its own working folder.
 
-    def check_visible(self, worker: str) -> None:
+    def check_visible(self) -> None:
         path: Path | None = getattr(self.part, "path", None)
         if path is None:
             return
@@ -44,7 +45,7 @@ class Stretch(Part):
             cause = error.strerror or str(error)
         if cause:
             raise InputError(
-                f"The worker {worker} cannot see {self.name} ({cause}). "
+                f"{whoever()} cannot see {self.name} ({cause}). "
                 f"Every worker needs the same file at {path}, as on a shared file system."
             )
 

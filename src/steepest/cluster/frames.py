@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from steepest.cluster.partitions import held
+from steepest.cluster.partitions import Aligned, assembled
 from steepest.cluster.workers import Workers
 from steepest.errors import InputError
 from steepest.tables.kinds import SAMPLE_ROWS
@@ -11,32 +11,35 @@ from steepest.tables.readers.frames import Pandas
 from steepest.tables.readers.part import Part, Piece, Want
 
 
+def source_of(workers: Workers, frame: Any) -> Any:
+    """What `open_table` is given in place of a Dask frame."""
+    if not hasattr(frame, "columns") or frame.ndim != 2:
+        raise InputError(
+            f"A table is a Dask frame, not a Dask {type(frame).__name__}. "
+            "For arrays, use steepest.LinearRegression."
+        )
+    rows = Aligned(workers, frame.optimize(), {})
+    return (
+        rows.fetch()[0] if rows.height and rows.is_small and not workers.remote else Partitions(rows, frame)
+    )
+
+
 class Partitions(Part):
     """Computed once and held by the workers, so that every pass sees the same rows in the same order."""
 
-    def __init__(self, workers: Workers, frame: Any) -> None:
-        if not hasattr(frame, "columns") or frame.ndim != 2:
-            raise InputError(
-                f"A table is a Dask frame, not a Dask {type(frame).__name__}. "
-                "For arrays, use steepest.LinearRegression."
-            )
+    def __init__(self, rows: Aligned, frame: Any) -> None:
         super().__init__("the frame", list(frame.columns))
-        calls, titles = held(workers, frame.optimize()), list(frame.columns)
-
-        def measure(rows: Any) -> int:
-            if list(rows.columns) != titles:
-                raise InputError(f"A partition has the columns {list(rows.columns)}, and the frame {titles}.")
-            return len(rows)
-
-        heights = workers.each(measure, calls, "count")
-        self.workers = workers
-        self.filled = [(future, rows) for (future,), rows in zip(calls, heights, strict=True) if rows]
+        self.workers, runs = rows.workers, rows.runs()
+        calls = [run.call for run in runs]
+        held = self.workers.map(assembled(lambda _, own: own), calls, "join")
+        self.workers.release(calls)
+        self.filled = [(own, run.height) for own, run in zip(held, runs, strict=True)]
 
     def pieces(self, want: Want) -> Iterator[Piece]:
         """Brings rows to this process: a few at first, since a sample wants no more."""
-        for future, height in self.filled:
+        for held, height in self.filled:
             for begin, end in ((0, SAMPLE_ROWS), (SAMPLE_ROWS, height))[: 1 + (height > SAMPLE_ROWS)]:
-                (rows,) = self.workers.each(lambda own, a, b: own.iloc[a:b], [(future, begin, end)], "fetch")
+                (rows,) = self.workers.each(lambda own, a, b: own.iloc[a:b], [(held, begin, end)], "fetch")
                 yield from partition(self.columns, 1, rows).pieces(want)
 
 

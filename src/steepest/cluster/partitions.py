@@ -1,132 +1,211 @@
-"""Dask arrays and frames, and whatever goes with their rows, as partitions that line up."""
+"""Dask arrays and frames, and whatever goes with their rows, as runs of rows that line up."""
 
-from collections.abc import Callable, Mapping
-from itertools import pairwise
-from typing import Any
+import math
+import uuid
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise, zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
 from dask.core import flatten
-from distributed import Future
+from dask.task_spec import DataNode, TaskRef
+from scipy import sparse
 
 from steepest.cluster import is_collection
 from steepest.cluster.workers import Workers
 from steepest.errors import InputError
 
+T = TypeVar("T")
+SMALL_CELLS = 1 << 17
+"""A smaller partition costs less to move than to schedule, so it is joined with its neighbours."""
+JOINED_CELLS = 1 << 21
+_MOST_CELLS = 1 << 26
+"""The most that is joined, or brought to this process, to avoid Gram matrices that outweigh their rows."""
 
-def height(values: Any) -> int:
+
+def height_of(values: Any) -> int:
     return values.shape[0] if hasattr(values, "shape") else len(values)
 
 
-def _by_rows(values: Any, name: str) -> Any:
-    """With all the columns of a row in one partition."""
-    if not hasattr(values, "npartitions") or not hasattr(values, "ndim") or not 1 <= values.ndim <= 2:
+def has_rows(values: Any) -> bool:
+    """None and single numbers go with every row."""
+    return is_collection(values) or (hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0)
+
+
+def by_rows(values: Any, name: str) -> Any:
+    """A collection with all the columns of a row in one partition."""
+    if not hasattr(values, "npartitions") or not 1 <= getattr(values, "ndim", 0) <= 2:
         raise InputError(f"{name} must be an array or a frame of 1 or 2 dimensions, not {values!r}.")
     split = isinstance(values, da.Array) and values.npartitions > values.numblocks[0]
-    return values.rechunk({1: -1}) if split else values
+    return values.rechunk({1: -1}, method="tasks") if split else values
 
 
-def _known_heights(values: Any) -> tuple[int, ...] | None:
+def known_heights(values: Any) -> tuple[int, ...] | None:
     known = isinstance(values, da.Array) and not np.isnan(values.shape[0])
     return values.chunks[0] if known else None
 
 
-def _heights(values: Any, client: Any) -> tuple[int, ...]:
-    if known := _known_heights(values):
-        return known
-    from dask import compute, delayed
-
-    return compute(*map(delayed(height), np.ravel(values.to_delayed())), scheduler=client)
+def keys_of(values: Any) -> list:
+    return list(flatten(values.__dask_keys__()))
 
 
-def _cut_like(values: Any, heights: tuple[int, ...], name: str, client: Any) -> Any:
-    if not is_collection(values):
-        if np.ma.is_masked(values):
-            raise InputError(f"{name} has masked values. Drop those rows first.")
-        values = da.from_array(np.asarray(values), chunks=-1, name=False)
-    elif not isinstance(values, da.Array):
-        values = values.to_dask_array(lengths=_heights(values, client))
-    elif not _known_heights(values):
-        chunks = (_heights(values, client), *values.chunks[1:])
-        values = da.Array(values.dask, values.name, chunks, meta=values._meta)
-    if len(values) != sum(heights):
+def _titles(values: Any) -> list:
+    """A Dask series has `columns` too."""
+    return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) == 2 else []
+
+
+class Run(NamedTuple):
+    height: int
+    call: tuple
+    """The arguments of a function that `assembled` returns."""
+
+
+class Aligned:
+    """X and the values that go with its rows, each in its own partitions or in memory.
+
+    Collections are computed in one graph as it stands. Optimised one by one, a shuffle or a sample that they
+    have in common would run once for each, and could order their rows differently.
+    """
+
+    def __init__(self, workers: Workers, X: Any, others: Mapping[str, Any], keep: bool = True) -> None:
+        """`keep` says whether the workers keep the partitions that they compute to count their rows."""
+        self.workers, self.values = workers, {"X": X, **others}
+        self.graph: dict[Any, Any] = {}
+        self._parts: dict[str, list[TaskRef]] = {}
+        heights: dict[str, Sequence[int] | None] = {}
+        for name, own in self.values.items():
+            if is_collection(own):
+                own = by_rows(own, name)
+                self.graph.update(own.__dask_graph__())
+                self._parts[name], heights[name] = list(map(TaskRef, keys_of(own))), known_heights(own)
+            elif name in ("X", "y") and not has_rows(own):
+                raise InputError(f"{name} must be an array or a frame, not {own!r}.")
+            elif has_rows(own):
+                self.values[name] = own = own if hasattr(own, "shape") else np.asarray(own)
+                heights[name] = [height_of(own)]
+        workers.hold(self.graph, [part.key for own in self._parts.values() for part in own if keep])
+        heights |= self._measure([name for name, own in heights.items() if own is None])
+        self._edges = {name: list(accumulate(own or (), initial=0)) for name, own in heights.items()}
+        self.height = self._edges["X"][-1]
+        for name, edges in self._edges.items():
+            if edges[-1] != self.height:
+                counts = f"X has {self.height:,} rows but {name} has {edges[-1]:,}"
+                raise InputError(f"Inconsistent numbers of samples: {counts}.")
+        width = len(_titles(X)) or math.prod(self.values["X"].shape[1:])
+        self.width = 1 if math.isnan(width) else max(width, 1)
+
+    def _measure(self, names: list[str]) -> dict[str, Sequence[int] | None]:
+        """The heights of the partitions of these collections."""
+        if not names:
+            return {}
+        titles = [_titles(self.values[name]) for name in names]
+
+        def measure(*parts: Any) -> list[int]:
+            for part, own in zip(parts, titles, strict=True):
+                if own and part is not None and _titles(part) != own:
+                    raise InputError(f"A partition has the columns {_titles(part)}, and the frame {own}.")
+            return [0 if part is None else height_of(part) for part in parts]
+
+        found = self.workers.each(measure, list(zip_longest(*(self._parts[name] for name in names))), "count")
+        return {name: [own[at] for own in found[: len(self._parts[name])]] for at, name in enumerate(names)}
+
+    @property
+    def is_small(self) -> bool:
+        return self.height * self.width <= JOINED_CELLS or len(self._edges["X"]) == 2
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows take less room than one Gram matrix would, and not much."""
+        return self.height < self.width and self.height * self.width <= _MOST_CELLS
+
+    def fetch(self) -> list[Any]:
+        """All the rows of each value, in this process."""
+        (run,) = self.cut([0, self.height])
+        self.workers.release([run.call])
+        return self.workers.each(assembled(lambda _, *values: list(values)), [run.call], "fetch")[0]
+
+    def runs(self) -> list[Run]:
+        """X's partitions, none empty and the small ones joined; or, of X in memory, one for each thread."""
+        if "X" not in self._parts:
+            return self.cut(
+                np.unique(np.linspace(0, self.height, self.workers.threads + 1, dtype=int)).tolist()
+            )
+        small, room = max(SMALL_CELLS // self.width, self.width), max(JOINED_CELLS // self.width, self.width)
+        cuts, open_ended = [0], False
+        for begin, end in pairwise(dict.fromkeys(self._edges["X"])):
+            joined = end - cuts[-2] if open_ended else math.inf
+            if end - begin < small and joined <= room and joined * self.width <= _MOST_CELLS:
+                cuts.pop()
+            cuts.append(end)
+            open_ended = end - begin < small
+        return self.cut(cuts)
+
+    def partitions(self) -> list[Run]:
+        """X's partitions as they are."""
+        return self.cut(self._edges["X"])
+
+    def cut(self, cuts: Sequence[int]) -> list[Run]:
+        runs = []
+        for begin, end in pairwise(cuts):
+            pieces = [self._pieces(name, begin, end) for name in self.values]
+            spans = tuple(tuple(span for _, span in own) for own in pieces)
+            runs.append(Run(end - begin, (begin, spans, *(part for own in pieces for part, _ in own))))
+        return runs
+
+    def _pieces(self, name: str, begin: int, end: int) -> list[tuple[Any, tuple | None]]:
+        """The partitions with these rows, each with (begin, end, its height), or None for all of it."""
+        if name not in self._edges:
+            return [(self.values[name], None)]
+        if name not in self._parts:
+            key = f"steepest_rows-{uuid.uuid4().hex}"
+            self.graph[key] = node = DataNode(key, _slice(self.values[name], begin, end))
+            return [(*self.workers.hold({key: node}, [key]), None)]
+        edges, parts = self._edges[name], self._parts[name]
+        first = min(bisect_right(edges, begin), len(parts)) - 1
+        return [
+            (parts[at], (max(begin, low) - low, min(end, high) - low, high - low))
+            for at in range(first, max(bisect_left(edges, end), first + 1))
+            for low, high in [edges[at : at + 2]]
+            if low < high or at == first
+        ]
+
+
+def assembled(function: Callable[..., T]) -> Callable[..., T]:
+    """Make function(first row's number, X, *others) take a run's call."""
+
+    def on_run(first: int, spans: tuple, *parts: Any) -> T:
+        given = iter(parts)
+        return function(first, *(_join([_take(next(given), span) for span in own]) for own in spans))
+
+    return on_run
+
+
+def _take(part: Any, span: tuple[int, int, int] | None) -> Any:
+    if span is None:
+        return part
+    begin, end, height = span
+    if height_of(part) != height:
         raise InputError(
-            f"Inconsistent numbers of samples: X has {sum(heights):,} rows but {name} has {len(values):,}."
+            f"A chunk has {height_of(part):,} rows, but its Dask array says {height:,}. "
+            "Call the array's compute_chunk_sizes() first."
         )
-    return values.rechunk((heights, *values.shape[1:]))
+    return part if end - begin == height else _slice(part, begin, end)
 
 
-def aligned(X: Any, others: Mapping[str, Any], client: Any = None) -> tuple[Any, dict[str, Any]]:
-    """The collection X and the others, cut alike. None and single numbers stay as they are.
-
-    Collections with as many partitions as X, of lengths unknown, are taken to be cut as it is.
-    """
-    X, found, heights = _by_rows(X, "X"), dict(others), None
-    for name, values in others.items():
-        if values is None or np.isscalar(values):
-            continue
-        if is_collection(values):
-            found[name] = values = _by_rows(values, name)
-            known = {_known_heights(X), _known_heights(values)} - {None}
-            if values.npartitions == X.npartitions and len(known) < 2:
-                continue
-        heights = heights or _heights(X, client)
-        found[name] = _cut_like(values, heights, name, client)
-    return X, found
+def _slice(values: Any, begin: int, end: int) -> Any:
+    values = values.tocsr() if sparse.issparse(values) else values
+    return getattr(values, "iloc", values)[begin:end]
 
 
-def as_collection(X: Any, count: int) -> Any:
-    """Rows in memory as a collection of about so many partitions."""
-    if hasattr(X, "iloc"):
-        import dask.dataframe as dd
+def _join(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    if hasattr(parts[0], "iloc"):
+        from dask.dataframe.dispatch import concat
 
-        return dd.from_pandas(X.reset_index(drop=True), npartitions=count)
-    X = X.tocsr() if hasattr(X, "tocsr") else np.asanyarray(X)
-    cuts = np.linspace(0, X.shape[0], count + 1).astype(int).tolist()
-    heights = tuple(end - begin for begin, end in pairwise(cuts))
-    return da.from_array(X, chunks=(heights, *X.shape[1:]), name=False, asarray=False)
-
-
-def held(workers: Workers, *values: Any) -> list[tuple]:
-    """For each partition of aligned values, a future of each collection's part, and the others as they are.
-
-    They are computed in one graph as it stands. Optimised one by one, a shuffle or a sample that they have
-    in common would run once for each, and could order their rows differently.
-    """
-    graph: dict[Any, Any] = {}
-    keys = {at: list(flatten(own.__dask_keys__())) for at, own in enumerate(values) if is_collection(own)}
-    for at in keys:
-        graph.update(values[at].__dask_graph__())
-    wanted = list(dict.fromkeys(key for own in keys.values() for key in own))
-    futures: dict[Any, Future] = dict(zip(wanted, workers.hold(graph, wanted), strict=True))
-    return [
-        tuple(futures[keys[at][number]] if at in keys else own for at, own in enumerate(values))
-        for number in range(len(keys[0]))
-    ]
-
-
-def lazily(function: Callable[..., np.ndarray], like: np.ndarray, X: Any, others: Mapping[str, Any]) -> Any:
-    """A Dask array of function(rows of X, **the same rows of the others), whose rows are like those given."""
-    from dask.base import tokenize
-    from dask.highlevelgraph import HighLevelGraph
-    from dask.task_spec import Task, TaskRef
-
-    X, others = aligned(X, others)
-    values, names, like = [X, *others.values()], list(others), like[:0]
-
-    def apply(rows: Any, *rest: Any) -> np.ndarray:
-        return function(rows, **dict(zip(names, rest, strict=True))) if height(rows) else like
-
-    columns = [
-        list(map(TaskRef, flatten(own.__dask_keys__()))) if is_collection(own) else [own] * X.npartitions
-        for own in values
-    ]
-    name = f"steepest_predict-{tokenize(apply, *values)}"
-    keys = [(name, number, *[0] * (like.ndim - 1)) for number in range(X.npartitions)]
-    layers = {name: {key: Task(key, apply, *call) for key, *call in zip(keys, *columns, strict=True)}}
-    layers |= {
-        f"{name}-{at}": dict(own.__dask_graph__()) for at, own in enumerate(values) if is_collection(own)
-    }
-    graph = HighLevelGraph(layers, {own: set(layers) - {name} if own == name else set() for own in layers})
-    heights = _known_heights(X) or (np.nan,) * X.npartitions
-    return da.Array(graph, name, (heights, *((size,) for size in like.shape[1:])), meta=like)
+        return concat(parts, uniform=True, ignore_index=True)
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+    return (np.ma.concatenate if any(map(np.ma.isMA, parts)) else np.concatenate)(parts)

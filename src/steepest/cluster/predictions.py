@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from distributed import Future, get_worker
+from dask.task_spec import TaskRef
 
-from steepest.cluster.workers import Workers
+from steepest.cluster.workers import Workers, whoever
 from steepest.core.dataset import add_each
 from steepest.errors import InputError
 from steepest.tables import output
@@ -23,7 +23,7 @@ from steepest.tables.sources import Table
 Frames = Iterator[pl.DataFrame]
 Predict = Callable[[Table, Callable[[Frames], Any]], tuple[Any, tuple]]
 """Hands a table's predictions to a function, and returns its result and some counts."""
-Start = Callable[[Callable[[int, Table], Any]], list[Future]]
+Start = Callable[[Callable[[int, Table], Any]], list[TaskRef]]
 """Runs a function of each share's number and table."""
 
 
@@ -61,11 +61,11 @@ def deliver(
     return output.quoting_notes(sum(quoted)), reduce(add_each, counts)
 
 
-def _fetch(workers: Workers, done: list[Future], consume: Callable[[Frames], Any]) -> tuple[Any, tuple]:
+def _fetch(workers: Workers, done: list[TaskRef], consume: Callable[[Frames], Any]) -> tuple[Any, tuple]:
     """One share at a time, once all have succeeded."""
     found = workers.each(lambda own: (len(own[0][0]), own[1]), [(own,) for own in done], "count")
-    filled = [future for future, (rows, _) in zip(done, found, strict=True) if rows] or done[:1]
-    frames = (frame for future in filled for frame in workers.gather([future])[0][0])
+    filled = [share for share, (rows, _) in zip(done, found, strict=True) if rows] or done[:1]
+    frames = (frame for share in filled for frame in workers.each(lambda own: own[0], [(share,)], "fetch")[0])
     return consume(frames), reduce(add_each, (counts for _, counts in found))
 
 
@@ -73,7 +73,7 @@ def _write(file: Path, separator: str | None, frames: Frames) -> tuple[Path, pl.
     """Returns the file, its first row, and how many cells were quoted."""
     if not file.parent.is_dir():
         raise InputError(
-            f"The worker {get_worker().address} cannot see the folder {file.parent.parent}. "
+            f"{whoever()} cannot see the folder {file.parent.parent}. "
             "Write to a shared file system, or to standard output."
         )
     first = next(frames)

@@ -12,7 +12,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
-from distributed import Future, get_worker
+from dask.task_spec import TaskRef
 
 from steepest.cluster import predictions
 from steepest.cluster.dataset import Held, Shards
@@ -52,7 +52,7 @@ class Share:
 
     def run(self, work: Callable[[Table], T], rows: Any = None) -> T:
         for stretch in self.stretches:
-            stretch.check_visible(get_worker().address)
+            stretch.check_visible()
         parts = self.stretches if self.columns is None else [partition(self.columns, self.first_row, rows)]
         table = Table(parts, self.reading, first_id=self.first_id)
         try:
@@ -103,7 +103,7 @@ class Spread:
         self.heights: list[int] | None = None
         self.used: list[int] = []
 
-    def _shares(self) -> Iterator[tuple[Share, Future | None]]:
+    def _shares(self) -> Iterator[tuple[Share, TaskRef | None]]:
         """Made afresh each time, since columns are renamed to match a model."""
         reading = self.table.reading
         for is_frame, parts in groupby(self.table.parts, lambda part: isinstance(part, Partitions)):
@@ -115,16 +115,16 @@ class Spread:
             for part in parts:
                 assert isinstance(part, Partitions)
                 firsts = accumulate((height for _, height in part.filled), initial=1)
-                for (future, height), first in zip(part.filled, firsts, strict=False):
-                    yield Share(reading, [], height, part.columns, first), future
+                for (rows, height), first in zip(part.filled, firsts, strict=False):
+                    yield Share(reading, [], height, part.columns, first), rows
 
     def calls(self) -> list[tuple]:
         """Arguments for `_run`. There is a share even if there are no rows."""
         shares = list(self._shares()) or [(Share(self.table.reading, [], 0), None)]
         firsts = accumulate(self.heights or [0] * len(shares), initial=0)
         return [
-            (cloudpickle.dumps(replace(share, first_id=first)), future)
-            for (share, future), first in zip(shares, firsts, strict=False)
+            (cloudpickle.dumps(replace(share, first_id=first)), rows)
+            for (share, rows), first in zip(shares, firsts, strict=False)
         ]
 
     def fold(self, work: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
@@ -161,7 +161,7 @@ class Spread:
         return Shards(self.workers, partial(self.workers.map, encode, calls, "encode"), shape)
 
     def predict(self, on: predictions.Predict, consume: Callable[..., Any], out: Destination | None) -> Any:
-        def start(work: Callable[[int, Table], Any]) -> list[Future]:
+        def start(work: Callable[[int, Table], Any]) -> list[TaskRef]:
             calls = [(number, *call) for number, call in enumerate(self.calls())]
             return self.workers.map(lambda at, *call: _run(partial(work, at), *call), calls, "predict")
 

@@ -85,7 +85,7 @@ def _known_term(exposure: Any, offset: Any) -> Any:
     if exposure is None:
         return offset
     if is_collection(exposure):
-        from steepest.cluster.partitions import lazily
+        from steepest.cluster.lazy import lazily
 
         return lazily(_known_term, np.empty(0), exposure, {"offset": offset})
     exposure = np.asarray(exposure, np.float64)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy import ndarray
@@ -17,6 +17,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster
+from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape, add_each
 from steepest.core.losses import LOSSES
@@ -25,36 +26,30 @@ from steepest.errors import InputError
 from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 
+if TYPE_CHECKING:
+    from steepest.cluster.partitions import Aligned
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 _MOST_LABELS = 1000
 
 
 class _Glimpse(NamedTuple):
-    """Enough of a partition to settle the columns, the classes and the rows' numbers."""
+    """Enough of some rows to settle the columns and the classes."""
 
-    rows: int
     entries: int
-    X: Any = None
-    y: Any = None
+    X: Any
+    y: ndarray
 
 
-def _glimpse(classes: bool, X: Any, y: Any) -> _Glimpse:
-    if not X.shape[0] and not len(y):
-        return _Glimpse(0, 0)
-    labels, entries = np.asarray(y), X.nnz if sparse.issparse(X) else 0
-    if classes and labels.size == len(labels) > 0:
-        others = labels[labels != labels[0]]
-        simple = (others == others[:1]).all()
-        labels = np.concatenate([labels[:1], others[:1]]) if simple else _distinct(labels)
+def _glimpse(classes: bool, _: int, X: Any, y: Any, *rest: Any) -> _Glimpse:
+    labels = np.asarray(y)
+    if classes and labels.size == len(labels):
+        import pandas as pd
+
+        labels = pd.unique(labels.ravel())[:_MOST_LABELS]
     else:
         labels = np.zeros((1, *labels.shape[1:]))
-    return _Glimpse(X.shape[0], entries, _blank_row(X), labels)
-
-
-def _distinct(labels: ndarray) -> ndarray:
-    import pandas as pd
-
-    return pd.unique(labels.ravel())[:_MOST_LABELS]
+    return _Glimpse(X.nnz if sparse.issparse(X) else 0, _blank_row(X), labels)
 
 
 def _blank_row(X: Any) -> Any:
@@ -69,21 +64,27 @@ def _blank_row(X: Any) -> Any:
 def _for_workers(estimator: Any, *left_out: str) -> Any:
     """A copy without what cannot or need not travel."""
     light = copy(estimator)
-    light.cluster = light.callback = None
+    light.cluster, light.callback, light.n_jobs = None, None, 1
     for name in ("history_", "cv_", *left_out):
         vars(light).pop(name, None)
     return light
 
 
-def _shard(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: Any, clusters: Any) -> Dataset:
-    from steepest.cluster.dataset import Held
-
+@contextmanager
+def _from_row(first: int) -> Iterator[None]:
+    """Messages count rows from the first that they were given."""
     try:
-        block = estimator._data(X, y, weights, offset, reset=False).whole
-        keys = None if clusters is None else _hashed(clusters, len(block))
+        yield
     except ValueError as error:
-        raise InputError(f"In the partition that starts at row {first:,}: {error}") from None
-    return Held(replace(block, ids=first, clusters=keys))
+        raise InputError(f"With row {first:,} counted as row 0: " * bool(first) + str(error)) from None
+
+
+def _block(
+    estimator: Any, reset: bool, first: int, X: Any, y: Any, weights: Any, offset: Any, clusters: Any
+) -> Block:
+    with _from_row(first):
+        block = estimator._data(X, y, weights, offset, reset).whole
+        return replace(block, ids=first, clusters=None if clusters is None else _hashed(clusters, len(block)))
 
 
 def _hashed(clusters: Any, rows: int) -> ndarray:
@@ -105,57 +106,82 @@ def _whole_bits(values: ndarray) -> ndarray:
 
 
 @contextmanager
+def _aligned(estimator: Any, X: Any, **others: Any) -> Iterator[Aligned]:
+    with cluster.connect(estimator.cluster, X, *others.values(), n_jobs=estimator.n_jobs) as workers:
+        from steepest.cluster.partitions import Aligned
+
+        if sparse.issparse(X):  # Cutting it checks no bounds.
+            X = inputs.features(copy(estimator), X, reset=True)[1].to_scipy()  # type: ignore[union-attr]
+        rows = Aligned(workers, X, others)
+        if not rows.height:
+            raise InputError("There are no rows.")
+        yield rows
+
+
+@contextmanager
 def shards(
     estimator: Any, X: Any, y: Any, weights: Any, offset: Any, reset: bool, clusters: Any = None
 ) -> Iterator[Dataset]:
     """The rows on the workers, until the exit."""
-    others = {"y": y, "sample_weight": weights, "offset": offset, "clusters": clusters}
-    with cluster.connect(estimator.cluster, X, *others.values()) as workers:
-        from steepest.cluster import partitions
-        from steepest.cluster.dataset import Shards
+    with _aligned(estimator, X, y=y, sample_weight=weights, offset=offset, clusters=clusters) as rows:
+        from steepest.cluster.dataset import Held, Shards
+        from steepest.cluster.partitions import assembled
 
-        X = X if cluster.is_collection(X) else partitions.as_collection(X, workers.threads)
-        X, others = partitions.aligned(X, others, workers.client)
-        parts = partitions.held(workers, X, *others.values())
-        seen = workers.each(
-            partial(_glimpse, is_classifier(estimator)), [own[:2] for own in parts], "glimpse"
-        )
-        filled = [own for own in seen if own.X is not None]
-        if not filled:
-            raise InputError("There are no rows to fit.")
-        dense, stored = inputs.features(estimator, filled[0].X, reset)
-        labels = np.concatenate([own.y for own in filled])
+        workers = rows.workers
+        if rows.is_wide or (rows.is_small and not workers.remote):
+            yield Arrays(_block(estimator, reset, 0, *rows.fetch()), estimator.n_jobs)
+            return
+        calls = [run.call for run in rows.runs()]
+        seen = workers.each(assembled(partial(_glimpse, is_classifier(estimator))), calls, "glimpse")
+        dense, stored = inputs.features(estimator, seen[0].X, reset)
+        labels = np.concatenate([own.y for own in seen])
         targets = estimator._targets(labels, len(labels), reset).size // len(labels)
-        firsts = np.cumsum([0, *(own.rows for own in seen)]).tolist()
-        calls = [(firsts[at], *part) for at, part in enumerate(parts) if seen[at].X is not None]
-        held = workers.map(partial(_shard, _for_workers(estimator, "_seen", "coef_")), calls, "shard")
-        del parts, calls  # Dask may now free the partitions that were converted.
+        convert = partial(_block, _for_workers(estimator, "_seen", "coef_"), False)
+        held = workers.map(assembled(lambda *run: Held(convert(*run))), calls, "shard")
+        workers.release(calls)
         entries = sum(own.entries for own in seen)
-        yield Shards(
-            workers,
-            lambda: held,
-            Shape(firsts[-1], dense.shape[1], stored.width if stored else 0, entries, targets),
-        )
+        shape = Shape(rows.height, dense.shape[1], stored.width if stored else 0, entries, targets)
+        yield Shards(workers, lambda: held, shape)
+
+
+def _scores(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
+    """One for each target. For classes, the mean is the share of right answers."""
+    with _from_row(first):
+        loss, eta = estimator._loss, estimator._linear_predictor(X, offset)
+        eta = eta.reshape(len(eta), -1)
+        if is_classifier(estimator):
+            loss, y = "squared", estimator._targets(y, len(eta), reset=False) == (eta[:, 0] > 0)
+        y = inputs.numbers(y, "y", len(eta), many=True)
+        block = inputs.block((np.empty((len(eta), 0)), None), y, weights, inputs.offset(offset, len(eta)))
+        if found := find_bad_value(block):
+            raise InputError(found)
+    if block.y.shape != eta.shape:
+        raise InputError(f"y has {block.y.shape[1]} targets, but the fit had {eta.shape[1]}.")
+    if not LOSSES[loss].allows(block.y).all():
+        raise InputError(f"The {loss} loss needs a target that is {LOSSES[loss].domain}.")
+    pairs = zip(block.y.T, eta.T, strict=True)
+    return tuple(Scores.of(loss, own, predicted, block.weights, block.offset) for own, predicted in pairs)
 
 
 def score(estimator: Any, X: Any, y: Any, weights: Any, offset: Any, name: str) -> float:
     """The score of this name, averaged over the targets."""
     check_is_fitted(estimator)
-    loss, coef, intercept = estimator._loss, np.atleast_2d(estimator.coef_), estimator.intercept_
+    with _aligned(estimator, X, y=y, sample_weight=weights, offset=offset) as rows:
+        from steepest.cluster.partitions import assembled
 
-    def summarise(block: Block) -> tuple[Scores, ...]:
-        if found := find_bad_value(block):
-            raise InputError(found)
-        if not (LOSSES[loss].allows(block.y)).all():
-            raise InputError(f"The {loss} loss needs a target that is {LOSSES[loss].domain}.")
-        pairs = zip(block.y.T, block.predict(coef, intercept).T, strict=True)
-        scores = (Scores.of(loss, own, eta, block.weights, block.offset) for own, eta in pairs)
-        return tuple(replace(own, ranks=own.ranks[:, :0]) for own in scores)
-
-    with shards(estimator, X, y, weights, offset, reset=False) as data:
-        if data.shape.targets != len(coef):
-            raise InputError(f"y has {data.shape.targets} targets, but the fit had {len(coef)}.")
-        return float(np.mean([scores.values()[name] for scores in data.reduce(summarise, add_each)]))
+        calls = [run.call for run in rows.runs()]
+        rows.workers.release(calls)
+        work = assembled(partial(_scores, _for_workers(estimator, "_seen")))
+        found = rows.workers.fold(work, calls, add_each, "score")
+    if not found[0].weight:
+        raise InputError("All sample weights are zero, so there is nothing to score.")
+    if name == "accuracy":
+        return found[0].mean
+    if name == "r2":  # As in scikit-learn, a constant target scores 1 if it is met exactly, and else 0.
+        return float(
+            np.mean([own.values()[name] if own.scatter else not own.values()["rmse"] for own in found])
+        )
+    return found[0].values()[name]
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -166,7 +192,7 @@ def lazy_on_dask(method: Method) -> Method:
     def predict(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
         if not cluster.is_collection(X):
             return method(self, X, *arguments, **keywords)
-        from steepest.cluster.partitions import lazily
+        from steepest.cluster.lazy import lazily
 
         _, _, *given = signature.bind(self, X, *arguments, **keywords).arguments.items()
         by_row = {name: value for name, value in given if name in ("exposure", "offset")}
