@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.threaded
 import psutil  # type: ignore[import-untyped]
@@ -60,7 +61,7 @@ class Local(Workers):
             self._folders.append(Path(self._cleanup.enter_context(folder)))
         path = self._folders[0] / uuid.uuid4().hex
         with path.open("wb") as file:
-            pickle.dump(value, file, protocol=5)
+            cloudpickle.dump(value, file, protocol=5)
 
         def load() -> Any:
             with path.open("rb") as file:

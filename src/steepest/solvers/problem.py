@@ -47,6 +47,8 @@ class Problem:
         self.threshold = objective.threshold or np.inf
         self.penalised = bool(objective.alpha)
         self.secant = 0.0
+        self._last_median = 0.0, np.inf
+        """Of the residuals, and how far it was from the one before."""
         self.squares = moments.squares(self.intercept)[:-1]
         centre = moments.centre(self.intercept)
         # Targets far from 0 are measured from their mean, unless outliers may be what put it there.
@@ -135,7 +137,7 @@ class Problem:
 
     @lazy
     def _median(self) -> float:
-        return median_target(self.data)
+        return median_target(self.data, self.weight)
 
     def robust_threshold(self, x: ndarray) -> float:
         """Huber's 1.345 standard deviations, for 95% efficiency on normal errors, by the median residual."""
@@ -144,7 +146,14 @@ class Problem:
         def sizes(block: Block) -> ndarray:
             return np.abs(block.y[:, 0] - level - block.dot(x[:-1], centre))
 
-        return 1.345 * median(self.data, sizes, self.weight) / _NORMAL_MAD
+        # A descent's medians close in, so the next is likely to be nearer to the last than that was.
+        last, change = self._last_median
+        reach = min(max(0.5 * change, last * 600 / self.moments.rows), 0.6 * last)
+        found = median(
+            self.data, sizes, self.weight, (last - reach, last + reach) if change < np.inf else None
+        )
+        self._last_median = found, abs(found - last) if last else np.inf
+        return 1.345 * found / _NORMAL_MAD
 
     @lazy
     def _typical_offset(self) -> float:
