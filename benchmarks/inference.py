@@ -1,80 +1,181 @@
-"""A fit with its standard errors, against statsmodels and glum. The data are made up."""
+"""Fits with their standard errors, intervals and formulas, against statsmodels and glum. The data are made up."""
 
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from glum import GeneralizedLinearRegressor
 
+import steepest
 from benchmarks.files import _file, _process
 from benchmarks.harness import HEADER, compare, duration
-from steepest import LinearRegression, LogisticRegression
 
-ROWS = (  # title, rows, columns, loss, errors, peers, goal
+LOSSES = {  # ours, statsmodels' and glum's
+    "squared": (steepest.LinearRegression, sm.OLS, "normal"),
+    "logistic": (steepest.LogisticRegression, sm.Logit, "binomial"),
+    "poisson": (steepest.PoissonRegression, sm.Poisson, "poisson"),
+}
+BOTH = ["statsmodels", "glum"]
+ERRORS = (  # title, rows, columns, loss, errors, peers, goal
     ("Classical errors, 1M × 100", 1_000_000, 100, "squared", "classical", ["statsmodels"], 25),
     ("HC1 errors, 1M × 100", 1_000_000, 100, "squared", "hc1", ["glum"], 2),
     ("HC3 errors, 400k × 30", 400_000, 30, "squared", "hc3", ["statsmodels"], 2),
-    ("5,000 clusters, 400k × 30", 400_000, 30, "squared", "cluster", ["statsmodels", "glum"], 2),
+    ("Clusters of 80 rows, 400k × 30", 400_000, 30, "squared", "cluster", BOTH, 2),
     ("Logistic, classical errors, 400k × 30", 400_000, 30, "logistic", "classical", ["statsmodels"], 2),
     ("Logistic, HC1 errors, 400k × 30", 400_000, 30, "logistic", "hc1", ["glum"], 2),
     ("Classical errors, 500 × 10", 500, 10, "squared", "classical", ["statsmodels"], 1),
+    ("HC1 errors, 500 × 10", 500, 10, "squared", "hc1", ["statsmodels"], 1),
+    ("HC3 errors, 500 × 10", 500, 10, "squared", "hc3", ["statsmodels"], 1),
+    ("Clusters of 80 rows, 2,400 × 4", 2400, 4, "squared", "cluster", ["statsmodels"], 1),
+    ("Logistic, classical errors, 500 × 10", 500, 10, "logistic", "classical", ["statsmodels"], 1),
+    ("Poisson, classical errors, 500 × 10", 500, 10, "poisson", "classical", ["statsmodels"], 1),
+    ("HC3 errors, 15k × 20", 15_000, 20, "squared", "hc3", ["statsmodels"], 2),
+    ("Poisson, clusters of 80 rows, 15k × 20", 15_000, 20, "poisson", "cluster", BOTH, 2),
+    ("HC1 errors, 2M × 1", 2_000_000, 1, "squared", "hc1", ["statsmodels"], 2),
+    ("Clusters of 80 rows, 2M × 1", 2_000_000, 1, "squared", "cluster", ["statsmodels"], 2),
+    ("Logistic, classical errors, 1M × 1", 1_000_000, 1, "logistic", "classical", ["statsmodels"], 2),
+    ("Classical errors, 5k × 1,000", 5000, 1000, "squared", "classical", BOTH, 2),
+    ("HC1 errors, 5k × 1,000", 5000, 1000, "squared", "hc1", BOTH, 2),
+    ("Logistic, classical errors, 10k × 400", 10_000, 400, "logistic", "classical", BOTH, 2),
 )
+PRINTED = (
+    ("Printed summary, 500 × 10", 500, 10, "squared"),
+    ("Printed summary, logistic, 500 × 10", 500, 10, "logistic"),
+)
+INTERVALS = (  # title, rows to predict, columns, goal
+    ("Intervals for 1 row × 10", 1, 10, 1),
+    ("Intervals for 2M rows × 1", 2_000_000, 1, 2),
+    ("Intervals for 500k rows × 30", 500_000, 30, 2),
+    ("Intervals for 10k rows × 280", 10_000, 280, 2),
+)
+FORMULA = "np.log(price) ~ carat * cut + I(depth**2) + colour"
 STREAMED = (
-    "--errors=classical",
-    "--errors=hc3",
-    "--errors=cluster:town",
-    "--formula=y ~ . + x0:x1 + I(x2**2)",
+    ["--target=y", "--drop=town", "--errors=classical"],
+    ["--target=y", "--drop=town", "--errors=hc3"],
+    ["--target=y", "--drop=town", "--errors=cluster:town"],
+    ["--drop=town", "--formula=y ~ . + x0:x1 + I(x2**2)"],
 )
 
 
-def _steepest(X, y, loss, errors, groups):
-    model = (LinearRegression if loss == "squared" else LogisticRegression)().fit(X, y)
-    rows = () if (loss, errors) == ("squared", "classical") else (X, y)
-    return model.summary(*rows, errors=errors, clusters=groups).std_errors
-
-
-def _statsmodels(X, y, loss, errors, groups):
-    import statsmodels.api as sm
-
-    kind = {"classical": "nonrobust", "hc3": "HC3"}.get(errors, errors)
-    options = {"cov_type": kind, "cov_kwds": None if groups is None else {"groups": groups}}
-    return (sm.OLS(y, X).fit(**options) if loss == "squared" else sm.Logit(y, X).fit(disp=0, **options)).bse
-
-
-def _glum(X, y, loss, errors, groups):
-    from glum import GeneralizedLinearRegressor
-
-    model = GeneralizedLinearRegressor(family="normal" if loss == "squared" else "binomial", alpha=0)
-    return model.fit(X, y).std_errors(X, y, robust=True, clusters=groups)
-
-
-def _compare(title, rows, columns, loss, errors, peers, goal):
+def _arrays(rows, columns, loss="squared"):
+    """X, X with the column of ones that statsmodels is given for free, and y."""
     random = np.random.default_rng(0)
     X = random.standard_normal((rows, columns))
     X += 0.5 * random.standard_normal((rows, 1))
-    y = X @ random.standard_normal(columns) / np.sqrt(columns)
-    y = y + random.standard_normal(rows) if loss == "squared" else 1.0 * (y > random.logistic(size=rows))
-    groups = random.integers(5000, size=rows) if errors == "cluster" else None
-    # statsmodels is given its column of ones for free.
-    given = {"statsmodels": (_statsmodels, np.column_stack([np.ones(rows), X])), "glum": (_glum, X)}
-    works = {name: lambda own=given[name]: own[0](own[1], y, loss, errors, groups) for name in peers}
-    ours = _steepest(X, y, loss, errors, groups)
-    # A peer counts as accurate if its errors agree with ours, which the tests check, to four digits.
-    compare(
-        title,
-        lambda: _steepest(X, y, loss, errors, groups),
-        works,
-        lambda found: 1 + np.abs(found / ours - 1).max(),
-        goal,
-        tolerance=1e-4,
-    )
+    eta = X @ random.standard_normal(columns) / np.sqrt(columns)
+    y = eta + random.standard_normal(rows) if loss == "squared" else eta > random.logistic(size=rows)
+    return X, np.column_stack([np.ones(rows), X]), 1.0 * (random.poisson(np.exp(eta)) if loss == "poisson" else y)
+
+
+def _statsmodels(ones, y, loss, **options):
+    return LOSSES[loss][1](y, ones).fit(**options, **({} if loss == "squared" else {"disp": 0}))
+
+
+def _against(title, ours, peers, goal):
+    """A peer counts as accurate if its numbers agree with ours, which the tests check, to four digits."""
+    own = np.sort(np.abs(ours()), axis=None)
+    compare(title, ours, peers, lambda found: 1 + np.abs(np.sort(np.abs(found), axis=None) / own - 1).max(), goal, 1e-4)
+
+
+def _errors(title, rows, columns, loss, errors, peers, goal):
+    """The peers give only the errors. Ours come with the rest of the summary."""
+    X, ones, y = _arrays(rows, columns, loss)
+    groups = np.random.default_rng(1).integers(rows // 80, size=rows) if errors == "cluster" else None
+    again = () if (loss, errors) == ("squared", "classical") and columns < 300 else (X, y)
+    kind = {"classical": "nonrobust", "cluster": "cluster"}.get(errors, errors.upper())
+
+    def ours():
+        return LOSSES[loss][0]().fit(X, y).summary(*again, errors=errors, clusters=groups).std_errors
+
+    def by_statsmodels():
+        return _statsmodels(ones, y, loss, cov_type=kind, cov_kwds=None if groups is None else {"groups": groups}).bse
+
+    def by_glum():
+        model = GeneralizedLinearRegressor(family=LOSSES[loss][2], alpha=0).fit(X, y)
+        return model.std_errors(X, y, robust=errors != "classical", clusters=groups)
+
+    works = {"statsmodels": by_statsmodels, "glum": by_glum}
+    _against(title, ours, {name: works[name] for name in peers}, goal)
+
+
+def _printed(title, rows, columns, loss):
+    """Each side fits, and makes the text of its own summary."""
+    X, ones, y = _arrays(rows, columns, loss)
+
+    def ours():
+        summary = LOSSES[loss][0]().fit(X, y).summary(X, y)
+        return str(summary) and summary.std_errors
+
+    def peer():
+        fit = _statsmodels(ones, y, loss)
+        return str(fit.summary()) and fit.bse
+
+    _against(title, ours, {"statsmodels": peer}, 2)
+
+
+def _intervals(title, rows, columns, goal):
+    """Both kinds, from a fitted model."""
+    (X, ones, y), (new, new_ones, _) = _arrays(2000, columns), _arrays(rows, columns)
+    model, fit = steepest.LinearRegression().fit(X, y), _statsmodels(ones, y, "squared")
+
+    def peer():
+        found = fit.get_prediction(new_ones)
+        return found.conf_int() is None or found.conf_int(obs=True)[:, 1]
+
+    _against(title, lambda: model.predict(new, interval=0.95).upper, {"statsmodels": peer}, goal)
+
+
+def _stones(rows):
+    random = np.random.default_rng(0)
+    carat, depth = random.uniform(0.3, 2, rows), random.normal(62, 1, rows)
+    cut, colour = random.choice(list("ABCDE"), rows), random.choice(list("DEFGHIJ"), rows)
+    price = np.exp(6 + carat * (1.6 + 0.4 * (cut == "E")) + random.normal(0, 0.2, rows))
+    return pd.DataFrame({"carat": carat, "cut": cut, "depth": depth, "colour": colour, "price": price})
+
+
+def _formula_fit(title, rows, goal):
+    table = _stones(rows)
+
+    def by_glum():
+        model = GeneralizedLinearRegressor(formula=FORMULA, alpha=0, drop_first=True).fit(table, context={"np": np})
+        return model.std_errors(table, np.log(table["price"]), robust=False, context={"np": np})
+
+    peers = {"statsmodels": lambda: smf.ols(FORMULA, table).fit().bse.to_numpy(), "glum": by_glum}
+    _against(title, lambda: steepest.fit(table, formula=FORMULA).summary().std_errors, peers, goal)
+
+
+def _formula_predict(title, rows, interval):
+    table, new, formula = _stones(2000), _stones(rows), FORMULA.replace("np.log(price)", "price")
+    model, fit = steepest.fit(table, formula=formula), smf.ols(formula, table).fit()
+    if interval:
+        peers = {"statsmodels": lambda: fit.get_prediction(new).conf_int(obs=True)[:, 1]}
+        _against(title, lambda: model.predict(new, interval=0.95).upper, peers, 2)
+    else:
+        other = GeneralizedLinearRegressor(formula=formula, alpha=0, drop_first=True).fit(table)
+        peers = {"statsmodels": lambda: fit.predict(new).to_numpy(), "glum": lambda: other.predict(new)}
+        _against(title, lambda: model.predict(new), peers, 2)
+
+
+FORMULAS = (
+    (_formula_fit, "Formula with errors, 300 rows", 300, 1),
+    (_formula_fit, "Formula with errors, 20k rows", 20_000, 2),
+    (_formula_fit, "Formula with errors, 500k rows", 500_000, 2),
+    (_formula_predict, "Formula, predicting 1 row", 1, False),
+    (_formula_predict, "Formula, intervals for 1 row", 1, True),
+    (_formula_predict, "Formula, predicting 500k rows", 500_000, False),
+)
 
 
 def run(words: str) -> None:
     print(HEADER)
-    for row in ROWS:
+    groups = (_errors, ERRORS), (_printed, PRINTED), (_intervals, INTERVALS)
+    for work, *row in [*((work, *row) for work, rows in groups for row in rows), *FORMULAS]:
         if words in row[0]:
-            _compare(*row)
+            work(*row)
     if words in "Streamed":
         _streamed()
 
@@ -84,10 +185,6 @@ def _streamed() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(os.environ.get("STEEPEST_BENCH_FILES", scratch))
         paths = [_file(folder, rows, "parquet", levels=4800) for rows in (2_000_000, 8_000_000)]
-        for option in STREAMED:
-            target = [] if "formula" in option else ["--target=y"]
-            runs = [
-                _process("-m", "steepest", "fit", path, "--json", "--drop=town", option, *target)
-                for path in paths
-            ]
-            print(f"| `{option}` |", *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs))
+        for options in STREAMED:
+            runs = [_process("-m", "steepest", "fit", path, "--json", *options) for path in paths]
+            print(f"| `{options[-1]}` |", *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
@@ -96,7 +97,7 @@ def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float
         curvature = bent.reduce(lambda block: Sums.of(block, hurry=True)).moments()
         factor = factor_of(bent, curvature, objective.intercept, limit=limit)
         step = _newton_step(problem, point, curvature, factor)
-        move = max(problem.trace(point, step)[:2])
+        move = _largest_move(problem, step)
         if move < _SETTLED or 0.5 * last < move < 1e-4:
             parameters = problem.to_user(point.x + step)
             basis = Basis.of(curvature, factor, objective.intercept, data.shape.dense)
@@ -109,6 +110,16 @@ def _newton_step(problem: Problem, point: Evaluation, curvature: Moments, factor
     gap, gradient = curvature.centre(problem.intercept)[:-1] - problem.centre, point.gradient
     step = factor.solve(gradient[:-1] - gap * gradient[-1])
     return np.append(step, gradient[-1] - gap @ step) * (-problem.weight / curvature.weight)
+
+
+def _largest_move(problem: Problem, step: ndarray) -> float:
+    """Of any row's predictor."""
+    centre = problem.centre
+
+    def summarise(block: Block) -> float:
+        return float(np.abs((block.dot(step[:-1], centre) + step[-1]) * (block.row_weights() > 0)).max())
+
+    return problem.data.reduce(summarise, max)
 
 
 def _walk(problem: Problem, point: Evaluation, curvature: Moments, factor: Factor) -> Evaluation:
