@@ -1,4 +1,4 @@
-"""Fits with their standard errors, intervals and formulas, against statsmodels and glum. The data are made up."""
+"""Standard errors, intervals and formulas, against statsmodels and glum. The data are made up."""
 
 import os
 import tempfile
@@ -68,7 +68,11 @@ def _arrays(rows, columns, loss="squared"):
     X += 0.5 * random.standard_normal((rows, 1))
     eta = X @ random.standard_normal(columns) / np.sqrt(columns)
     y = eta + random.standard_normal(rows) if loss == "squared" else eta > random.logistic(size=rows)
-    return X, np.column_stack([np.ones(rows), X]), 1.0 * (random.poisson(np.exp(eta)) if loss == "poisson" else y)
+    return (
+        X,
+        np.column_stack([np.ones(rows), X]),
+        1.0 * (random.poisson(np.exp(eta)) if loss == "poisson" else y),
+    )
 
 
 def _statsmodels(ones, y, loss, **options):
@@ -78,7 +82,14 @@ def _statsmodels(ones, y, loss, **options):
 def _against(title, ours, peers, goal):
     """A peer counts as accurate if its numbers agree with ours, which the tests check, to four digits."""
     own = np.sort(np.abs(ours()), axis=None)
-    compare(title, ours, peers, lambda found: 1 + np.abs(np.sort(np.abs(found), axis=None) / own - 1).max(), goal, 1e-4)
+    compare(
+        title,
+        ours,
+        peers,
+        lambda found: 1 + np.abs(np.sort(np.abs(found), axis=None) / own - 1).max(),
+        goal,
+        1e-4,
+    )
 
 
 def _errors(title, rows, columns, loss, errors, peers, goal):
@@ -92,11 +103,15 @@ def _errors(title, rows, columns, loss, errors, peers, goal):
         return LOSSES[loss][0]().fit(X, y).summary(*again, errors=errors, clusters=groups).std_errors
 
     def by_statsmodels():
-        return _statsmodels(ones, y, loss, cov_type=kind, cov_kwds=None if groups is None else {"groups": groups}).bse
+        return _statsmodels(
+            ones, y, loss, cov_type=kind, cov_kwds=None if groups is None else {"groups": groups}
+        ).bse
 
     def by_glum():
         model = GeneralizedLinearRegressor(family=LOSSES[loss][2], alpha=0).fit(X, y)
-        return model.std_errors(X, y, robust=errors != "classical", clusters=groups)
+        return model.std_errors(
+            X, y, robust=errors != "classical", clusters=groups, expected_information=True
+        )
 
     works = {"statsmodels": by_statsmodels, "glum": by_glum}
     _against(title, ours, {name: works[name] for name in peers}, goal)
@@ -141,8 +156,12 @@ def _formula_fit(title, rows, goal):
     table = _stones(rows)
 
     def by_glum():
-        model = GeneralizedLinearRegressor(formula=FORMULA, alpha=0, drop_first=True).fit(table, context={"np": np})
-        return model.std_errors(table, np.log(table["price"]), robust=False, context={"np": np})
+        model = GeneralizedLinearRegressor(formula=FORMULA, alpha=0, drop_first=True).fit(
+            table, context={"np": np}
+        )
+        return model.std_errors(
+            table, np.log(table["price"]), robust=False, expected_information=True, context={"np": np}
+        )
 
     peers = {"statsmodels": lambda: smf.ols(FORMULA, table).fit().bse.to_numpy(), "glum": by_glum}
     _against(title, lambda: steepest.fit(table, formula=FORMULA).summary().std_errors, peers, goal)
@@ -187,4 +206,7 @@ def _streamed() -> None:
         paths = [_file(folder, rows, "parquet", levels=4800) for rows in (2_000_000, 8_000_000)]
         for options in STREAMED:
             runs = [_process("-m", "steepest", "fit", path, "--json", *options) for path in paths]
-            print(f"| `{options[-1]}` |", *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs))
+            print(
+                f"| `{options[-1]}` |",
+                *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs),
+            )

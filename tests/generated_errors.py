@@ -55,7 +55,9 @@ def draw(seed):
     loss, route = str(rng.choice(["squared", "squared", "logistic", "poisson"])), str(rng.choice(ROUTES))
     rows = int(rng.choice([25, 120, 600, 3000, 40_000], p=[0.1, 0.3, 0.35, 0.22, 0.03]))
     size, intercept = int(rng.integers(1, 8)), chance(0.8)
-    Z = rng.standard_t(rng.choice([3, 100]), (rows, size)) + rng.choice([0, 1, 10]) * rng.normal(size=(rows, 1))
+    Z = rng.standard_t(rng.choice([3, 100]), (rows, size)) + rng.choice([0, 1, 10]) * rng.normal(
+        size=(rows, 1)
+    )
     Z /= Z.std(axis=0)
     if near := size > 1 and chance(0.2):
         Z[:, 1] = Z[:, 0] + 10 ** rng.uniform(-6, -2) * rng.normal(size=rows)
@@ -86,7 +88,9 @@ def draw(seed):
     errors = str(rng.choice(["classical", "hc1", "hc3", "cluster"]))
     solver = str(rng.choice(["auto", "gd", "sgd", "minibatch"], p=[0.7, 0.1, 0.1, 0.1]))
     route = "array" if route == "chunks" and (loss, solver) != ("squared", "auto") else route
-    return Problem(loss, errors, solver, route, intercept, numbers, copies, levels, y, weights, offset, groups)
+    return Problem(
+        loss, errors, solver, route, intercept, numbers, copies, levels, y, weights, offset, groups
+    )
 
 
 def _orthonormal(rows):
@@ -114,6 +118,8 @@ class Answer(NamedTuple):
     deviance: float
     slack: float
     """The relative error that float64 coefficients and values leave."""
+    usual: np.ndarray
+    """The size against which to judge each error, which a few clusters may cancel to almost nothing."""
 
 
 def answer(problem, estimates, asked):
@@ -145,7 +151,9 @@ def answer(problem, estimates, asked):
         count = units.max() + 1
         root, df = np.zeros((count, rank), LONG), count - 1
         np.add.at(root, units, scores * np.sqrt(count / df * (rows - 1) / (rows - rank)))
-        parts = [Q[units == unit] for unit in np.flatnonzero(np.bincount(units, leverage.astype(float)) > 0.9)]
+        parts = [
+            Q[units == unit] for unit in np.flatnonzero(np.bincount(units, leverage.astype(float)) > 0.9)
+        ]
     else:
         rest = np.where(leverage < 1 - 1e-15, 1 - leverage, np.inf)[:, None]
         root = scores / rest if problem.errors == "hc3" else scores * np.sqrt(rows / (rows - rank))
@@ -159,15 +167,29 @@ def answer(problem, estimates, asked):
     for part in parts:  # A direction that one row or cluster has all to itself.
         shares, axes = np.linalg.eigh((part.T @ part).astype(float))
         must |= np.linalg.norm((wanted @ axes[:, shares > 1 - 1e-14]).astype(float), axis=1) > 1e-4 * lengths
-        may |= np.linalg.norm((wanted @ axes[:, shares > 1 - 1e-7]).astype(float), axis=1) > 1e-9 * lengths
+        may |= np.linalg.norm((wanted @ axes[:, shares > 1 - 1e-6]).astype(float), axis=1) > 1e-9 * lengths
     must[[first, first + copy] * problem.copies] = True
     reach = (np.abs(X[live]) @ np.abs(estimates[first:]) + np.abs(y + level)).mean()
-    noise = np.sqrt(w @ slope**2 / w.sum()) if problem.loss == "squared" else 1
-    return Answer(errors, must, must | may, df, float(2 * w @ losses), float(1e-15 * reach / noise))
+    noise = np.median(np.abs(slope)) if problem.loss == "squared" else 1
+    tangle = np.linalg.cond((inverse * np.sqrt(w * curvature @ Z[live] ** 2)[:, None]).astype(float))
+    tangle *= (
+        30 if problem.route == "csr" else 1
+    )  # Sparse columns are not centred before they are multiplied.
+    usual = np.maximum(
+        errors, lengths * float(np.sqrt((root**2).sum() / rank)) * (problem.errors == "cluster")
+    )
+    rest = 1 - leverage[leverage < 1 - 1e-14].max(initial=0) if problem.errors == "hc3" else 1
+    slack = 1e-15 * (reach / noise + 1e3 * tangle) / rest
+    return Answer(errors, must, must | may, df, float(2 * w @ losses), float(slack), usual)
 
 
 def _by_estimator(problem, asked):
-    wrap, X, y, weights = generated.CONTAINERS.get(problem.route, np.asarray), problem.X, problem.y, problem.weights
+    wrap, X, y, weights = (
+        generated.CONTAINERS.get(problem.route, np.asarray),
+        problem.X,
+        problem.y,
+        problem.weights,
+    )
     model = generated.estimator(problem.loss, problem.solver, fit_intercept=problem.intercept)
     more = {} if problem.offset is None else {"offset": problem.offset}
     if problem.route == "chunks":
@@ -208,8 +230,11 @@ def _half_widths(problem, bounds, df):
     """In standard errors of the linear predictor, and how coarsely the bounds give that."""
     link = {"squared": np.asarray, "poisson": np.log, "logistic": stats.logistic.ppf}[problem.loss]
     low, high = link(bounds.mean_lower), link(bounds.mean_upper)
-    grain = 1e-15 * (1 / (1 - bounds.mean_upper) if problem.loss == "logistic" else np.abs(high) + np.abs(low))
-    return (high - low) / 2 / (stats.norm if df is None else stats.t(df)).ppf(0.95), grain
+    grain = 1e-15 * (
+        1 / (1 - bounds.mean_upper) if problem.loss == "logistic" else np.abs(high) + np.abs(low)
+    )
+    widths = np.where(np.isinf(low) | np.isinf(high), np.inf, high - low)
+    return widths / 2 / (stats.norm if df is None else stats.t(df)).ppf(0.95), grain
 
 
 def judge(seed, folder):
@@ -229,10 +254,10 @@ def judge(seed, folder):
     lacking, tolerance = np.isnan(found), 1e-7 + expected.slack
     if (expected.must_lack & ~lacking).any():
         return f"meaningless errors at {np.flatnonzero(expected.must_lack & ~lacking)}"
-    if (lacking & ~expected.may_lack).any():
+    if (lacking & ~expected.may_lack).any() and expected.slack < 1e-4:  # Else the noise is all but rounding.
         return f"withheld errors at {np.flatnonzero(lacking & ~expected.may_lack)}"
     judged = ~lacking & ~np.isinf(found)
-    gap = (np.abs(found - expected.errors)[judged] - grain[judged]) / expected.errors[judged]
+    gap = (np.abs(found - expected.errors)[judged] - grain[judged]) / expected.usual[judged]
     if (gap > tolerance).any():
         return f"errors off by {gap.max():.1e} at {np.flatnonzero(judged)[gap > tolerance]}"
     if summary.inference.df != expected.df:

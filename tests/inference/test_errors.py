@@ -2,7 +2,9 @@
 
 import warnings
 
+import generated_errors
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -255,3 +257,15 @@ def test_robust_poisson_errors_do_not_depend_on_the_unit_of_the_target(unit):
     X, y, _, _ = made_up("poisson")
     found, plain = (summary_of(PoissonRegression(), X, own, None, "hc1", None) for own in (y * unit, y))
     np.testing.assert_allclose(found.std_errors, plain.std_errors, rtol=1e-7)
+
+
+# The seeds from 100 on have saturated outliers, leverages near 1, or clusters with their own levels.
+@pytest.mark.parametrize("seed", [*range(60), 235, 453, 803, 1052, 1565, 2349, 3149, 4329])
+def test_generated_problems_match_extended_precision(seed, tmp_path):
+    assert generated_errors.judge(seed, tmp_path) in ("right", "undefined")
+
+
+def test_long_cluster_labels_beside_floats_stay_distinct():
+    X, y, _, groups = made_up("squared")
+    labels = pd.DataFrame({"firm": 10**17 + groups, "year": np.full(y.size, 0.5)})
+    assert LinearRegression().fit(X, y).summary(X, y, clusters=labels).inference.clusters == 40

@@ -103,3 +103,33 @@ def test_prediction_intervals_cover_new_counts():
         found = model.predict(X[10:], interval=0.95, summary=model.summary(X[:10], y[:10]))
         covered.append((found.lower <= y[10:]) & (y[10:] <= found.upper))
     assert np.mean(covered) == pytest.approx(0.952, abs=0.015)
+
+
+@pytest.mark.parametrize("errors", ["classical", "hc1"])
+def test_prediction_intervals_cover_overdispersed_counts(errors):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 2))
+    y = random.poisson(random.gamma(np.exp(5 + X[:, 0] / 2) / 4, 4))
+    model = PoissonRegression().fit(X[:2000], y[:2000])
+    found = model.predict(X[2000:], interval=0.95, summary=model.summary(X[:2000], y[:2000], errors=errors))
+    assert np.mean((found.lower <= y[2000:]) & (y[2000:] <= found.upper)) == pytest.approx(0.953, abs=0.01)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(300_000, 1), (3000, 200)])
+def test_intervals_for_many_rows_and_many_columns(rows, columns):
+    random = np.random.default_rng(0)
+    X, y, new = (
+        random.normal(size=(400, columns)),
+        random.normal(size=400),
+        random.normal(size=(rows, columns)),
+    )
+    expected = sm.OLS(y, sm.add_constant(X)).fit().get_prediction(sm.add_constant(new)).conf_int(obs=True)
+    np.testing.assert_allclose(
+        np.transpose(LinearRegression().fit(X, y).predict(new, interval=0.95)[3:]), expected, atol=1e-9
+    )
+
+
+def test_intervals_follow_a_new_fit():
+    model, X, y, _ = draw("classical", np.random.default_rng(0), 50)
+    before = model.fit(X, y).predict(X, interval=0.95)
+    np.testing.assert_allclose(model.fit(X, 3 * y).predict(X, interval=0.95), 3 * np.array(before))

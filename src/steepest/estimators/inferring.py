@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest.core import options
 from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
-from steepest.core.losses import LOSSES
+from steepest.core.dataset import Dataset
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import Settings
@@ -22,19 +21,23 @@ from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
+from steepest.kernels.shuffling import scramble
 
 if TYPE_CHECKING:
     from steepest.inference.spread import Intervals
     from steepest.inference.summary import Summary
 
 
-class _Fitted(NamedTuple):
+@dataclass
+class _Fitted:
     """What later changes to the estimator's parameters must not rewrite."""
 
     objective: Objective
     dense: int
     weighted: bool
     stopped_early: bool
+    classical: Summary | None = None
+    """Kept from the first call for intervals, so that later ones need not invert anything."""
 
 
 class Inferring:
@@ -44,6 +47,7 @@ class Inferring:
     _rows: Any
     _data: Any
     _names: Any
+    n_jobs: Any
     _linear_predictor: Any
 
     def _remember(
@@ -83,10 +87,12 @@ class Inferring:
         has a label, or a row of labels, for each row. `target` picks one of several, from 0.
         """
         from steepest.inference.entry import Fit, infer
+        from steepest.inference.same_rows import check_same_rows
         from steepest.inference.statistics import sum_log_weights
         from steepest.inference.summary import INTERCEPT, TITLES, Summary, solver_line
 
-        check_is_fitted(self, "_fitted")
+        if not hasattr(self, "_fitted"):
+            check_is_fitted(self, "_fitted")
         errors, fitted = _kind(errors, clusters), self._fitted
         target = _chosen(target, len(self._seen.result.coef))
         result, objective = _of_target(self._seen.result, target), fitted.objective
@@ -99,10 +105,12 @@ class Inferring:
                 data = one_target(data, target)
                 log_weights = 0.0 if sample_weight is None else data.reduce(sum_log_weights)
                 if not fitted.stopped_early:
-                    _check_same_rows(data, result, objective)
-            result = replace(result, converged=result.converged and not fitted.stopped_early)
+                    check_same_rows(data, result, objective)
+            result = replace(result, converged=False) if fitted.stopped_early else result
             dense = fitted.dense if data is None else data.shape.dense
-            found = infer(Fit(result, objective, names, dense, log_weights), data, errors)
+            found = infer(
+                Fit(result, objective, names, dense, log_weights, offsets=offset is not None), data, errors
+            )
 
         about = [f"{TITLES[objective.loss]} fit"]
         if (classes := getattr(self, "classes_", None)) is not None:
@@ -111,8 +119,11 @@ class Inferring:
             [f"Rows: {result.moments.rows:,} used" + ", weighted" * fitted.weighted] if result.moments else []
         )
         about.append(solver_line(result.solver, result.n_iter, result.converged))
-        shown = np.r_[-1 if objective.intercept else 0 : len(names)]
-        terms, estimates = [INTERCEPT] * objective.intercept + names, np.append(result.coef, result.intercept)
+        shown, terms = (
+            np.arange(-int(objective.intercept), len(names)),
+            [INTERCEPT] * objective.intercept + names,
+        )
+        estimates = np.concatenate([result.coef[0], result.intercept])
         notes = [*result.notes, *found.notes]
         return Summary(about, terms, estimates[shown], found.std_errors[shown], found, notes, level)
 
@@ -123,11 +134,11 @@ class Inferring:
         eta, result = self._linear_predictor(X, offset), self._seen.result
         if summary is None and len(result.coef) > 1:
             raise InputError("Intervals are for one target at a time: pass summary=summary(target=...).")
-        summary = summary or self.summary()
-        own = np.column_stack([result.intercept, result.coef])[:, int(not self._fitted.objective.intercept) :]
-        matches = [at for at, row in enumerate(own) if np.array_equal(row, summary.estimates)]
-        if not matches:
-            raise InputError("That summary is of another fit.")
+        if summary is None:
+            summary = self._fitted.classical = self._fitted.classical or self.summary()
+            target = 0
+        else:
+            target = _target_of(summary, result, self._fitted.objective.intercept)
         if (spread := summary.inference.spread) is None:
             how = (
                 "Intervals need standard errors: predict(X, interval=..., summary=summary(X_train, y_train))."
@@ -136,9 +147,16 @@ class Inferring:
         dense, sparse = inputs.features(self, X, reset=False)
         block, eta = Block(dense, np.empty((len(dense), 0)), None, sparse), eta.reshape(len(dense), -1)
         spread = spread.split_at(dense.shape[1])
-        return spread.intervals(
-            block, eta[:, matches[0]], self._fitted.objective.loss, level, summary.inference.df
-        )
+        loss, df = self._fitted.objective.loss, summary.inference.df
+        return spread.intervals(block, eta[:, target], loss, level, df, self.n_jobs)
+
+
+def _target_of(summary: Summary, result: Result, intercept: bool) -> int:
+    estimates = summary.estimates.tolist()
+    for target, (coef, bias) in enumerate(zip(result.coef, result.intercept, strict=True)):
+        if estimates == [bias] * intercept + coef.tolist():
+            return target
+    raise InputError("That summary is of another fit.")
 
 
 def _kind(errors: str | None, clusters: Any) -> str | None:
@@ -174,50 +192,29 @@ def _of_target(result: Result, target: int) -> Result:
 
 def cluster_keys(clusters: Any, rows: int) -> ndarray:
     """One key for each distinct row of labels."""
-    labels = np.asarray(clusters)
-    if labels.ndim not in (1, 2) or len(labels) != rows or not labels.size:
+    names = getattr(clusters, "column_names", getattr(clusters, "columns", None))
+    labels = np.asarray(clusters) if names is None else clusters
+    if len(labels.shape) not in (1, 2) or labels.shape[0] != rows or 0 in labels.shape:
         raise InputError(
             f"clusters needs labels for each of {rows:,} rows, but has the shape {labels.shape}."
         )
-    keys = None
-    for column in labels.reshape(rows, -1).T:
-        if column.dtype == object:
-            seen: dict[Any, int] = {}
-            codes = np.array([seen.setdefault(value, len(seen)) for value in column])
-            missing = any(value is None or str(value) in ("nan", "NaT", "<NA>") for value in seen)
-        else:
-            codes, missing = np.unique(column, return_inverse=True)[1], bool((column != column).any())
-        if missing:
-            raise InputError("clusters has missing labels. Give those rows a label, or fit without them.")
-        keys = codes if keys is None else np.unique(keys * rows + codes, return_inverse=True)[1]
-    return np.asarray(keys).astype(np.uint64)
+    # One array for all a frame's columns would round long whole numbers that stand beside floats.
+    columns = labels.reshape(rows, -1).T if names is None else [labels[name] for name in names]
+    keys, *others = (_keys(np.asarray(column)) for column in columns)
+    for other in others:
+        keys = scramble(scramble(keys) + other)
+    return keys
 
 
-def _check_same_rows(data: Any, result: Result, objective: Objective) -> None:
-    """Errors taken from other rows, or from the same ones before scaling, would look plausible."""
-    moments, loss = result.moments, LOSSES[objective.loss]
-    if moments is None or result.alpha or loss.name == "huber" or not result.converged:
-        return
-
-    coef, intercept = result.coef[0], result.intercept[0]
-
-    def summarise(block: Block) -> tuple[int, float, float]:
-        block = block.live()
-        with np.errstate(all="ignore"):
-            y, eta = block.y[:, 0], block.predict(coef, intercept)
-            losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
-            return len(block), block.row_weights().sum(), block.row_weights() @ losses
-
-    rows, weight, total = data.reduce(summarise, add_each)
-    same = (
-        rows == moments.rows and np.isclose(weight, moments.weight, rtol=1e-9, atol=0) and np.isfinite(total)
-    )
-    if same and result.objective is not None:
-        reach = np.abs(moments.mean) @ np.append(np.abs(result.coef[0]), 1)
-        slack = 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2
-        same = np.isclose(total / weight, result.objective[0], rtol=1e-4, atol=slack)
-    if not same:
-        raise InputError(
-            f"These are not the rows of the fit, which had {moments.rows:,}. "
-            "Pass the same X, y, weights and offsets as to fit."
-        )
+def _keys(labels: ndarray) -> ndarray:
+    if labels.dtype.kind in "biu":
+        return labels.astype(np.uint64)
+    if labels.dtype == object:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(value, len(seen)) for value in labels])
+        missing = any(value is None or str(value) in ("nan", "NaT", "<NA>") for value in seen)
+    else:
+        codes, missing = np.unique(labels, return_inverse=True)[1], bool((labels != labels).any())
+    if missing:
+        raise InputError("clusters has missing labels. Give those rows a label, or fit without them.")
+    return codes.astype(np.uint64)

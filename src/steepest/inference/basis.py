@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.lazy import lazy
 from steepest.core.moments import Moments
 from steepest.solvers.factor import Factor
 
@@ -29,15 +29,14 @@ class Basis:
     def of(cls, curvature: Moments, factor: Factor, intercept: bool, dense: int) -> Basis:
         size, rank = curvature.columns, factor.kept.size
         centre = curvature.centre(intercept)[:dense]
-        whitener = factor.whitener()
         matrix = np.zeros((size + 1, rank + intercept))
-        matrix[:size, :rank] = whitener
+        matrix[:size, :rank] = factor.whitener()
         if intercept:
-            beyond = (
-                curvature.origin[:size] - np.append(centre, np.zeros(size - dense)) + curvature.shift[:size]
-            )
-            matrix[size] = np.append(-beyond @ whitener, 1.0)
-        matrix /= np.sqrt(curvature.weight)
+            short = -curvature.origin[:size]  # Of the mean, from the centre.
+            short[:dense] += centre
+            matrix[size] = (short - curvature.shift[:size]) @ matrix[:size]
+            matrix[size, rank] = 1
+        matrix /= curvature.weight**0.5
         return cls(centre, matrix, curvature, factor, intercept)
 
     @property
@@ -49,14 +48,11 @@ class Basis:
         """How much these coordinates magnify the rounding of a Gram matrix."""
         return self.factor.inverse_norm * self.curvature.blur
 
-    def of_intercept(self, matrix: ndarray) -> ndarray:
-        """The row of a matrix like `matrix` that stands for the intercept: the predictor where all is 0."""
-        return matrix[-1] - self.centre @ matrix[: self.centre.size]
-
     def norms(self, matrix: ndarray) -> ndarray:
-        """Of each coefficient's row of such a matrix, then of the intercept's."""
+        """Of each coefficient's row of a matrix like `matrix`, then of the intercept's."""
         squares = np.einsum("ij,ij->i", matrix, matrix)
-        squares[-1] = np.sum(self.of_intercept(matrix) ** 2)
+        intercept = matrix[-1] - self.centre @ matrix[: self.centre.size]  # The predictor where all is 0.
+        squares[-1] = intercept @ intercept
         return np.sqrt(squares)
 
     def coordinates(self, coef: ndarray) -> ndarray:
@@ -68,10 +64,15 @@ class Basis:
             scaled = scaled - factor.null @ np.linalg.lstsq(factor.null[left_out], scaled[left_out])[0]
         return np.sqrt(self.curvature.weight) * (factor.triangle @ scaled[factor.kept])
 
-    @cached_property
+    @lazy
     def constant(self) -> ndarray:
         """Which columns do not vary."""
         return self.curvature.squares(self.intercept)[: self.curvature.columns] == 0
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the data identify every coefficient."""
+        return self.factor.kept.size == self.factor.scale.size
 
     @property
     def spans_constant(self) -> bool:
@@ -81,9 +82,11 @@ class Basis:
         mean = self.curvature.mean[: self.curvature.columns] @ self.matrix[:-1]
         return bool(abs(self.curvature.weight * (mean @ mean) - 1) < 1e-10)
 
-    @cached_property
+    @lazy
     def unidentified(self) -> ndarray:
         """Which coefficients, then whether the intercept, can change without changing the fit."""
+        if self.is_complete:
+            return np.zeros(len(self.matrix), bool)
         out, factor = np.append(self.constant, False), self.factor
         members = [column for group in factor.dependent for column in group]
         out[members] = True
@@ -94,9 +97,9 @@ class Basis:
 
     def probe(self, more: ndarray) -> ndarray:
         """As `Spread.probe`, for the dependences and for `more` directions in these coordinates."""
-        factor, constant = self.factor, self.constant
-        if not (factor.null.size or constant.any() or more.size):
+        if self.is_complete and not more.size:
             return np.empty((len(self.matrix), 0))
+        factor, constant = self.factor, self.constant
         mean, random = self.curvature.centre(self.intercept)[:-1], np.random.default_rng(0)
         # A mean far from 0 is rounded coarsely, which must not look like a step off the dependence.
         coarse = 1 + 1e-8 * np.max(np.abs(mean) / factor.scale, where=~constant, initial=0)

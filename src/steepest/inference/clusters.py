@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,16 @@ from steepest.core.blocks import Block, Sparse
 from steepest.core.dataset import Dataset
 from steepest.core.splits import uniform
 from steepest.inference.basis import Basis
-from steepest.inference.products import products, weighted_products
+from steepest.inference.products import PerRow, Products, add_square, weighted_products
 
-PerRow = Callable[[Block], ndarray]
+
+def distinct(keys: ndarray) -> tuple[ndarray, ndarray]:
+    """The distinct keys in order, and each key's place among them. Keys that lie close need no sorting."""
+    if not keys.size or keys.max() - (least := keys.min()) > 4 * keys.size:
+        return np.unique(keys, return_inverse=True)
+    steps = (keys - least).astype(np.intp)
+    seen = np.bincount(steps) > 0
+    return least + np.flatnonzero(seen).astype(keys.dtype), (seen.cumsum() - 1)[steps]
 
 
 class _Totals(NamedTuple):
@@ -31,7 +37,7 @@ class _Totals(NamedTuple):
         """The sums of factor · row, for each distinct key."""
         from scipy.sparse import csc_array
 
-        keys, places = np.unique(self.keys, return_inverse=True)
+        keys, places = distinct(self.keys)
         adder = csc_array((factors, places, np.arange(places.size + 1)), shape=(keys.size, places.size))
         sparse = None if self.sparse is None else adder.tocsr() @ self.sparse
         return _Totals(keys, adder @ self.dense, sparse, adder @ self.constant)
@@ -71,23 +77,25 @@ def meat(data: Dataset, basis: Basis, slopes: PerRow) -> tuple[ndarray, int]:
         return _Pile((rows.grouped(slopes(block) if len(block) else np.empty(0)),))
 
     keys, dense, sparse, constant = data.reduce(summarise).joined()
-    totals = Block(dense, constant, None, None if sparse is None else Sparse.of(sparse))
-    return products(Arrays(totals, data.threads), basis, np.zeros(centre.size)), keys.size
+    rows = Arrays(Block(dense, constant, None, None if sparse is None else Sparse.of(sparse)), data.threads)
+    products = Products.over(rows, basis, np.zeros(centre.size))
+    return products.total(
+        rows.reduce(lambda own: products.summarise(own, own.row_weights(), own.y))
+    ), keys.size
 
 
 def sharing(data: Dataset, basis: Basis, curvatures: PerRow) -> ndarray:
-    """A matrix that annuls the directions in which the predictor moves within one cluster alone.
+    """The upper triangle of a matrix that annuls the predictor's moves within one cluster alone.
 
     Multiply each cluster's rows by a random number d. Such a move stays in the span of the columns, and
     others leave it. With P the projection on that span, UᵀD(I − P)DU measures by how much.
     """
 
     def moment(power: int) -> ndarray:
-        def weigh(block: Block) -> Block:
+        def weigh(block: Block) -> ndarray:
             assert block.clusters is not None
-            return replace(block, weights=curvatures(block) * (2 * uniform(block.clusters, 0)) ** power)
+            return curvatures(block) * (2 * uniform(block.clusters, 0)) ** power
 
-        return weighted_products(data.view(weigh), basis)
+        return weighted_products(data, basis, weigh)
 
-    first = moment(1)
-    return moment(2) - first.T @ first
+    return add_square(moment(2), -1.0, moment(1))

@@ -1,5 +1,7 @@
 """Student's t and, where the degrees of freedom are None, the normal distribution."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy import ndarray
 
@@ -10,6 +12,7 @@ def check_level(name: str, level: float) -> None:
     options.number(name, level, 0, 1, strict=True)
 
 
+@lru_cache(64)
 def critical_value(level: float, df: int | None) -> float:
     """How many standard errors a two-sided interval reaches."""
     from scipy.special import ndtri, stdtrit

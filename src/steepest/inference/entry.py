@@ -39,6 +39,8 @@ class Fit:
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
+    offsets: bool = True
+    """Whether rows may have offsets."""
 
 
 def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inference:
@@ -116,14 +118,14 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         found = statistics.of_least_squares(optimum, fit.log_weights)
     else:
         assert data is not None
-        noise, df, found = 1.0, None, statistics.of_likelihood(data, fit.objective, optimum)
+        (found, noise), df = statistics.of_likelihood(data, fit.objective, optimum, fit.offsets), None
     unidentified = basis.unidentified
     notes = findings.dependences(basis, names)
     notes += findings.withheld(unidentified, names, "other values would fit the data just as well")
     clusters, lonely, missing = None, np.empty((basis.rank, 0)), unidentified
     if errors == "classical":
-        root = basis.matrix * np.sqrt(noise)
-        notes += findings.overdispersion(optimum) if loss == "poisson" else []
+        root = basis.matrix * noise**0.5 if loss == "squared" else basis.matrix
+        notes += findings.overdispersion(noise) if loss == "poisson" else []
     else:
         assert data is not None
         robust = sandwich(data, optimum, loss, errors)
@@ -133,12 +135,14 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         df = df if clusters is None else clusters - 1
         found |= statistics.wald_test(optimum, robust.root, df)
         root = basis.matrix @ robust.root
+        del robust
         alone = _rests_on(optimum, lonely) & ~unidentified
         unit = "row" if clusters is None else "cluster"
         why = f"a robust error cannot be measured where the estimate rests on a single {unit}"
         notes += findings.withheld(alone, names, why) + findings.few_clusters(clusters)
         missing = unidentified | alone
-    std_errors = np.where(missing, np.nan, basis.norms(root))
+    std_errors = basis.norms(root)
+    std_errors[missing] = np.nan
     std_errors[-1] = std_errors[-1] if basis.intercept else np.nan
     notes += _findings(optimum, fit, std_errors, found)
     spread = Spread(
@@ -150,6 +154,8 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
 def _rests_on(optimum: Optimum, lonely: ndarray) -> ndarray:
     """Which coefficients, then whether the intercept, move along this direction."""
     basis = optimum.basis
+    if not lonely.size:
+        return np.zeros(len(basis.matrix), bool)
     return basis.norms(basis.matrix @ lonely) > 1e-7 * basis.norms(basis.matrix)
 
 

@@ -27,7 +27,7 @@ class Move:
 
     @classmethod
     def needed_by(cls, result: Result, dense: int) -> Move | None:
-        if result.moments is None:
+        if result.moments is None or result.moments.columns == dense:
             return None
         far = far_from_zero(result.moments, dense)
         far = far[result.moments.squares(intercept=True)[far] > 0]

@@ -12,13 +12,13 @@ from steepest.core.moments import Moments
 
 if TYPE_CHECKING:
     from steepest.inference.basis import Basis
-    from steepest.inference.optimum import Optimum
 
 NO_ERRORS = "There are no standard errors"
 FEW_CLUSTERS = 30
 _HIGH_INFLATION = 10
 _PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6
 """Of 1 − R²."""
+_OVERDISPERSED = 1.5
 _MOST_NAMES = 8
 
 
@@ -31,22 +31,25 @@ def _listed(words: Iterable[str]) -> str:
 
 def withheld(which: ndarray, names: Sequence[str], why: str) -> list[str]:
     """`which` marks coefficients, then the intercept."""
+    if not np.count_nonzero(which):
+        return []
     chosen = ["the intercept"] * bool(which[-1]) + [names[at] for at in np.flatnonzero(which[:-1]).tolist()]
-    return [f"No standard error for {_listed(chosen)}: {why}."] if chosen else []
+    return [f"No standard error for {_listed(chosen)}: {why}."]
 
 
 def dependences(basis: Basis, names: Sequence[str]) -> list[str]:
     """Each small group of dependent columns as an equation."""
-    factor, centre, equations = basis.factor, basis.curvature.centre(basis.intercept), []
+    factor, equations = basis.factor, []
     for group in [list(group) for group in factor.dependent if len(group) <= _MOST_NAMES][:_MOST_NAMES]:
         axes, sizes, _ = np.linalg.svd(factor.null[group], full_matrices=False)
         if np.count_nonzero(sizes > 0.5) > 1:
             continue
         shares = axes[:, 0] / factor.scale[group]
         shares /= -shares[0]
-        level = -shares @ centre[group]
+        centre = basis.curvature.centre(basis.intercept)[group]
+        level = -shares @ centre
         terms = [(share, f"·{names[at]}") for share, at in zip(shares[1:], group[1:], strict=True)]
-        terms += [(level, "")] * bool(abs(level) > 1e-7 * np.abs(shares) @ np.abs(centre[group]))
+        terms += [(level, "")] * bool(abs(level) > 1e-7 * np.abs(shares) @ np.abs(centre))
         words = [
             f"{'−' if share < 0 else '+'} " + f"{abs(share):.6g}{name}".removeprefix("1·")
             for share, name in terms
@@ -61,8 +64,8 @@ def inflation(basis: Basis, names: Sequence[str], judged: ndarray) -> list[str]:
     if not basis.intercept:
         return []
     rows, curvature = basis.matrix[:-1], basis.curvature
-    factors = np.einsum("ij,ij->i", rows, rows) * curvature.weight * curvature.squares(True)[:-1] * judged
-    high = [at for at in np.argsort(-factors, kind="stable") if factors[at] > _HIGH_INFLATION]
+    factors = np.einsum("ij,ij->i", rows, rows) * curvature.weight * curvature.variance[:-1] * judged
+    high = sorted((factors > _HIGH_INFLATION).nonzero()[0], key=lambda at: -factors[at])
     if not high:
         return []
     listed = _listed(f"{names[at]} ({factors[at]:{',.0f' if factors[at] < 1e6 else '.1e'}})" for at in high)
@@ -93,15 +96,13 @@ def few_clusters(count: int | None) -> list[str]:
     return [f"There are only {count} clusters. With under {FEW_CLUSTERS}, these errors tend to be too small."]
 
 
-def overdispersion(optimum: Optimum) -> list[str]:
+def overdispersion(ratio: float) -> list[str]:
     """For a Poisson fit with classical errors."""
-    df = optimum.moments.rows - optimum.basis.rank
-    ratio = 2 * optimum.value * optimum.moments.weight / df
-    if ratio < 1.5 + 3 * np.sqrt(2 / df):
+    if ratio < _OVERDISPERSED:
         return []
     return [
-        f"The counts scatter {ratio:.3g} times as much as Poisson counts would, so classical errors and "
-        "prediction intervals are too narrow. Errors of the kind hc1 allow for it."
+        f"The counts scatter {ratio:.3g} times as much as Poisson counts would, so classical errors are "
+        "too small. Errors of the kind hc1 allow for it."
     ]
 
 

@@ -6,6 +6,7 @@ A descent stops at a tolerance on the objective, which leaves the residuals with
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -18,6 +19,7 @@ from steepest.core.result import Result
 from steepest.core.sums import Sums
 from steepest.core.survey import survey
 from steepest.inference.basis import Basis
+from steepest.inference.terms import Terms
 from steepest.solvers.exact import factor_of
 from steepest.solvers.factor import Factor, factorize
 from steepest.solvers.problem import Evaluation, Problem
@@ -37,6 +39,8 @@ class Optimum:
     """J."""
     moments: Moments
     basis: Basis
+    bent: Terms | None = None
+    """Where the basis took its curvatures, if they vary: one tiny step short of the optimum."""
 
 
 def from_result(result: Result, intercept: bool, dense: int) -> Optimum | None:
@@ -93,17 +97,26 @@ def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float
         point = _walk(problem, point, rough, factor)
     last = np.inf
     for _ in range(20):
-        bent = problem.bent(point)
-        curvature = bent.reduce(lambda block: Sums.of(block, hurry=True)).moments()
+        before = problem.to_user(point.x)
+        terms = Terms.at(objective.loss, before[:-1], before[-1], problem.centre[: data.shape.dense])
+        bent = data.view(partial(_bent, terms))
+        curvature = bent.reduce(partial(Sums.of, hurry=True)).moments()
         factor = factor_of(bent, curvature, objective.intercept, limit=limit)
         step = _newton_step(problem, point, curvature, factor)
-        move = _largest_move(problem, step)
+        # A step this short, in standard errors, cannot move far any row that counts.
+        length = np.sqrt(abs(step @ point.gradient) * problem.moments.rows / max(point.curvature, 1e-300))
+        move = length if 100 * length < _SETTLED else _largest_move(problem, step)
         if move < _SETTLED or 0.5 * last < move < 1e-4:
             parameters = problem.to_user(point.x + step)
             basis = Basis.of(curvature, factor, objective.intercept, data.shape.dense)
-            return Optimum(parameters[:-1], parameters[-1], point.value, problem.moments, basis)
+            return Optimum(parameters[:-1], parameters[-1], point.value, problem.moments, basis, terms)
         point, last = _walk(problem, point, curvature, factor), move
     return None
+
+
+def _bent(terms: Terms, block: Block) -> Block:
+    """Solvers give every row a little curvature, which a far outlier would turn into a lot."""
+    return replace(block, weights=terms.curvatures(block))
 
 
 def _newton_step(problem: Problem, point: Evaluation, curvature: Moments, factor: Factor) -> ndarray:

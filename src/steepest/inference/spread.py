@@ -9,9 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import CACHED_CELLS, Block
+from steepest.core.arrays import Arrays
+from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.inference.distributions import critical_value
+from steepest.inference.projection import squared_norms
+
+_SLAB = 1 << 14
 
 
 class Intervals(NamedTuple):
@@ -24,26 +28,6 @@ class Intervals(NamedTuple):
     lower: ndarray | None
     upper: ndarray | None
     """The prediction interval: for one new row. Two classes have none."""
-
-
-def project(block: Block, matrix: ndarray, centre: ndarray) -> ndarray:
-    """[dense − centre, sparse, 1] · matrix."""
-    out = (block.dense - centre) @ matrix[: centre.size]
-    if block.sparse:
-        out += block.sparse.to_scipy() @ matrix[centre.size : -1]
-    out += matrix[-1]
-    return out
-
-
-def slab_height(matrix: ndarray) -> int:
-    """Rows whose product with the matrix is small, yet enough for BLAS to work at full speed."""
-    return max(256, 2 * CACHED_CELLS // max(1, matrix.shape[1]))
-
-
-def squared_norms(block: Block, matrix: ndarray, centre: ndarray) -> ndarray:
-    """Of each row of the projection."""
-    parts = (project(slab, matrix, centre) for slab in block.slabs(slab_height(matrix)))
-    return np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +44,7 @@ class Spread:
     probe: ndarray
     """No column, or one: a random mix of the directions with no standard error, in standard units."""
     noise: float = 0.0
-    """For least squares: the variance of a row of weight 1 about its mean."""
+    """For least squares: the variance of a row of weight 1 about its mean. For counts: variance / mean."""
     usual_weight: float = 1.0
 
     def variance(self, block: Block) -> ndarray:
@@ -101,27 +85,41 @@ class Spread:
             own[part] = ((self.root[part] - root[part] @ axes.T) ** 2).sum(axis=1)
         return replace(self, root=root, own=own[self.centre.size :])
 
-    def intervals(self, block: Block, eta: ndarray, loss: str, level: float, df: int | None) -> Intervals:
+    def intervals(
+        self, block: Block, eta: ndarray, loss: str, level: float, df: int | None, n_jobs: int | None = 1
+    ) -> Intervals:
         """For rows with these linear predictors. A row without a weight has the fit's mean weight."""
-        variance, reach, mean = self.variance(block), critical_value(level, df), LOSSES[loss].mean
-        half = reach * np.sqrt(variance)
-        lower = upper = None
-        if loss == "squared":
-            with np.errstate(divide="ignore"):
-                noise = self.noise / (self.usual_weight if block.weights is None else block.weights)
-            whole = reach * np.sqrt(variance + noise)
-            lower, upper = eta - whole, eta + whole
-        elif loss == "poisson":
-            lower, upper = _count_bounds(eta, variance, level)
-        return Intervals(mean(eta), mean(eta - half), mean(eta + half), lower, upper)
+        reach, mean = critical_value(level, df), LOSSES[loss].mean
+        bounds = np.empty((2 if loss == "logistic" else 4, len(block)))
+
+        def fill(rows: Block) -> int:
+            for slab in rows.slabs(_SLAB):
+                place = slice(slab.ids, slab.ids + len(slab))
+                out, middle, variance = bounds[:, place], eta[place], self.variance(slab)
+                half = reach * np.sqrt(variance)
+                out[0], out[1] = mean(middle - half), mean(middle + half)
+                if loss == "squared":
+                    variance += self.noise / (self.usual_weight if slab.weights is None else slab.weights)
+                    half = reach * np.sqrt(variance)
+                    out[2], out[3] = middle - half, middle + half
+                elif loss == "poisson":
+                    out[2:] = _count_bounds(middle, variance, self.noise, level)
+            return len(rows)
+
+        if len(block) > _SLAB or block.cells > _SLAB * 16:
+            Arrays(replace(block, ids=0), n_jobs).reduce(fill)
+        else:
+            fill(replace(block, ids=0))
+        return Intervals(mean(eta), *bounds, *[None] * (4 - len(bounds)))
 
 
-def _count_bounds(eta: ndarray, variance: ndarray, level: float) -> ndarray:
-    """A Poisson count is negative binomial if its mean is gamma distributed, here with η's variance."""
+def _count_bounds(eta: ndarray, variance: ndarray, dispersion: float, level: float) -> ndarray:
+    """Negative binomial ones, with the variance dispersion·μ + variance·μ², where `variance` is η's."""
     from scipy.stats import nbinom
 
-    size = 1 / np.maximum(variance, 1e-10)
-    chance = np.minimum(size / (size + np.exp(np.minimum(eta, 34.0))), 1 - 1e-15)
+    mean = np.exp(np.clip(eta, -200.0, 34.0))
+    size = 1 / np.maximum(variance + (dispersion - 1) / mean, 1e-10)
+    chance = np.minimum(size / (size + mean), 1 - 1e-15)
     bounds = nbinom.ppf(np.array([[1 - level], [1 + level]]) / 2, size, chance)
     # Past 2⁵³ counts are no longer whole, and their own scatter is nothing beside that of the mean.
     far = LOSSES["poisson"].mean(eta + np.outer([-1, 1], np.sqrt(variance)) * critical_value(level, None))

@@ -1,12 +1,15 @@
 """Measures of the whole fit, defined as in R and statsmodels."""
 
+import math
+
 import numpy as np
 from numpy import ndarray
 from scipy.linalg import lapack
-from scipy.special import chdtrc, fdtrc, gammaln, xlogy
+from scipy.special import chdtrc, entr, fdtrc, gammaln, xlog1py, xlogy
 
 from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
+from steepest.core.dataset import Dataset, add_each
+from steepest.core.losses import LOSSES
 from steepest.core.objective import Objective
 from steepest.inference.optimum import Optimum, null_value
 
@@ -28,47 +31,73 @@ def of_least_squares(optimum: Optimum, log_weights: float) -> dict[str, float]:
     rows, df, tested = moments.rows, moments.rows - rank, rank - centred
     share = 2 * optimum.value / moments.squares(centred)[-1]
     f = (1 / share - 1) * df / tested
-    likelihood = 0.5 * (log_weights - rows * (np.log(2 * np.pi * noise(optimum) * df / rows) + 1))
+    variance = noise(optimum)
+    likelihood = 0.5 * (log_weights - rows * (np.log(2 * np.pi * variance * df / rows) + 1))
     name = "r2" if centred else "uncentred_r2"
     return {
         name: 1 - share,
         "adjusted_r2": 1 - share * (rows - centred) / df,
-        "residual_error": np.sqrt(noise(optimum)),
+        "residual_error": variance**0.5,
         **_f_test(f, tested, df),
         **_criteria(likelihood, rank, rows),
     }
 
 
 @np.errstate(all="ignore")
-def of_likelihood(data: Dataset, objective: Objective, optimum: Optimum) -> dict[str, float]:
-    """For logistic and Poisson fits, in which a weight multiplies its row's log-likelihood."""
+def of_likelihood(
+    data: Dataset, objective: Objective, optimum: Optimum, offsets: bool
+) -> tuple[dict[str, float], float]:
+    """For logistic and Poisson fits, in which a weight multiplies its row's log-likelihood.
+
+    Also the targets' variance as a multiple of the model's: 1, unless counts clearly scatter more.
+    """
     moments, rank, centred = optimum.moments, optimum.basis.rank, optimum.basis.spans_constant
-    deviance = 2 * np.float64(moments.weight) * optimum.value
-    null = 2 * moments.weight * null_value(data, objective, moments, centred)
-    saturated = data.reduce(_saturated_counts) if objective.loss == "poisson" else 0.0
-    return {
+    deviance, share = 2 * np.float64(moments.weight) * optimum.value, moments.mean[-1]
+    if objective.loss == "logistic" and centred and not offsets:
+        null = 2 * moments.weight * (entr(share) - xlog1py(1 - share, -share))
+    else:
+        null = 2 * moments.weight * null_value(data, objective, moments, centred)
+    saturated, dispersion = _of_counts(data, optimum) if objective.loss == "poisson" else (0.0, 1.0)
+    found = {
         "pseudo_r2": 1 - deviance / null,
         "total_deviance": deviance,
         "null_deviance": null,
         **_chi2_test(max(null - deviance, 0.0), rank - centred),
         **_criteria(saturated - deviance / 2, rank, moments.rows),
     }
+    return found, dispersion
 
 
-def _saturated_counts(block: Block) -> float:
-    y = block.y[:, 0] if block.weights is None else np.where(block.weights > 0, block.y[:, 0], 0)
-    return float(block.row_weights() @ (xlogy(y, y) - y - gammaln(y + 1)))
+def _of_counts(data: Dataset, optimum: Optimum) -> tuple[float, float]:
+    """The log-likelihood of a perfect fit, and Pearson's dispersion if it is clearly above 1."""
+    coef, intercept, moments = optimum.coef, optimum.intercept, optimum.moments
+
+    def summarise(block: Block) -> tuple[float, float, int]:
+        block = block.live()
+        y, weights = block.y[:, 0], block.row_weights()
+        mean = LOSSES["poisson"].mean(np.maximum(block.predict(coef, intercept), -600))
+        pearson, fractions = weights @ ((y - mean) ** 2 / mean), int(np.count_nonzero(y != np.rint(y)))
+        if not fractions and y.max(initial=0) < y.size:  # Few distinct counts need few logarithms.
+            weights = np.bincount(y.astype(np.intp), weights)
+            y = np.arange(weights.size, dtype=np.float64)
+        return weights @ (xlogy(y, y) - y - gammaln(y + 1)), pearson, fractions
+
+    saturated, pearson, fractions = data.reduce(summarise, add_each)
+    df = moments.rows - optimum.basis.rank
+    # The weight of a whole count is a number of copies. That of a rate is its exposure, which steadies it.
+    ratio = pearson / df * (1 if fractions else moments.rows / moments.weight)
+    return saturated, float(ratio) if 1 + 3 * np.sqrt(2 / df) < ratio < np.inf else 1.0
 
 
 def _criteria(likelihood: float, rank: int, rows: int) -> dict[str, float]:
-    aic, bic = (cost * rank - 2 * likelihood for cost in (2, np.log(rows)))
+    aic, bic = (cost * rank - 2 * likelihood for cost in (2, math.log(rows)))
     return {"log_likelihood": likelihood, "aic": aic, "bic": bic, "df_residual": rows - rank}
 
 
 def _f_test(f: float, tested: int, df: int) -> dict[str, float]:
     return {
         "f": f,
-        "f_p_value": fdtrc(tested, df, max(f, 0.0)) if np.isfinite(f) else np.nan,
+        "f_p_value": fdtrc(tested, df, max(f, 0.0)) if math.isfinite(f) else np.nan,
         "df_model": tested,
     }
 

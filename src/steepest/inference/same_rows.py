@@ -1,0 +1,44 @@
+"""Whether some rows are those of a fit. Errors taken from others would look plausible."""
+
+import math
+
+import numpy as np
+
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset, add_each
+from steepest.core.losses import LOSSES
+from steepest.core.objective import Objective
+from steepest.core.result import Result
+from steepest.errors import InputError
+
+
+def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:
+    """By their count, their weight, and the loss that the fit has on them."""
+    moments, loss = result.moments, LOSSES[objective.loss]
+    if moments is None or result.alpha or loss.name == "huber" or not result.converged:
+        return
+    coef, intercept = result.coef[0], result.intercept[0]
+
+    def summarise(block: Block) -> tuple[int, float, float]:
+        block = block.live()
+        with np.errstate(all="ignore"):
+            y, eta = block.y[:, 0], block.predict(coef, intercept)
+            losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
+            if block.weights is None:
+                return len(block), len(block), losses.sum()
+            return len(block), block.weights.sum(), block.weights @ losses
+
+    rows, weight, total = data.reduce(summarise, add_each)
+    same = rows == moments.rows and math.isclose(weight, moments.weight) and math.isfinite(total)
+    if (
+        same
+        and result.objective is not None
+        and not math.isclose(total / weight, result.objective[0], rel_tol=1e-4)
+    ):
+        reach = np.abs(moments.mean) @ np.append(np.abs(coef), 1)
+        same = abs(total / weight - result.objective[0]) <= 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2
+    if not same:
+        raise InputError(
+            f"These are not the rows of the fit, which had {moments.rows:,}. "
+            "Pass the same X, y, weights and offsets as to fit."
+        )
