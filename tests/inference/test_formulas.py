@@ -155,11 +155,26 @@ def test_new_rows_with_unseen_levels_and_undefined_values():
     average = sum(share * model.predict(NEW.assign(a=level)) for level, share in shares.items())
     with pytest.warns(UserWarning, match="average level"):
         np.testing.assert_allclose(model.predict(NEW.assign(a="new")), average)
-    with pytest.warns(UserWarning, match=r"'log\(x\)' 25"):
-        found = model.predict(NEW.assign(x=-1))
-    np.testing.assert_allclose(found, model.predict(NEW.assign(x=np.exp(np.log(FRAME.x).mean()))))
-    with pytest.raises(InputError, match="not a finite number"):
-        model.predict(NEW.assign(x=0), missing="error")
+    for use in (model.predict, model.score):
+        with pytest.raises(InputError, match=r"column 'x': the formula's log\(x\) is not a finite number"):
+            use(NEW.assign(x=-1, y=1))
+
+
+def test_a_missing_number_is_predicted_even_if_a_transform_is_undefined_at_its_mean():
+    table = {"x": [-2.0, -1, 1, 2], "y": [1.0, 3, 2, 6]}
+    with pytest.warns(UserWarning, match="training mean"):
+        found = steepest.fit(table, formula="y ~ I(1 / x)").predict({"x": [np.nan, 1]})
+    assert found[0] == pytest.approx(3)
+
+
+def test_an_undefined_transform_is_placed_as_a_bad_cell_is(tmp_path):
+    def message(cell):
+        (tmp_path / "a.csv").write_text(f"x,y\n1,2\n\n2,NA\n3,5\n4,4\n{cell},7\n5,9\n")
+        with pytest.raises(InputError) as caught:
+            steepest.fit(tmp_path / "a.csv", formula="y ~ scale(log(x))")
+        return str(caught.value)
+
+    assert all("a.csv, row 7, column 'x': " in message(cell) for cell in ("0", "oops"))
 
 
 def test_names_as_people_have_them(tmp_path):
@@ -206,7 +221,7 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
         ("y ~ x + log(y)", "its target"),
         ("y ~ log(a)", "'a' is a category"),
         ("log(b) ~ x", "'b' is a category"),
-        ("y ~ log(n - 1)", r"row \d+ of the data, where 'n' is 1"),
+        ("y ~ log(n - 1)", r"row \d+, column 'n': .* where 'n' is 1"),
         ("y ~ scale(log(n - 1))", r"where 'n' is 1"),
         ("y ~ I(log(n - 2) > 0)", "not a finite number"),
         ("log(z - 50) ~ x", "not a finite number"),

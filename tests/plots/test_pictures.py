@@ -17,7 +17,7 @@ import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, plots
 from steepest.core.blocks import Block
 from steepest.core.objective import Objective, Penalty
-from steepest.plots import sampling
+from steepest.inference.sampling import Pool
 from steepest.plots.surface import loss_surface
 
 RANDOM = np.random.default_rng(0)
@@ -161,11 +161,14 @@ def test_a_lone_outlier_among_many_rows_is_drawn():
 @given(rows=st.integers(1, 3000), pieces=st.integers(1, 9))
 def test_a_sample_stands_for_all_rows_however_they_are_cut(rows, pieces):
     scores = np.random.default_rng(rows).normal(size=rows)
-    whole, cut = (
-        sampling.draw((([own], np.ones(own.size), own) for own in np.array_split(scores, count)), 100, 5)
-        for count in (1, pieces)
-    )
+    whole = Pool(100, 5).with_rows([scores], None, scores, np.arange(rows)).sample()
+    in_turn, apart = Pool(100, 5), Pool(100, 5)
+    for ids in np.array_split(np.arange(rows), pieces):
+        in_turn = in_turn.with_rows([scores[ids]], None, scores[ids], ids)
+        apart += Pool.of(100, 5, rows).with_rows([scores[ids]], None, scores[ids], ids)
+    cut = in_turn.sample()
     assert_allclose(cut.columns, whole.columns)
+    assert_allclose(apart.sample().columns, whole.columns)
     assert cut.weights.sum() == pytest.approx(rows)
     assert set(np.sort(scores)[:5]) | set(np.sort(scores)[-5:]) <= set(cut.columns[0])
 

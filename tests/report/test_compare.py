@@ -31,6 +31,16 @@ def test_the_command_prints_all_four_solvers_and_draws(tmp_path):
         assert picture.width > 2 * picture.height
 
 
+def test_a_formula_chooses_the_features(tmp_path):
+    words = ["--formula", "log(price) ~ log(area) + age", "--parameters", "log(area),age", "--json"]
+    found = json.loads(
+        CliRunner().invoke(compare, [HOUSES, *words, "--plot", str(tmp_path / "a.svg")]).stdout
+    )
+    assert found["target"] == "log(price)"
+    assert [trial["outcome"] for trial in found["trials"]] == ["converged"] * 4
+    assert "Coefficient of log(area)" in (tmp_path / "a.svg").read_text()
+
+
 def test_the_table_agrees_with_descent_by_hand():
     X, y, theta = np.array([FOUR_ROWS["a"], FOUR_ROWS["b"]]).T, np.array([19, 26, 19, 21]), np.zeros(2)
     for _ in range(5):

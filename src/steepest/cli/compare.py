@@ -33,6 +33,7 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 )
 @click.option("--parameters", metavar="A,B", help="The picture's axes: two terms, or one and intercept.")
 @options.columns
+@options.formula
 @options.objective
 @click.option("--batch-size", type=options.NumberOr("auto", "auto"), help="Rows per minibatch update.")
 @click.option(

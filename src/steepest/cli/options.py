@@ -67,8 +67,10 @@ columns = together(
     ),
 )
 
+formula = option("--formula", metavar="F", help='The target and features, as in "log(price) ~ carat * cut".')
+
 inference = together(
-    option("--formula", metavar="F", help='The target and features, as in "log(price) ~ carat * cut".'),
+    formula,
     option("--errors", metavar="KIND", help="classical (the default), hc1, hc3, cluster:A,B or none."),
 )
 

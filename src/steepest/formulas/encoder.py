@@ -162,17 +162,18 @@ class Formula:
         return groups
 
     def block(self, rows: Rows, surprises: Surprises) -> Block:
-        """Encode new rows, with the columns of `with_averages`. An undefined factor is a missing number."""
+        """Encode new rows, with the columns of `with_averages`."""
+        raw, gaps = self.design.block(rows, surprises), rows.typed.gaps
 
         def mend(factor: Expression, values: list[ndarray]) -> list[ndarray]:
-            wrong = ~np.isfinite(sum(values))
-            if surprises.strict:
-                rows.refuse(wrong, factor.columns[0], lambda _: f"{factor.text} is not a finite number.")
-            surprises.missing[factor.text] += int(wrong.sum())
+            """A factor may be undefined only at the mean that stands in for a missing number."""
+            wrong, places = ~np.isfinite(sum(values)), [self._places[column] for column in factor.columns]
+            filled = np.any([np.zeros(len(raw), bool), *(gaps[at] for at in places if at in gaps)], axis=0)
+            refuse_undefined(rows, wrong & ~filled, factor, self.scope(raw))
             means = self.learnt[f"{factor.text}: values"]
             return [np.where(wrong, mean, own) for mean, own in zip(means, values, strict=True)]
 
-        return self.expand(self.design.block(rows, surprises), mend, averages=True)
+        return self.expand(raw, mend, averages=True)
 
     def scope(self, raw: Block) -> Scope:
         """Of a block of the design's columns."""
@@ -239,6 +240,17 @@ class Formula:
         pairs = [(at, 1) for at in range(count)]
         pairs += [(at, code) for at, size in enumerate(sizes, count) for code in range(1, size)]
         return np.array([*pairs, *enumerate(sizes, count)], np.int32).T
+
+
+def refuse_undefined(rows: Rows, wrong: ndarray, factor: Expression, scope: Scope) -> None:
+    def message(at: int) -> str:
+        given = " and ".join(f"{name!r} is {scope.column(name)[at]:g}" for name in factor.columns)
+        return (
+            f"the formula's {factor.text} is not a finite number where {given}. "
+            "Change the formula (log1p takes 0), or name the value as missing with --na."
+        )
+
+    rows.refuse(wrong, factor.columns[0], message)
 
 
 def _depth(term: Term) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -18,13 +18,14 @@ from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape, View
 from steepest.errors import InputError
 from steepest.formulas.coding import code
-from steepest.formulas.encoder import Formula, Recall
+from steepest.formulas.encoder import Formula, Recall, refuse_undefined
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.parsing import Parsed
 from steepest.formulas.response import Response
 from steepest.tables.design import Design
 from steepest.tables.limits import MAX_COLUMNS
 from steepest.tables.outcomes import less_offset
+from steepest.tables.rows import Rows
 
 T = TypeVar("T")
 MOST_FEATURES = 1_000_000
@@ -32,8 +33,13 @@ _HELD_CELLS = 1 << 24
 _SLAB_CELLS = 1 << 20
 
 
-def learn(parsed: Parsed, design: Design, data: Dataset, intercept: bool) -> Formula:
-    """Each pass learns the next means that every transform needs. Most formulas take one pass, or none."""
+def learn(
+    parsed: Parsed, design: Design, data: Dataset, intercept: bool, again: Callable[[], Iterator[Rows]]
+) -> Formula:
+    """Each pass learns the next means that every transform needs. Most formulas take one pass, or none.
+
+    `again` reads the table once more, to tell where in it a transform is undefined.
+    """
     if design.pairs:
         raise InputError("A formula needs named columns, which svmlight text does not have.")
     categories = {term.column for term in design.categories}
@@ -50,6 +56,12 @@ def learn(parsed: Parsed, design: Design, data: Dataset, intercept: bool) -> For
     check_size(formula)
     while pending := [factor for factor in computed if f"{factor.text}: values" not in formula.learnt]:
         sums = data.reduce(partial(_sum_unknowns, formula, pending), _add_by_key)
+        if not all(np.isfinite(own).all() for own in sums.values()):
+            for rows in again():
+                _sum_unknowns(formula, pending, design.block(rows), rows)
+            raise InputError(
+                "The formula makes numbers so large that their sum is not finite. Scale its columns."
+            )
         weight = sums.pop("")
         formula = replace(
             formula, learnt={**formula.learnt, **{k: (v / weight).tolist() for k, v in sums.items()}}
@@ -71,20 +83,19 @@ class _Unknown(Exception):
     """A transform cannot go on until the next pass."""
 
 
-def _sum_unknowns(formula: Formula, factors: Sequence[Expression], block: Block) -> dict[str, ndarray]:
+def _sum_unknowns(
+    formula: Formula, factors: Sequence[Expression], block: Block, rows: Rows | None = None
+) -> dict[str, ndarray]:
+    """Given the `rows` behind the block, it refuses the first in which a factor is undefined."""
     scope, weights = formula.scope(block), block.row_weights()
     sums = {"": weights.sum(keepdims=True)}
 
     def add(factor: Expression, key: str, values: Sequence[ndarray]) -> None:
         values = [np.broadcast_to(own, weights.shape) for own in values]
-        if (wrong := ~np.isfinite(values).all(axis=0)).any():
-            at = int(wrong.argmax())
-            given = " and ".join(f"{name!r} is {scope.column(name)[at]:g}" for name in factor.columns)
-            raise InputError(
-                f"The formula's {factor.text} is not a finite number in row {block.row_ids()[at] + 1:,} "
-                f"of the data, where {given}. Change the formula (log1p takes 0), or use --na."
-            )
-        sums[key] = np.array([weights @ own for own in values])
+        if rows is not None:
+            refuse_undefined(rows, ~np.isfinite(values).all(axis=0), factor, scope)
+        with np.errstate(all="ignore"):
+            sums[key] = np.array([weights @ own for own in values])
 
     class Learner(Recall):
         def __call__(self, step: str, values: Callable[[], Sequence[ndarray]]) -> Sequence[float]:
@@ -101,7 +112,8 @@ def _sum_unknowns(formula: Formula, factors: Sequence[Expression], block: Block)
 
 
 def _add_by_key(left: dict[str, ndarray], right: dict[str, ndarray]) -> dict[str, ndarray]:
-    return {key: value + right[key] for key, value in left.items()}
+    with np.errstate(all="ignore"):
+        return {key: value + right[key] for key, value in left.items()}
 
 
 class _Expanded(View):
@@ -130,22 +142,3 @@ def expanded(formula: Formula, data: Dataset, loss: str) -> Dataset:
         whole = change(data.whole)
         return Arrays(replace(whole, dense=np.ascontiguousarray(whole.dense)))
     return _Expanded(data, change, shape)
-
-
-def with_correction(formula: Formula, data: Dataset, coef: ndarray, intercept: float) -> Formula:
-    """Learn from the residuals how to transform predictions back. `data` has the formula's features."""
-    if not formula.response.goes_back:
-        return formula
-    excess = formula.response.excess
-
-    def summarise(block: Block) -> ndarray:
-        weights = block.row_weights()
-        with np.errstate(over="ignore"):
-            return np.array([weights @ excess(block.y[:, 0] - block.predict(coef, intercept)), weights.sum()])
-
-    total, weight = data.reduce(summarise)
-    if not np.isfinite(total):
-        raise InputError(
-            f"The residuals of {formula.response.expression.text} are too large to transform back."
-        )
-    return replace(formula, response=replace(formula.response, correction=float(total / weight)))

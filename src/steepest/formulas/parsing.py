@@ -93,10 +93,13 @@ def _parse(
         taken = {*reserved, *response.columns}
         others = [stand_in(Expression(quoted(column))) for column in columns if column not in taken]
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
-    plain, context = " ".join(words), {"__formulaic_variables_available__": others}
-    _count_terms(parser.get_ast(plain, context=context), len(others))
+    context = {"__formulaic_variables_available__": others}
+    tree = parser.get_ast_from_tokens(
+        parser.get_tokens_from_formula(" ".join(words), context=context), context=context
+    )
+    _count_terms(tree, len(others))
     terms, intercept = [], False
-    for term in parser.get_terms(plain, context=context).rhs:
+    for term in parser.get_terms_from_ast(tree, context=context).rhs:
         names = [factor.expr for factor in term.factors]
         if names == ["1"]:
             intercept = True

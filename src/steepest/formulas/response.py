@@ -1,11 +1,15 @@
 """A transformed target, and the way back to its own units."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.blocks import Block
+from steepest.core.dataset import Dataset
+from steepest.errors import InputError
 from steepest.formulas.expressions import Expression
 
 _LOGARITHMS = {"log": (1.0, "exp({})"), "log1p": (1.0, "exp({})")}
@@ -18,7 +22,7 @@ class Response:
 
     expression: Expression
     correction: float = 0.0
-    """The residuals' mean of `excess`."""
+    """The mean of exp(r) − 1 or, for a square root, of r²."""
 
     @property
     def is_plain(self) -> bool:
@@ -29,12 +33,23 @@ class Response:
         """Whether predictions are transformed back."""
         return self.expression.function in (*_LOGARITHMS, "sqrt")
 
-    @property
-    def excess(self) -> Callable[[ndarray], ndarray]:
-        if self.expression.function == "sqrt":
-            return np.square
-        unit = _LOGARITHMS[str(self.expression.function)][0]
-        return lambda residuals: np.expm1(unit * residuals)
+    def corrected(self, data: Dataset, coef: ndarray, intercept: float) -> Response:
+        """With the correction that this fit's residuals call for. `data` has the formula's features."""
+        if not self.goes_back:
+            return self
+        unit = _LOGARITHMS.get(str(self.expression.function), (None,))[0]
+
+        def summarise(block: Block) -> ndarray:
+            weights, residuals = block.row_weights(), block.y[:, 0] - block.predict(coef, intercept)
+            with np.errstate(over="ignore"):
+                return np.array(
+                    [weights @ (np.expm1(unit * residuals) if unit else residuals**2), weights.sum()]
+                )
+
+        total, weight = data.reduce(summarise)
+        if not np.isfinite(total):
+            raise InputError(f"The residuals of {self.expression.text} are too large to transform back.")
+        return replace(self, correction=float(total / weight))
 
     @np.errstate(over="ignore")
     def back(self, values: ndarray, mean: bool = True) -> ndarray:

@@ -15,28 +15,23 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.scores import Scores
 from steepest.core.settings import Settings
-from steepest.core.sums import Sums
-from steepest.errors import InputError
 from steepest.fitting import fit
 from steepest.inference.entry import Fit, infer
 from steepest.inference.record import ROBUST, Inference
 from steepest.model.applying import score_table, values_of
+from steepest.model.features import read_features
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
-from steepest.model.requests import check_categories, read_errors, read_formula
+from steepest.model.requests import read_errors
 from steepest.model.sections import MOST_SAVED
 from steepest.tables.design import Design
-from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
 from steepest.tables.roles import Choices
 from steepest.tables.sources import Table
-from steepest.tables.training import Purpose, Training, prepare
+from steepest.tables.training import Purpose, Training
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
-
-_WORTH_NUMBA = 1e8
-"""Cells on which the compiled sums win back the time that Numba takes to load."""
 
 
 def fit_table(
@@ -47,40 +42,32 @@ def fit_table(
     errors: str | None = None,
     formula_text: str | None = None,
 ) -> Model:
-    if choices.exposure is not None and objective.loss != "poisson":
-        raise InputError("--exposure needs --loss poisson. For other losses, --offset adds a known term.")
-    if objective.threshold is not None and objective.loss != "huber":
-        raise InputError("--threshold needs --loss huber.")
-    (errors, choices), parsed, formula = read_errors(errors, choices), None, None
+    errors, choices = read_errors(errors, choices)
     direct = objective.loss == "squared" and settings.solver in ("auto", "exact")
     direct &= not objective.cross_validated
     purpose = Purpose(objective.loss, objective.intercept, direct, settings.seed, errors in ROBUST)
-    if formula_text is not None:
-        from steepest.formulas import learning
-
-        parsed, choices, objective = read_formula(formula_text, table.columns, choices, objective)
-        purpose = replace(purpose, intercept=True, from_moments=False, keeps_offset=True)
     with ExitStack() as cleanup:
-        training = prepare(table, choices, purpose, cleanup)
-        design, ledger, data, moments = training.design, training.ledger, training.data, training.moments
-        if parsed:
-            check_categories(parsed, design)
-            formula = learning.learn(parsed, design, data, objective.intercept)
-            data = learning.expanded(formula, data, objective.loss)
-            if direct and 0 < data.shape.columns <= MAX_SUMMED:
-                moments = data.reduce(partial(Sums.of, hurry=data.shape.cells > _WORTH_NUMBA)).moments()
-        encoder = formula or design
-        if not encoder.names:
-            raise InputError(" ".join(["No features are left to fit.", *training.notes]))
+        features = read_features(table, choices, objective, purpose, formula_text, cleanup)
+        training, formula, objective = features.training, features.formula, features.objective
+        design, ledger, encoder = training.design, training.ledger, features.encoder
+        data, moments = features.data, features.moments
         result = fit(data, objective, settings, moments=moments, names=encoder.names)
         coef, intercept = result.coef[0], float(result.intercept[0])
         scores = _own_scores(data, moments, objective.loss, coef, intercept)
-        subject = parsed.response.text if parsed else repr(design.target.column)
+        subject = formula.response.expression.text if formula else repr(design.target.column)
         known = Fit(
-            result, objective, encoder.names, encoder.dense, ledger.log_weights, subject, not design.pairs
+            result,
+            objective,
+            encoder.names,
+            encoder.dense,
+            ledger.log_weights,
+            subject,
+            not design.pairs,
+            (design.offset, design.exposure) != (None, None),
         )
         inference = _for_new_rows(infer(known, data, errors), encoder)
-        formula = formula and learning.with_correction(formula, data, coef, intercept)
+        if formula:
+            formula = replace(formula, response=formula.response.corrected(data, coef, intercept))
     model = Model(
         design,
         coef,

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy import ndarray
 
-from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.errors import InputError
-from steepest.plots import sampling, style
-from steepest.plots.fits import Fit, as_fit
+from steepest.inference.misses import TAIL, gather, normal_scores, residuals_of
+from steepest.inference.sampling import Sample
+from steepest.plots import style
+from steepest.plots.fits import as_fit
 
-SAMPLE, DOTS, TAIL = 50_000, 1_500, 15
+DOTS = 1_500
 
 
 def predicted(fit: Any, data: Any, y: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
@@ -42,11 +43,8 @@ def roc(fit: Any, data: Any, y: Any = None, *, ax: Axes | None = None, **options
 def _misses(given: Any, data: Any, y: Any, options: dict[str, Any]) -> Misses:
     fit = as_fit(given)
     with fit.reading(data, y, options) as read:
-        return read(lambda blocks: Misses.of(fit, blocks))
-
-
-def _residuals(loss: str, y: ndarray, mean: ndarray) -> ndarray:
-    return (y - mean) / np.sqrt(np.maximum(mean, 1e-300)) if loss == "poisson" else y - mean
+        found = read(partial(gather, fit.objective.loss, fit.block_coef, fit.intercept))
+    return Misses(fit.objective.loss, fit.objective.threshold, found.pool.sample(), style.short(fit.target))
 
 
 def _key(ax: Axes, entries: list[tuple[Any, str]]) -> None:
@@ -64,19 +62,8 @@ class Misses:
 
     loss: str
     threshold: float | None
-    sample: sampling.Sample
+    sample: Sample
     target: str = ""
-
-    @classmethod
-    def of(cls, fit: Fit, blocks: Iterator[Block]) -> Misses:
-        loss, coef = fit.objective.loss, fit.block_coef
-
-        def piece(block: Block) -> tuple[tuple[ndarray, ndarray], ndarray, ndarray]:
-            mean, y = LOSSES[loss].mean(block.predict(coef, fit.intercept)), block.y[:, 0]
-            return (mean, y), block.row_weights(), _residuals(loss, y, mean)
-
-        sample = sampling.draw(map(piece, blocks), SAMPLE, TAIL)
-        return cls(loss, fit.objective.threshold, sample, style.short(fit.target))
 
     def _groups(self, *values: ndarray) -> list[ndarray]:
         """Rows in groups of equal weight by prediction: each group's size, and its means of these values."""
@@ -98,10 +85,10 @@ class Misses:
             return []
         ends = np.flatnonzero(extreme)
         if not ends.size:
-            order = _residuals(self.loss, *self.sample.columns[::-1]).argsort()
+            order = residuals_of(self.loss, *self.sample.columns[::-1]).argsort()
             ends = np.append(order[:TAIL], order[-TAIL:])
         (worst,) = ax.plot(x[ends], y[ends], color=style.AMBER, ms=4, **look)
-        return [(dots, f"{shown.size:,} random rows"), (worst, "largest misses")]
+        return [(dots, f"{shown.size:,} sampled rows"), (worst, "largest misses")]
 
     def predicted(self, ax: Axes | None) -> Axes:
         ax, (mean, y) = style.axes(ax), self.sample.columns
@@ -128,7 +115,7 @@ class Misses:
 
     def residuals(self, ax: Axes | None) -> Axes:
         ax, (mean, y) = style.axes(ax), self.sample.columns
-        residual = _residuals(self.loss, y, mean)
+        residual = residuals_of(self.loss, y, mean)
         sizes, centres, means, variances = self._groups(mean, residual, mean * (1 - mean))
         entries: list[tuple[Any, str]] = []
         if self.loss == "logistic":
@@ -156,7 +143,7 @@ class Misses:
     def qq(self, ax: Axes | None) -> Axes:
         from scipy.special import ndtri
 
-        ax, values = style.axes(ax), self._normal_scores()
+        ax, values = style.axes(ax), normal_scores(self.loss, *self.sample.columns)
         order = values.argsort()
         values, weights = values[order], self.sample.weights[order]
         normal = ndtri(np.clip((weights.cumsum() - weights / 2) / weights.sum(), 1e-16, 1 - 1e-16))
@@ -172,31 +159,6 @@ class Misses:
             ax, [(line, "normal residuals" if on_residuals else "if the model is right")], loc="upper left"
         )
         return ax
-
-    def _normal_scores(self) -> ndarray:
-        """Residuals that are normal if the model is right (Dunn and Smyth, 1996)."""
-        from scipy.special import gammainc, gammaincc, kl_div, ndtri
-
-        mean, y = self.sample.columns
-        if LOSSES[self.loss].on_residuals:
-            return y - mean
-        share = np.random.default_rng(1).random(y.size)
-        if self.loss == "logistic":
-            below, above = y * (1 - mean), (1 - y) * mean
-        else:
-            below, above = np.where(y > 0, gammaincc(np.maximum(y, 1e-300), mean), 0), gammainc(y + 1, mean)
-        own = np.maximum(1 - below - above, 0)
-        # Each tail is measured from its own end, where floats are fine enough.
-        below, above = np.maximum([below + share * own, above + (1 - share) * own], 1e-300)
-        scores, lost = (
-            np.where(below < above, ndtri(below), -ndtri(above)),
-            np.minimum(below, above) <= 1e-300,
-        )
-        if self.loss == "poisson":  # Where even that underflows, the deviance residual is all but the same.
-            scores[lost] = (np.sign(y - mean) * np.sqrt(2 * np.abs(kl_div(y, np.maximum(mean, 1e-300)))))[
-                lost
-            ]
-        return scores
 
     def roc(self, ax: Axes | None) -> Axes:
         if self.loss != "logistic":

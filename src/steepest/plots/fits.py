@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -46,7 +47,7 @@ class Fit:
     @property
     def block_coef(self) -> ndarray:
         """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
-        return self.source.encoder.with_averages(self.coef) if self.is_table else self.coef
+        return self.source.coef_with_averages if self.is_table else self.coef
 
     @contextmanager
     def reading(self, data: Any, y: Any, options: dict[str, Any]) -> Iterator[Reader]:
@@ -66,7 +67,9 @@ class Fit:
         yield lambda consume: consume(block.live().slabs(1 << 16))
 
 
-def table_reader(model: Model, table: Table, selection: Selection) -> Reader:
+def table_reader(model: Model, table: Table, selection: Selection, shared: bool = False) -> Reader:
+    """If `shared`, a cluster's workers each consume their own rows, and the results are added."""
+    from steepest.tables.ahead import map_ahead
     from steepest.tables.design import Surprises
     from steepest.tables.matching import align, with_roles
     from steepest.tables.roles import Roles
@@ -74,11 +77,15 @@ def table_reader(model: Model, table: Table, selection: Selection) -> Reader:
 
     def read(consume: Callable[[Iterator[Block]], T]) -> T:
         def run(roles: Roles, _: list[str]) -> T:
-            source = read_rows(table, roles, selection, Ledger(), "Reading for the pictures")
-            return consume(model.encoder.block(rows, Surprises()) for rows in source)
+            def on(share: Table) -> T:
+                source = read_rows(share, roles, selection, Ledger(), "Reading for the pictures")
+                return consume(map_ahead(lambda rows: encoder.block(rows, Surprises()), source))
+
+            return table.fold(on, operator.add) if shared else on(table)
 
         return with_roles(table, model.design, True, run)
 
+    encoder = model.encoder
     align(table, model.design)
     return read
 

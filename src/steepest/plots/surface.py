@@ -8,7 +8,7 @@ from numpy import ndarray
 from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.core.objective import Objective, Penalty
-from steepest.plots import sampling
+from steepest.inference.sampling import Pool
 
 Surface = Callable[[ndarray], ndarray]
 """From points × 2 to a height for each."""
@@ -25,18 +25,18 @@ def loss_surface(
     """
     loss, slope, bend = LOSSES[objective.loss], np.zeros(2), np.zeros((2, 2))
 
-    def pieces() -> Iterator[tuple[list[ndarray], ndarray, ndarray]]:
-        for block in blocks:
-            eta, y, weights = block.predict(anchor[:-1], anchor[-1]), block.y[:, 0], block.row_weights()
-            moves = (block.times(axes[:-1]) + axes[-1]).T
-            slope[:] += moves @ (weights * loss.terms(y, eta, objective.threshold)[1])
-            bend[:] += (moves * weights) @ moves.T
-            totals.append(weights.sum())
-            yield [y, eta, *moves], weights, moves[0] + np.pi * moves[1]
-
-    totals: list[float] = []
-    sample = sampling.draw(pieces(), _ROWS, _ROWS // 10)
-    (y, eta), moves, weight = sample.columns[:2], sample.columns[2:], sum(totals)
+    pool, weight = Pool(_ROWS, _ROWS // 10), 0.0
+    for block in blocks:
+        eta, y, weights = block.predict(anchor[:-1], anchor[-1]), block.y[:, 0], block.row_weights()
+        moves = (block.times(axes[:-1]) + axes[-1]).T
+        slope += moves @ (weights * loss.terms(y, eta, objective.threshold)[1])
+        bend += (moves * weights) @ moves.T
+        weight += weights.sum()
+        pool = pool.with_rows(
+            [y, eta, *moves], weights, moves[0] + np.pi * moves[1], pool.rows + np.arange(y.size)
+        )
+    sample = pool.sample()
+    (y, eta), moves = sample.columns[:2], sample.columns[2:]
     tilt = slope - moves @ (sample.weights * loss.terms(y, eta, objective.threshold)[1])
     moved = np.flatnonzero(axes[:-1].any(axis=1))
 

@@ -3,31 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.moments import Moments
 from steepest.inference.summary import INTERCEPT, Summary
 
 _MOST_ROWS = 500
-
-
-class Spreads:
-    """The dense columns' standard deviations, from about 2,000 rows of each block that goes by."""
-
-    def __init__(self) -> None:
-        self.moments: Moments | None = None
-
-    def note(self, block: Block) -> Block:
-        step, weights = 1 + len(block) // 2048, block.row_weights()
-        dense, shares = block.dense[::step], weights[::step] / weights[::step].sum()
-        mean = shares @ dense
-        own = Moments(len(block), float(weights.sum()), 0, mean, 0 * mean, shares @ (dense - mean) ** 2)
-        self.moments = own if self.moments is None else self.moments + own
-        return block
-
-    def values(self) -> ndarray:
-        return np.empty(0) if self.moments is None else np.sqrt(self.moments.variance)
 
 
 class Bar(NamedTuple):

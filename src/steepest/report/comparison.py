@@ -20,6 +20,7 @@ from steepest.core.splits import uniform
 from steepest.errors import InputError
 from steepest.extras import require_plot_extra
 from steepest.inference.text import aligned, printable
+from steepest.model.features import read_features
 from steepest.report import check_output
 from steepest.report.race import Trial, race
 from steepest.tables.kept import one_block
@@ -28,7 +29,7 @@ from steepest.tables.options import Reading
 from steepest.tables.output import Destination, atomic
 from steepest.tables.roles import Choices, Key
 from steepest.tables.sources import Progress, open_table
-from steepest.tables.training import Purpose, prepare
+from steepest.tables.training import Purpose
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,6 +104,7 @@ def compare(
     data: Any,
     target: Key | None = None,
     *,
+    formula: str | None = None,
     learning_rate: float | Sequence[float] = (),
     plot: Destination | None = None,
     parameters: Sequence[Key] | None = None,
@@ -136,20 +138,20 @@ def compare(
     with open_table(data, Reading(**keywords), progress) as table, ExitStack() as cleanup:
         if plot is not None:
             check_output(plot, _FORMATS, table.paths)
-        training = prepare(table, choices, Purpose(objective.loss, objective.intercept, False, seed), cleanup)
-        names = training.design.names
-        if not names:
-            raise InputError(" ".join(["No features are left to fit.", *training.notes]))
+        purpose = Purpose(objective.loss, objective.intercept, False, seed)
+        features = read_features(table, choices, objective, purpose, formula, cleanup)
+        training, names, objective = features.training, features.encoder.names, features.objective
         if plot is not None:
             from steepest.plots.paths import choose_pair
 
             terms = [*names, "intercept"][: len(names) + objective.intercept]
             choose_pair(parameters, terms, np.zeros(len(terms)))  # A misspelt name should not cost a race.
-        rows = training.data.for_many_passes()
+        rows = features.data.for_many_passes()
         few = _some_rows(rows, seed)
         with warnings.catch_warnings(action="ignore"):
             trials, objective, notes = race(rows, few, names, objective, settings, rates)
-    target, notes = training.design.target.column, [*training.notes, *notes]
+    target = features.formula.response.expression.text if features.formula else training.design.target.column
+    notes = [*training.notes, *notes]
     found = Comparison(
         target, tuple(trials), tuple(notes), rows.shape.rows, few, names, objective, settings, rates
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from steepest import plots
-from steepest.core.blocks import Block
 from steepest.core.threads import one_blas_thread
+from steepest.inference.misses import gather
 from steepest.inference.text import printable
 from steepest.model.model import Model
 from steepest.plots.diagnostics import DOTS, Misses
@@ -59,12 +60,13 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     """Read the fitted rows once more, for a sample and the largest misses, and write the page."""
     fit, summary = as_fit(model), model.summary()
 
-    def look(blocks: Iterator[Block]) -> tuple[Misses, np.ndarray]:
-        spreads = coefficients.Spreads()
-        return Misses.of(fit, map(spreads.note, blocks)), spreads.values()
-
+    look = partial(gather, model.loss, fit.block_coef, model.intercept, rows=model.rows_used)
     with one_blas_thread():  # The cores are for reading.
-        misses, spreads = table_reader(model, table, selection)(look)
+        found = table_reader(model, table, selection, shared=True)(look)
+    misses, spreads = (
+        Misses(model.loss, model.threshold, found.pool.sample()),
+        np.sqrt(found.moments.variance),
+    )
     (title, *facts), notes = summary.heading, list(summary.notes)
     more = [f"And {len(notes) - _MOST_NOTES:,} more notes."] * (len(notes) > _MOST_NOTES)
     page = _template().render(
@@ -77,7 +79,7 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         table=coefficients.table(summary, dict(zip(fit.names, spreads.tolist(), strict=False))),
         response=fit.target,
         loss=model.loss,
-        pictures=list(_pictures(model, Misses(misses.loss, misses.threshold, misses.sample))),
+        pictures=list(_pictures(model, misses)),
         direct=not len(fit.history),
         rows=misses.sample.rows,
         sampled=misses.sample.rows > DOTS,

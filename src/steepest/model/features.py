@@ -1,0 +1,82 @@
+"""From an open table to the features that solvers see: its own columns, or those that a formula makes."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from steepest.core.dataset import Dataset
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.sums import Sums
+from steepest.errors import InputError
+from steepest.model.requests import check_categories, read_formula
+from steepest.tables.design import Design
+from steepest.tables.limits import MAX_SUMMED
+from steepest.tables.roles import Choices
+from steepest.tables.rows import Ledger, read_rows
+from steepest.tables.sources import Table
+from steepest.tables.training import Purpose, Training, prepare
+
+if TYPE_CHECKING:
+    from steepest.formulas.encoder import Formula
+
+_WORTH_NUMBA = 1e8
+"""Cells on which the compiled sums win back the time that Numba takes to load."""
+
+
+@dataclass(frozen=True)
+class Features:
+    training: Training
+    """Of the table's own columns."""
+    formula: Formula | None
+    data: Dataset
+    moments: Moments | None
+    objective: Objective
+    """A formula may take away its intercept."""
+
+    @property
+    def encoder(self) -> Design | Formula:
+        return self.formula or self.training.design
+
+
+def read_features(
+    table: Table,
+    choices: Choices,
+    objective: Objective,
+    purpose: Purpose,
+    formula: str | None,
+    cleanup: ExitStack,
+) -> Features:
+    """Temporary files last until `cleanup` exits."""
+    if choices.exposure is not None and objective.loss != "poisson":
+        raise InputError("--exposure needs --loss poisson. For other losses, --offset adds a known term.")
+    if objective.threshold is not None and objective.loss != "huber":
+        raise InputError("--threshold needs --loss huber.")
+    if formula is None:
+        training = prepare(table, choices, purpose, cleanup)
+        found = Features(training, None, training.data, training.moments, objective)
+    else:
+        found = _by_formula(table, choices, objective, purpose, formula, cleanup)
+    if not found.encoder.names:
+        raise InputError(" ".join(["No features are left to fit.", *found.training.notes]))
+    return found
+
+
+def _by_formula(
+    table: Table, choices: Choices, objective: Objective, purpose: Purpose, text: str, cleanup: ExitStack
+) -> Features:
+    from steepest.formulas import learning
+
+    parsed, choices, objective = read_formula(text, table.columns, choices, objective)
+    raw = replace(purpose, intercept=True, from_moments=False, keeps_offset=True)
+    training = prepare(table, choices, raw, cleanup)
+    check_categories(parsed, training.design)
+    again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
+    formula = learning.learn(parsed, training.design, training.data, objective.intercept, again)
+    data, moments = learning.expanded(formula, training.data, objective.loss), None
+    if purpose.from_moments and 0 < data.shape.columns <= MAX_SUMMED:
+        moments = data.reduce(partial(Sums.of, hurry=data.shape.cells > _WORTH_NUMBA)).moments()
+    return Features(training, formula, data, moments, objective)
