@@ -106,7 +106,7 @@ def draw(seed):
 
 
 def judge(seed):
-    """ "right", "no optimum", "short" (and said so), or "wrong" (while claiming convergence)."""
+    """ "right", "no optimum", "short" (and said so), or "wrong" (in what it claims)."""
     model, X, y, weights, container, chunks = draw(seed)
     wrap = CONTAINERS[container]
     with warnings.catch_warnings(record=True) as caught:
@@ -118,6 +118,9 @@ def judge(seed):
             model.fit(wrap(X), y, weights)
     assert len(caught) == (not model.converged_), [str(warning.message) for warning in caught]
     assert np.isfinite(model.coef_).all()
-    if not model.converged_:
-        return "no optimum" if "no optimum" in model.notes_[-1] else "short"
-    return "right" if reference.excess(model, X, y, weights) <= 1 else "wrong"
+    truth = reference.of(model, X, y, weights)
+    if not model.converged_ and "no optimum" not in model.notes_[-1]:
+        return "short"
+    if not truth.has_optimum():
+        return "wrong" if model.converged_ else "no optimum"
+    return "right" if model.converged_ and truth.excess(model) <= 1 else "wrong"

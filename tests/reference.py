@@ -1,6 +1,7 @@
 """An independent minimiser of steepest's objective: active-set Newton in extended precision, by QR."""
 
 import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
 
 LONG = np.longdouble
 
@@ -87,6 +88,20 @@ class Reference:
     def optimum(self, start=None):
         return self.minimise(np.zeros(self.Z.shape[1], LONG) if start is None else start)
 
+    def has_optimum(self):
+        """By linear programming: whether no direction improves some rows and harms none."""
+        if self.loss in ("squared", "huber"):
+            return True
+        Z, y = self.Z[self.w > 0][:, self.l1 + self.l2 == 0], self.y[self.w > 0]
+        Z = (Z / (np.sqrt((Z * Z).sum(axis=0)) + 1e-300)).astype(float)
+        basis, sizes, _ = np.linalg.svd(Z, full_matrices=False)
+        gains = basis[:, sizes > 1e-11] * np.where(y > 0, 1, -1)[:, None]
+        if not gains.size:
+            return True
+        most = np.where((y > 0) & (self.loss == "poisson"), 0, 1)
+        found = milp(-gains.sum(axis=0), constraints=LinearConstraint(gains, 0, most), bounds=Bounds())
+        return -found.fun < 0.5
+
     def null_value(self):
         x = np.zeros(self.Z.shape[1], LONG)
         if self.loss in ("squared", "huber"):
@@ -122,9 +137,14 @@ def _solve_normal(rows, right):
     return out
 
 
-def excess(model, X, y, weights=None, allowed=None, **more):
-    """How far a fitted estimator is from its optimum: within the tolerance if at most 1."""
+def of(model, X, y, weights=None, **more):
+    """The problem that an estimator was fitted to."""
     loss = {"LogisticRegression": "logistic", "PoissonRegression": "poisson"}.get(type(model).__name__)
     options = {name: getattr(model, name) for name in ("l1_ratio", "fit_intercept", "standardize")}
     options |= {"loss": loss or model.loss, "alpha": model.alpha_, "threshold": model.threshold_}
-    return Reference(X, y, weights, **options, **more).excess(model, allowed)
+    return Reference(X, y, weights, **options, **more)
+
+
+def excess(model, X, y, weights=None, allowed=None, **more):
+    """How far a fitted estimator is from its optimum: within the tolerance if at most 1."""
+    return of(model, X, y, weights, **more).excess(model, allowed)

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from steepest import kernels
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape, Visit, Walk
+from steepest.core.lazy import lazy
 from steepest.core.threads import count_threads, in_lanes
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _BLOCK_CELLS = 1 << 22
 """Enough to hide the cost of a call, and little enough to answer Ctrl-C promptly."""
 _BLOCK_ROWS = 1 << 17
-_THREAD_CELLS = 1 << 18
+_THREAD_CELLS = 400_000
 """Less than this is done before a thread would have started."""
 _RUN = 16
 """Neighbouring rows that are fetched together in a shuffled pass."""
@@ -37,24 +37,33 @@ class Arrays(Dataset):
         work = self._cells * (1 + self.shape.dense // 64)
         self.threads = max(1, min(count_threads(n_jobs), work // _THREAD_CELLS, len(whole)))
 
-    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+    @lazy
+    def _lanes(self) -> list[list[Block]]:
+        """Each thread's blocks."""
         rows = len(self.whole)
         # A summary is as long as the columns, so a block must hold many more cells than that.
         cells = max(_BLOCK_CELLS, 16 * self.shape.sparse, self.shape.dense * _wide_block(self.shape.dense))
         count = max(self._cells // cells, rows // max(_BLOCK_ROWS, 4 * self.shape.sparse))
         per_lane = min(count // self.threads + 1, rows // self.threads)
         if per_lane * self.threads <= 1:
+            return [[self.whole]]
+        count = per_lane * self.threads
+        blocks = [self.whole.slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
+        return [blocks[begin : begin + per_lane] for begin in range(0, count, per_lane)]
+
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        if self._lanes[0][0] is self.whole:
             return summarise(self.whole)
-        cuts = list(pairwise(np.linspace(0, rows, per_lane * self.threads + 1).astype(int).tolist()))
-        lanes = [cuts[begin : begin + per_lane] for begin in range(0, len(cuts), per_lane)]
-
-        def fold(_: int, spans: Iterator[tuple[int, int]]) -> T:
-            return reduce(merge, (summarise(self.whole.slice(*span)) for span in spans))
-
-        return reduce(merge, in_lanes(fold, lanes))
+        return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), self._lanes))
 
     def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
         return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)
+
+    def compact(self) -> Dataset:
+        weights = self.whole.weights
+        if weights is None or self._cells * np.count_nonzero(weights) > _BLOCK_CELLS * weights.size:
+            return self
+        return Arrays(self.whole.live(), self.threads)
 
     def sample(self, rows: int) -> Block | None:
         live = (
@@ -69,11 +78,11 @@ class Arrays(Dataset):
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         rows, lanes = len(self.whole), 1 if in_sequence else self.threads
-        random = np.random.default_rng(seed)
         run = _RUN if rows > 8 * _WINDOW or (not self.whole.is_row_major and rows > _WINDOW) else 1
-        shares = np.array_split(random.permutation(-(-rows // run)) * run, lanes)
-        seeds = random.integers(1 << 62, size=lanes)
-        visits = [self._visits(share, run, int(own)) for share, own in zip(shares, seeds, strict=True)]
+        count = -(-rows // run)
+        firsts = _shuffled(np.zeros(1, np.intp), count, count, seed) * run
+        shares = [firsts[count * lane // lanes : count * (lane + 1) // lanes] for lane in range(lanes)]
+        visits = [self._visits(share, run, seed + 1 + lane * count) for lane, share in enumerate(shares)]
         return in_lanes(lambda lane, own: walk(own, min(rows, shares[lane].size * run)), visits)
 
     def _visits(self, firsts: np.ndarray, run: int, seed: int) -> Iterator[Visit]:
@@ -94,7 +103,7 @@ def predict_all(
     whole: Block, coef: np.ndarray, intercept: float | np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
     """The linear predictor, on threads where the rows are many."""
-    if whole.cells < 4 * _THREAD_CELLS:
+    if whole.cells < 2 * _THREAD_CELLS:
         return whole.predict(coef, intercept)
     eta = np.empty((len(whole), *coef.shape[:-1]))
 
@@ -113,5 +122,8 @@ def _wide_block(columns: int) -> int:
 
 
 def _shuffled(firsts: np.ndarray, run: int, rows: int, seed: int) -> np.ndarray:
+    """The rows of the runs that start at `firsts`, mixed a window at a time."""
+    if run == 1:
+        return firsts
     order = np.empty(firsts.size * run, np.intp)
     return order[: kernels.shuffling.shuffle_runs(firsts, run, rows, _WINDOW, seed, order)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.kernels.layout import ROOM, Rows, blank, padded, read_only
+from steepest.kernels.layout import Rows, padded, read_only
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -197,21 +197,14 @@ class Block:
 
     def rows(self, any_order: bool = False) -> Rows:
         """The block as kernels read it. Cells of another type or order are copied, so pass slabs."""
-        dense = (
-            self.dense
-            if (self._is_addressable if any_order else self.is_row_major)
-            else self.row_major().dense
-        )
+        in_place = self._is_addressable if any_order else self.is_row_major
+        dense = self.dense if in_place else self.row_major().dense
         values, columns, starts = _NOTHING, _NO_INDICES, _NO_INDICES
         if self.sparse:
             values = read_only(self.sparse.values)
             columns, starts = (read_only(part.view(f"u{part.itemsize}")) for part in self.sparse[1:3])
-        y, weights, offset = (
-            _NOTHING if part is None else read_only(np.ascontiguousarray(part, np.float64).ravel())
-            for part in (self.y, self.weights, self.offset)
-        )
-        height, width = dense.shape
-        return Rows(height, width, *_locate(dense), values, columns, starts, y, weights, offset)
+        per_row = _flat(self.y), _flat(self.weights), _flat(self.offset)
+        return Rows(len(dense), dense.shape[1], *_locate(dense), values, columns, starts, *per_row)
 
     def walkable(self) -> Iterator[tuple[Any, Rows]]:
         """The rows, and their place in the block, for kernels that read stretches. No copy is large."""
@@ -224,17 +217,17 @@ class Block:
 
     def dot(self, vector: ndarray, centre: ndarray) -> ndarray:
         """(X − centre) · vector, compiled."""
-        split, out, room = self.dense.shape[1], np.empty(len(self)), blank(ROOM, 1)[0]
+        split, out = self.dense.shape[1], np.empty(len(self))
         for place, rows in self.walkable():
-            kernels.passes.predict(rows, padded(centre[:split]), padded(vector), room, out[place])
+            kernels.passes.predict(rows, padded(centre[:split]), padded(vector), out[place])
         return out - centre[split:] @ vector[split:] if self.sparse else out
+
+
+def _flat(values: ndarray | None) -> ndarray:
+    return _NOTHING if values is None else read_only(np.ascontiguousarray(values, np.float64).ravel())
 
 
 def _locate(dense: ndarray) -> tuple[ndarray, int, int]:
     """The first cell, and the steps to the next row and the next column."""
-    row_step, column_step = (stride // dense.itemsize for stride in dense.strides)
-    return (
-        read_only(dense[0, :1]) if dense.size else _NOTHING,
-        row_step,
-        column_step if dense.shape[1] > 1 else 1,
-    )
+    first, (down, across) = read_only(dense[0, :1]) if dense.size else _NOTHING, dense.strides
+    return first, down // dense.itemsize, across // dense.itemsize if dense.shape[1] > 1 else 1

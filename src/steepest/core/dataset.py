@@ -10,12 +10,14 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from numpy import ndarray
 
 from steepest.core.blocks import Block
+from steepest.core.threads import crew, one_blas_thread
 
 T = TypeVar("T")
 
@@ -84,6 +86,10 @@ class Dataset(ABC):
         """The same rows, in the form that is quickest to read again and again."""
         return self
 
+    def compact(self) -> Dataset:
+        """The same rows, without those of weight 0 if a copy of the others would be small."""
+        return self
+
     def reweighted(self, factors: Callable[[Block], ndarray]) -> Dataset:
         """The same rows, with their weights multiplied by a factor or a mask."""
         return self.view(lambda block: block.reweighted(factors(block)))
@@ -121,6 +127,16 @@ def _changed(visits: Iterator[Visit], change: Callable[[Block], Block]) -> Itera
         if block is not seen:
             seen, changed = block, change(block)
         yield Visit(changed, order)
+
+
+@contextmanager
+def own_threads(data: Dataset) -> Iterator[None]:
+    """For a run of passes: their threads are kept, and BLAS's are held back. Small data needs neither."""
+    if data.shape.cells <= 20_000 and data.shape.columns <= 100:
+        yield
+        return
+    with one_blas_thread(), crew():
+        yield
 
 
 def add_each(left: tuple, right: tuple) -> tuple:

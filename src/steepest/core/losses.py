@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.lazy import lazy
 from steepest.kernels import losses as formulas
 from steepest.kernels.layout import read_only
 
@@ -43,7 +44,7 @@ class Loss:
     curvature: float | None = 1.0
     """The largest second derivative, if there is one."""
 
-    @property
+    @lazy
     def code(self) -> int:
         return formulas.FORMULAS.index(getattr(formulas, self.name))
 
@@ -55,7 +56,7 @@ class Loss:
     def terms(self, y: ndarray, eta: ndarray, threshold: float | None = None) -> ndarray:
         """Three rows: each observation's loss, and its first and second derivatives in η."""
         out = np.empty((3, y.size))
-        y, eta = (read_only(np.ascontiguousarray(part, np.float64)) for part in (y, eta))
+        y, eta = read_only(np.ascontiguousarray(y, float)), read_only(np.ascontiguousarray(eta, float))
         formulas.tabulate(self.code, y, eta, float(threshold or 0.0), out)
         return out
 

@@ -9,7 +9,7 @@ from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments, looks_constant
 from steepest.core.sums import guess_origin
-from steepest.kernels.layout import ROOM, blank, padded
+from steepest.kernels.layout import blank, padded
 
 
 def survey(data: Dataset) -> Moments:
@@ -57,7 +57,7 @@ def _survey_block(block: Block) -> Moments:
     for _ in range(2):
         first, second = blank(width, 2)
         for _, rows in block.walkable():
-            kernels.passes.survey(rows, padded(origin[:split]), first, second, blank(ROOM, 1)[0])
+            kernels.passes.survey(rows, padded(origin[:split]), first, second)
         y = block.y - origin[width:]
         if block.weights is not None:
             y[weights == 0] = 0

@@ -1,9 +1,10 @@
 """Work on all cores, in an order that does not depend on timing."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import repeat, takewhile
@@ -16,6 +17,8 @@ from steepest.errors import InputError
 Item = TypeVar("Item")
 T = TypeVar("T")
 
+_SHARE = "OMP_NUM_THREADS"
+
 
 def count_threads(n_jobs: int | None) -> int:
     """Threads for scikit-learn's `n_jobs`, except that None means all cores."""
@@ -26,16 +29,39 @@ def count_threads(n_jobs: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is not None:
         return max(1, cores + 1 + int(n_jobs))
-    # Joblib and Dask tell each worker its share of the cores through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
+    # Joblib and Dask tell each worker its share of the cores through this variable. Dask also leaves it
+    # behind in the process that started the workers, whose own share is the one that it began with.
+    share = (_first_environment() if "distributed.nanny" in sys.modules else os.environ).get(_SHARE, "")
     return max(1, min(cores, int(share))) if share.isdecimal() else cores
+
+
+@cache
+def _first_environment() -> dict[str, str]:
+    import psutil  # Dask's scheduler needs it too.
+
+    return psutil.Process().environ()
+
+
+@contextmanager
+def crew() -> Iterator[ThreadPoolExecutor]:
+    """Keep this thread's helpers from pass to pass, since starting one takes as long as a small pass.
+
+    None outlives the outermost call, which keeps fork safe.
+    """
+    if (pool := getattr(_Shared.crews, "pool", None)) is not None:
+        yield pool
+        return
+    with ThreadPoolExecutor(sys.maxsize) as _Shared.crews.pool:
+        try:
+            yield _Shared.crews.pool
+        finally:
+            _Shared.crews.pool = None
 
 
 def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[Item]]) -> list[T]:
     """Run work(number, items) for each lane on a thread of its own, the first on this one.
 
-    After an error or Ctrl-C the other lanes stop at their next item. No thread outlives the call,
-    which keeps fork safe.
+    After an error or Ctrl-C the other lanes stop at their next item.
     """
     if len(lanes) == 1:
         return [work(0, iter(lanes[0]))]
@@ -45,12 +71,15 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
         with one_blas_thread():
             return work(number, takewhile(lambda _: not failed.is_set(), lanes[number]))
 
-    with ThreadPoolExecutor(len(lanes) - 1) as pool:
+    with crew() as pool:
+        others: list[Future[T]] = []
         try:
-            others = [pool.submit(run, number) for number in range(1, len(lanes))]
+            others += (pool.submit(run, number) for number in range(1, len(lanes)))
             return [run(0), *(other.result() for other in others)]
-        finally:
+        except BaseException:
             failed.set()
+            wait(others)
+            raise
 
 
 def interruptibly(work: Callable[[], T]) -> T:
@@ -68,16 +97,17 @@ def interruptibly(work: Callable[[], T]) -> T:
     return result
 
 
-class _Blas:
+class _Shared:
     """Most BLAS libraries have one thread count per process, so fits that overlap share one limit."""
 
     lock = threading.Lock()
     users = 0
     before: Sequence[int] = ()
+    crews = threading.local()
 
 
 def _after_fork() -> None:
-    _Blas.lock = threading.Lock()
+    _Shared.lock, _Shared.crews = threading.Lock(), threading.local()
 
 
 if hasattr(os, "register_at_fork"):
@@ -99,6 +129,8 @@ def _libraries() -> tuple[list[Any], list[Any]]:
 
 
 def _swap(libraries: list[Any], counts: Iterable[int]) -> list[int]:
+    if not libraries:
+        return []
     before = [library.get_num_threads() for library in libraries]
     for library, count in zip(libraries, counts, strict=False):
         library.set_num_threads(count)
@@ -111,16 +143,16 @@ def _swap(libraries: list[Any], counts: Iterable[int]) -> list[int]:
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread: its own threads would fight ours, and keep spinning after each call."""
     shared, own = _libraries()
-    with _Blas.lock:
-        if _Blas.users == 0:
-            _Blas.before = _swap(shared, repeat(1))
-        _Blas.users += 1
+    with _Shared.lock:
+        if _Shared.users == 0:
+            _Shared.before = _swap(shared, repeat(1))
+        _Shared.users += 1
     before = _swap(own, repeat(1))
     try:
         yield
     finally:
         _swap(own, before)
-        with _Blas.lock:
-            _Blas.users -= 1
-            if _Blas.users == 0:
-                _swap(shared, _Blas.before)
+        with _Shared.lock:
+            _Shared.users -= 1
+            if _Shared.users == 0:
+                _swap(shared, _Shared.before)

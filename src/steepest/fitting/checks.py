@@ -56,9 +56,9 @@ def check_targets(data: Dataset, name: str) -> None:
     loss = LOSSES[name]
 
     def first_outside(block: Block) -> str:
-        outside = (
-            ~loss.allows(block.y).all(axis=1) & np.isfinite(block.y).all(axis=1) & (block.row_weights() > 0)
-        )
+        if (allowed := loss.allows(block.y)).all():
+            return ""
+        outside = ~allowed.all(axis=1) & np.isfinite(block.y).all(axis=1) & (block.row_weights() > 0)
         for row in np.flatnonzero(outside)[:1]:
             return f"row {block.row_ids()[row]} (counting from 0) has {block.y[row, 0]:g}"
         return ""

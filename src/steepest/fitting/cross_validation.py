@@ -3,7 +3,6 @@
 import operator
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -12,14 +11,14 @@ from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, add_each
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective, Penalty
-from steepest.core.result import CrossValidation, Result
+from steepest.core.result import CrossValidation
 from steepest.core.settings import Settings
 from steepest.core.splits import fold_of
 from steepest.core.sums import Sums
 from steepest.core.survey import survey, with_sparse_constants
 from steepest.errors import InputError
 from steepest.fitting import checks, routes
-from steepest.fitting.descents import descend_each
+from steepest.fitting.descents import descend_along, descend_each
 from steepest.solvers import lasso
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
 from steepest.solvers.problem import Problem
@@ -117,19 +116,10 @@ def _by_refitting(
     null = plain.evaluate(plain.null_model())
     alphas = _grid(moments, objective, null.gradient[:-1], null.curvature or 1.0, 30)
 
-    def fit(rows: Dataset, own: Moments, alpha: float, start: ndarray | None) -> Result:
-        goal, quick = replace(objective, alpha=float(alpha)), Settings(seed=seed, max_iter=200)
-        route = routes.iterative(rows.shape, goal)[-1]._replace(polished=False)
-        result = descend_each(rows, goal, quick, route, own, start)
-        assert result is not None
-        return result
+    route = routes.iterative(data.shape, objective)[-1]._replace(polished=False)
 
     def path(rows: Dataset, own: Moments) -> ndarray:
-        found: list[Any] = [None]
-        for alpha in alphas:
-            result = fit(rows, own, alpha, found[-1])
-            found.append(np.column_stack([result.coef, result.intercept]))
-        return np.vstack(found[1:])
+        return descend_along(rows, objective, alphas, route, own, seed)
 
     def part(fold: int, inside: bool) -> Dataset:
         return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
@@ -137,12 +127,15 @@ def _by_refitting(
     if plain.loss.name == "huber" and objective.threshold is None:
         # Losses compare only at one threshold: that of a fit with a light penalty.
         light = alphas[-1 if moments.rows > 2 * moments.columns else alphas.size // 2]
-        objective = replace(objective, threshold=float(fit(data, moments, light, None).threshold))
+        quick = Settings(seed=seed, max_iter=200)
+        pilot = descend_each(data, replace(objective, alpha=float(light)), quick, route, moments, None)
+        assert pilot is not None
+        objective = replace(objective, threshold=float(pilot.threshold))
         plain.threshold = objective.threshold or np.inf
     weights = _check_folds(np.array([part(fold, True).total_weight() for fold in range(count)]))
     losses = np.empty((alphas.size, count))
     for fold in range(count):
-        train, held_out = part(fold, False), plain.on(part(fold, True))
+        train, held_out = part(fold, False).compact(), plain.on(part(fold, True).compact())
         losses[:, fold] = [
             held_out.evaluate(plain.from_user(x[:-1], x[-1])).value for x in path(train, survey(train))
         ]

@@ -15,16 +15,18 @@ from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.core.splits import split
+from steepest.core.sums import Sums
 from steepest.core.survey import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.routes import Route
-from steepest.solvers import unwatched
+from steepest.solvers import resident, unwatched
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
 from steepest.solvers.judge import Judge
 from steepest.solvers.linear import LinearMethod
-from steepest.solvers.problem import Problem
+from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.resident import Newton, Resident
 from steepest.solvers.sweeps import Sweeps
 from steepest.solvers.textbook import Textbook
 from steepest.solvers.unwatched import Unwatched
@@ -45,11 +47,15 @@ def descend_each(
         (data, held_out), moments = split(data, settings.validation, settings.seed), None
     elif moments is None and unwatched.suits(data, objective, settings):
         sample, moments = unwatched.glance(data)
-    moments = (moments or checks.check_moments(survey(data))).diagonal()
+    small = route.name == "newton" and resident.suits(data)
+    if moments is None:
+        quick = small and not data.shape.sparse and data.shape.columns < 64
+        moments = checks.check_moments(data.reduce(Sums.of).moments() if quick else survey(data))
+    moments = moments.diagonal()
     results = []
     for target in range(data.shape.targets):
         own = moments.select(np.arange(moments.columns), target) if data.shape.targets > 1 else moments
-        problem = Problem(one_target(data, target), objective, own)
+        problem = (Resident if small else Problem)(one_target(data, target), objective, own)
         method = make_method(problem, settings, route, sample and _keep(target)(sample))
         limits = Limits(
             settings.max_iter, settings.tol is not None, settings.callback, None, settings.patience
@@ -66,21 +72,44 @@ def descend_each(
     return replace(combine(results), moments=moments if sample is None else None)
 
 
+def descend_along(
+    data: Dataset, objective: Objective, alphas: ndarray, route: Route, moments: Moments, seed: int
+) -> ndarray:
+    """The coefficients and intercept at each alpha, each fit going on from the one before."""
+    kind = Resident if route.name == "newton" and resident.suits(data) else Problem
+    problem = kind(data, replace(objective, alpha=float(alphas[0])), moments.diagonal())
+    method = make_method(problem, Settings(seed=seed), route._replace(polished=False))
+    assert isinstance(method, Automatic)
+    method.judge.rigorous = False
+    point, found = method.begin(None), []
+    for alpha in alphas.tolist():
+        point = method.repenalise(alpha, point)
+        if method.judge.metric is None or method.judge.excess(point) > 1:
+            reached, stop, history = descend(method, point, Limits(200))
+            if stop is Stop.DIVERGED:
+                raise checks.Unusable(method, route.name, len(history))
+            assert isinstance(reached, Evaluation)
+            point = reached
+        found.append(problem.to_user(point.x))
+    return np.array(found)
+
+
 def _head_start(method: LinearMethod, route: Route) -> Point | None:
     """Newton's first, long steps are as well taken on a few of the rows."""
-    problem, size = method.problem, int(route.sample or 0) // 2
-    if problem.moments.rows <= 8 * size or problem.is_quadratic:
+    problem = method.problem
+    size = min(int(route.sample or 0) // 2, problem.moments.rows // 8)
+    if size < max(1000, 20 * problem.size) or problem.is_quadratic or isinstance(problem, Resident):
         return None
     sample, few = problem.data.sample(size), problem.data.thinned(size)
     if sample is not None:
         few = Arrays(sample if sample.is_row_major else sample.row_major(), 1)
     if few is None:
         return None
-    pilot = problem.on(few)
+    pilot = problem.on(few, Resident if resident.suits(few) else Problem)
     pilot.add_ridge(1 / size)
     judge = Judge(pilot, 1e-3, math.inf, method.judge.random)
     judge.rigorous = False
-    quick = Automatic(pilot, judge)
+    quick = Newton(pilot, judge) if isinstance(pilot, Resident) else Automatic(pilot, judge)
     # The fit with no features only sets scales, for which the sample's will do.
     method.judge.null = null = quick.begin(None)
     point = method.begin(descend(quick, null, Limits(12)).point.x)
@@ -112,6 +141,8 @@ def make_method(
     if route.name in ("sgd", "minibatch"):
         batch_size = settings.batch_size if route.name == "minibatch" else None
         return Automatic(problem, judge, Sweeps(problem, batch_size, random))
+    if isinstance(problem, Resident):
+        return Newton(problem, judge)
     return (WorkingSet if route.name == "working-set" else Automatic)(problem, judge)
 
 
@@ -131,7 +162,7 @@ def conclude(
         parameters[-1] += problem.centre[constant] @ parameters[constant]
         parameters[constant] = 0
     metric = judge.metric
-    dependent = metric.factor.dependent if metric and metric.is_full and not problem.objective.alpha else ()
+    dependent = metric.dependent if metric and not problem.objective.alpha else ()
     return Result(
         parameters[None, :-1],
         parameters[-1:],

@@ -2,20 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
+from steepest.core.dataset import Dataset, own_threads
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.core.sums import Sums
 from steepest.core.survey import survey
-from steepest.core.threads import one_blas_thread
 from steepest.errors import ConvergenceWarning, InputError
 from steepest.fitting import checks, notes, offsets, routes
 from steepest.fitting.cross_validation import cross_validate
@@ -39,7 +37,7 @@ def fit(
     """
     checks.check_request(data.shape, objective, settings)
     try:
-        with one_blas_thread() if data.shape.cells > 20_000 else nullcontext():
+        with own_threads(data):
             if moments is not None:
                 checks.check_moments(moments)
             elif data.shape.sparse and objective.intercept and settings.rate is None:

@@ -10,13 +10,12 @@ from numpy import ndarray
 
 from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
+from steepest.core.dataset import Dataset, own_threads
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective, deviations
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.core.survey import survey
-from steepest.core.threads import one_blas_thread
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.descents import combine, conclude, make_method, one_target
@@ -64,7 +63,7 @@ def partial_fit(
     try:
         checks.check_moments(chunk)
         total = past.diagonal() + chunk if past else chunk
-        with one_blas_thread():
+        with own_threads(data):
             if _is_exact(data, objective, settings, seen):
                 seen = _exactly(data, objective, seen, chunk, total)
             else:

@@ -7,8 +7,6 @@ import numpy as np
 from numpy import ndarray
 
 PADDING = 8
-ROOM = 512
-"""The most rows in a stretch."""
 
 
 class Rows(NamedTuple):
@@ -44,25 +42,30 @@ class Model(NamedTuple):
 def padded(vector: ndarray) -> ndarray:
     """A float64 copy followed by zeros, so that kernels can read and write whole vectors at its end."""
     size = vector.shape[-1]
-    out = blank(size, len(vector) if vector.ndim == 2 else 1)
-    out[:, :size] = vector
-    return out if vector.ndim == 2 else out[0]
+    out = blank(size, *vector.shape[:-1])
+    out[..., :size] = vector
+    return out
 
 
-def blank(size: int, count: int) -> ndarray:
-    """This many padded vectors of zeros, each on cache lines of its own."""
-    return aligned_zeros(count, (size // PADDING + 2) * PADDING)
+def blank(size: int, count: int | None = None) -> ndarray:
+    """A padded vector of zeros, or this many, each on cache lines of its own."""
+    width = (size // PADDING + 2) * PADDING
+    return _aligned(width) if count is None else aligned_zeros(count, width)
 
 
 def aligned_zeros(height: int, width: int) -> ndarray:
     """A matrix that starts on a cache line."""
-    room = np.zeros(height * width + PADDING)
+    return _aligned(height * width).reshape(height, width)
+
+
+def _aligned(size: int) -> ndarray:
+    room = np.zeros(size + PADDING)
     skip = -addressof(c_char.from_buffer(room.data)) % 64 // 8
-    return room[skip : skip + height * width].reshape(height, width)
+    return room[skip : skip + size]
 
 
 def read_only(array: ndarray) -> ndarray:
     """Numba compiles apart for arrays that can and cannot be written, so all inputs are made alike."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

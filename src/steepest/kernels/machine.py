@@ -16,6 +16,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from steepest.kernels import extended
 
 WIDTH = 8
+ROOM = 512
+"""The most rows in a stretch."""
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, WIDTH)
 
@@ -122,6 +124,22 @@ def prefetch(typer: Any, array: Any, index: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def scratch(typer: Any) -> Any:
+    """Room on the stack for a number per row of a stretch, and a vector more. It is not cleared."""
+    kind = types.Array(types.float64, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        room = cgutils.alloca_once(builder, _DOUBLE, ROOM + WIDTH)
+        room.align = 64
+        array, size = context.make_array(kind)(context, builder), context.get_constant(types.intp, 8)
+        shape = [context.get_constant(types.intp, ROOM + WIDTH)]
+        context.populate_array(array, data=room, shape=shape, strides=[size], itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return kind(), emit
 
 
 @intrinsic

@@ -1,11 +1,11 @@
-"""Passes that read each row once, in order. `room` is space for a stretch of rows."""
+"""Passes that read each row once, in order."""
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
 from steepest.kernels.layout import Model, Rows
-from steepest.kernels.machine import fma, load, next_vector, prefetch, splat, store, total
+from steepest.kernels.machine import fma, load, next_vector, prefetch, scratch, splat, store, total
 from steepest.kernels.rows import (
     SQUARED,
     bend_at,
@@ -21,9 +21,9 @@ from steepest.kernels.stretches import add_norms, add_rows, by_column, dots, dow
 
 
 @kernel
-def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray, room: ndarray) -> None:
+def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None:
     """Add each column's Σ w·(x − origin) to `first` and its Σ w·(x − origin)² to `second`."""
-    stretch, dense = stretch_of(rows), rows.width if by_column(rows) else 0
+    stretch, dense, room = stretch_of(rows), rows.width if by_column(rows) else 0, scratch()
     for begin in range(0, rows.height, stretch):
         count = min(stretch, rows.height - begin)
         for i in range(begin, begin + count):
@@ -52,10 +52,10 @@ def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray, room: n
 
 
 @kernel
-def evaluate(rows: Rows, model: Model, gradient: ndarray, room: ndarray) -> tuple[float, float, float, float]:
+def evaluate(rows: Rows, model: Model, gradient: ndarray) -> tuple[float, float, float, float]:
     """Add Σ w·slope·row to `gradient`. Return Σ w·loss, Σ w·slope, Σ w·curvature and the largest loss."""
     losses = slopes = curvatures = worst = 0.0
-    stretch = stretch_of(rows)
+    stretch, room = stretch_of(rows), scratch()
     for begin in range(0, rows.height, stretch):
         count = min(stretch, rows.height - begin)
         dots(rows, begin, count, model.centre, model.coef, room)
@@ -73,9 +73,9 @@ def evaluate(rows: Rows, model: Model, gradient: ndarray, room: ndarray) -> tupl
 
 
 @kernel
-def predict(rows: Rows, centre: ndarray, vector: ndarray, room: ndarray, out: ndarray) -> None:
+def predict(rows: Rows, centre: ndarray, vector: ndarray, out: ndarray) -> None:
     """out = rows · vector, with the dense columns centred."""
-    stretch = stretch_of(rows)
+    stretch, room = stretch_of(rows), scratch()
     for begin in range(0, rows.height, stretch):
         count = min(stretch, rows.height - begin)
         dots(rows, begin, count, centre, vector, room)
@@ -90,7 +90,6 @@ def weigh(
     draw: tuple[float, float, float, int],
     units: tuple[ndarray, ndarray],
     ids: ndarray,
-    room: tuple[ndarray, ndarray],
     out: ndarray,
 ) -> None:
     """out = weight · curvature, for a sample of the rows if the density is finite, and 0 for the others.
@@ -99,7 +98,7 @@ def weigh(
     that chance. z is the row in standard units: `units` holds 1/variance and, for the sparse columns,
     mean/variance; `base` is 1 + Σ mean²/variance.
     """
-    (density, typical, base, seed), (etas, norms) = draw, room
+    (density, typical, base, seed), etas, norms = draw, scratch(), scratch()
     key, stretch = scramble(np.uint64(seed)), stretch_of(rows)
     dense = rows.width if by_column(rows) else 0
     for begin in range(0, rows.height, stretch):

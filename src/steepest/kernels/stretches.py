@@ -8,8 +8,8 @@ from typing import Any
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline
-from steepest.kernels.layout import ROOM, Rows
-from steepest.kernels.machine import fma, load, load_up_to, next_vector, prefetch, splat, store, total
+from steepest.kernels.layout import Rows
+from steepest.kernels.machine import ROOM, fma, load, load_up_to, next_vector, prefetch, splat, store, total
 from steepest.kernels.rows import add_row, dot
 
 

@@ -27,10 +27,10 @@ class Automatic(LinearMethod):
         super().__init__(problem, judge)
         self.sweeps = sweeps
         cells = max(problem.data.shape.cells, 2_000_000)
-        self.memory = Memory(int(np.clip(cells // (100 * (problem.size + 1)), 3, 20)))
+        self.memory = Memory(min(max(cells // (100 * (problem.size + 1)), 3), 20))
         self._face: tuple[Metric, Metric] | None = None
         self._doubtful = self._reweighed = False
-        self._passes = self._inferred = 0
+        self.passes = self._inferred = 0
         self._failures, self._records = 0.0, (np.inf, np.inf, np.nan)
         self._evaluated = np.inf
 
@@ -41,6 +41,15 @@ class Automatic(LinearMethod):
         # An exponential that starts far too high comes down by only one unit per pass.
         hopeless = self.problem.loss.curvature is None and not point.value <= 10 * self.judge.null.value
         return self.judge.null if hopeless else point
+
+    def repenalise(self, alpha: float, point: Evaluation) -> Evaluation:
+        """Go on from this point under another penalty, with what is known of the loss's curvature."""
+        judge, old = self.judge, self.judge.metric
+        point, then = self.problem.repenalise(alpha, point, judge.measured_at or point)
+        judge.metric, judge.measured_at = old and old.repenalised(), then
+        self.memory.pairs.clear()
+        self.passes, self._records = 0, (np.inf, np.inf, np.nan)
+        return point
 
     def verdict(self, point: Point, stalled: bool) -> Stop | None:
         """Where there is no optimum, go on to that under a faint ridge, which depends on the data alone."""
@@ -63,10 +72,10 @@ class Automatic(LinearMethod):
     def advance(self, point: Evaluation) -> tuple[Evaluation, float] | None:
         if self._reweighed:
             point, self._reweighed, self._doubtful = self.problem.evaluate(point.x), False, True
-        self._passes += 1
+        self.passes += 1
         metric = self._metric(point)
         before = metric.gap(point)
-        moved = self._move(point, self.direction(point, metric)) if before > 0 and point.value != 0 else None
+        moved = self.move(point, self.direction(point, metric)) if before > 0 and point.value != 0 else None
         there, length = moved or (point, 0.0)
         if self.sweeps:
             self.sweeps.learn(length)
@@ -100,7 +109,7 @@ class Automatic(LinearMethod):
         """The metric, measured again if the curvature has changed."""
         judge, old = self.judge, self.judge.metric
         cheap = self.problem.data.shape.cells < 200_000 and old is not None and old.is_full
-        due = old is not None and not old.is_full and self._passes.bit_count() == 1
+        due = old is not None and not old.is_full and self.passes.bit_count() == 1
         if old is not None and not (due or self._doubtful or judge.drift(point) > (0.02 if cheap else 0.2)):
             return old
         metric = judge.measure(point)
@@ -149,12 +158,14 @@ class Automatic(LinearMethod):
 
     def _slope(self, point: Evaluation, step: ndarray) -> float:
         """J's slope along a step, with the L1 term's taken over its whole length."""
+        if not self.problem.objective.has_l1:
+            return float(point.gradient @ step)
         coef, l1 = point.x[:-1], self.problem.penalty.l1
         moved = coef + step[:-1]
         change = np.where(coef * moved > 0, np.sign(coef) * step[:-1], np.abs(moved) - np.abs(coef))
         return float(point.gradient @ step + l1 @ change)
 
-    def _move(self, point: Evaluation, step: ndarray) -> tuple[Evaluation, float] | None:
+    def move(self, point: Evaluation, step: ndarray) -> tuple[Evaluation, float] | None:
         problem, has_l1 = self.problem, self.problem.objective.has_l1
         if not np.isfinite(step).all():
             return None
@@ -170,7 +181,11 @@ class Automatic(LinearMethod):
             return there, float(there.gradient @ step + kink)
 
         # Only a full step puts a coefficient exactly at 0, and the face ends there.
-        return search(trial, point.value, slope, 1.0 if has_l1 else 1e6)
+        shrinking = has_l1 and (point.x[:-1] * (point.x[:-1] + 3 * step[:-1]) < 0).any()
+        longest = 1.0 if shrinking else 2.5 if has_l1 else 1e6
+        # Newton's first steps fall well short, and a trial costs less than another Hessian.
+        early = self.passes <= 2 and self.sweeps is None and self.judge.sample is not None
+        return search(trial, point.value, slope, longest, 0.15 if early else 0.7)
 
     def _move_exactly(self, point: Evaluation, step: ndarray) -> tuple[Evaluation, float] | None:
         """On a quadratic, one pass gives the best length, and the value and gradient there."""

@@ -17,7 +17,7 @@ _PATH_SIZE = 100
 """The path is kept for up to this many parameters."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
     x: ndarray
     value: float

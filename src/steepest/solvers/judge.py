@@ -39,7 +39,7 @@ class Judge:
         self.rigorous = True
         """Whether a verdict is checked against the rows."""
         self.metric: Metric | None = None
-        self._measured_at: Evaluation | None = None
+        self.measured_at: Evaluation | None = None
         self._settled = False
         self.distance = math.inf
         """The last estimate of the gap over the tolerance, which shows progress even while it exceeds J."""
@@ -56,10 +56,10 @@ class Judge:
     def measure(self, point: Evaluation) -> Metric:
         """Estimate the Hessian at this point."""
         problem = self.problem
-        if self.metric is None or not (problem.is_quadratic or self._measured_at is point):
+        if self.metric is None or not (problem.is_quadratic or self.measured_at is point):
             curvature = problem.curvature(point, self.sample, int(self.random.integers(1 << 62)))
             project = problem.projector(point, curvature.centre(problem.intercept)[:-1], problem.weight)
-            self.metric, self._measured_at = (
+            self.metric, self.measured_at = (
                 Metric(problem, curvature, project, self.sample != math.inf),
                 point,
             )
@@ -67,11 +67,21 @@ class Judge:
 
     def drift(self, point: Evaluation) -> float:
         """How much the curvature may have changed since it was measured, relatively."""
-        if self._measured_at is None:
+        if self.measured_at is None:
             return math.inf
-        then, unit = self._measured_at, self.problem.threshold if self.problem.loss.on_residuals else 1.0
+        then, unit = self.measured_at, self.problem.threshold if self.problem.loss.on_residuals else 1.0
         moved = abs((point.x - then.x) @ (point.gradient - then.gradient)) / max(point.curvature, 1e-100)
         return math.sqrt(moved) / unit + abs(point.curvature - then.curvature) / max(then.curvature, 1e-100)
+
+    def still_holds(self, point: Evaluation, move: float) -> bool:
+        """Whether no predictor has moved this far since the Hessian was measured.
+
+        Under a link, a row's curvature changes by at most the factor e^move.
+        """
+        then = self.measured_at
+        if then is None or self.problem.loss.on_residuals or self.drift(point) > move:
+            return False
+        return self.problem.largest_move(point.x - then.x) <= move
 
     def excess(self, point: Evaluation, strict: bool = True) -> float:
         """The gap as a multiple of the tolerance.
@@ -100,7 +110,9 @@ class Judge:
             return None
         if not (self._settled or problem.is_quadratic):
             problem.secant = min(problem.secant, HUBER_SECANT)
-            metric = self.measure(point)
+            metric = self.metric
+            if metric is None or self.measured_at is point or not self.still_holds(point, 0.1):
+                metric = self.measure(point)
             if self.excess(point, not stalled) > 1:
                 return None
             if not problem.loss.on_residuals and (metric.is_full or can_escape):

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 
-import numpy as np
 from numpy import ndarray
 
 from steepest.solvers.driver import Method, Point, Stop
@@ -72,7 +71,7 @@ class LinearMethod(Method):
 
     def describe(self, point: Point) -> tuple[ndarray, float]:
         problem, slope = self.problem, point.gradient[-1]
-        gradient = least_subgradient(
-            point.gradient[:-1] + problem.centre * slope, point.x[:-1], problem.penalty.l1
-        )
-        return problem.to_user(point.x), math.hypot(np.linalg.norm(gradient), slope)
+        gradient = point.gradient[:-1] + problem.centre * slope
+        if problem.objective.has_l1:
+            gradient = least_subgradient(gradient, point.x[:-1], problem.penalty.l1)
+        return problem.to_user(point.x), math.sqrt(gradient @ gradient + slope * slope)

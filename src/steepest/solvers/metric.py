@@ -27,6 +27,9 @@ class Metric:
     Taking the coefficients about those rows' mean separates them from the intercept.
     """
 
+    _last: tuple[Point, ndarray] | None = None
+    _last_gap: tuple[Point, float] | None = None
+
     def __init__(
         self, problem: Problem, curvature: Moments, project: Projector | None = None, sampled: bool = False
     ) -> None:
@@ -39,8 +42,6 @@ class Metric:
         self.is_full = curvature.covariance.ndim == 2
         squares = np.maximum(curvature.squares(problem.intercept)[:-1], 1e-12 * problem.squares)
         self.diagonal = np.where(self.free, self.typical * squares + problem.penalty.l2, np.inf)
-        self._last: tuple[Point, ndarray] | None = None
-        self._last_gap: tuple[Point, float] | None = None
 
     @lazy
     def gram(self) -> ndarray:
@@ -56,6 +57,14 @@ class Metric:
         # A ridge below the gradient's rounding would only magnify it along dependent columns.
         ridge = np.where(problem.penalty.l2 > 1e-18 * squares, problem.penalty.l2, 0.0)
         return factorize(self.gram, ridge, squares, self._project, mean, limit, self.sampled)
+
+    @lazy
+    def dependent(self) -> tuple[tuple[int, ...], ...]:
+        return self.factor.dependent if self.is_full else ()
+
+    def repenalised(self) -> Metric | None:
+        """The same curvature under the problem's present penalty."""
+        return Metric(self.problem, self.curvature, self._project, self.sampled)
 
     def on(self, free: ndarray) -> Metric:
         """The metric with all other coefficients held still."""
@@ -105,8 +114,9 @@ class Metric:
         coef, (l1, l2) = point.x[:-1], self.problem.penalty
         if self.is_full:
             step = self.newton_step(point)
-            gain = -point.gradient @ step - l1 @ (np.abs(coef + step[:-1]) - np.abs(coef))
-            return float(abs(gain) * (1.0 if self.problem.objective.has_l1 else 0.5))
+            if not self.problem.objective.has_l1:
+                return 0.5 * abs(float(point.gradient @ step))
+            return abs(float(point.gradient @ step + l1 @ (np.abs(coef + step[:-1]) - np.abs(coef))))
         gradient = self.separate(point.gradient) * self.free
         steepest = least_subgradient(gradient, coef, l1)
         size = self.typical * self.problem.squares @ coef**2 + point.value

@@ -7,13 +7,14 @@ intercept, does not interact with them.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
 from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
+from steepest.core.dataset import Dataset, add_each
 from steepest.core.lazy import lazy
 from steepest.core.losses import LOSSES
 from steepest.core.medians import median, median_target
@@ -21,14 +22,14 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.sums import Sums
 from steepest.core.survey import survey
-from steepest.kernels.layout import ROOM, Model, blank, padded
+from steepest.kernels.layout import Model, blank, padded
 from steepest.solvers.driver import Point
 from steepest.solvers.factor import Projector, projector
 
 _NORMAL_MAD = 0.6744897501960817
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evaluation(Point):
     """`value` is J, and `gradient` is that of J without its L1 term."""
 
@@ -59,9 +60,9 @@ class Problem:
     def is_quadratic(self) -> bool:
         return self.loss.name == "squared"
 
-    def on(self, data: Dataset) -> Problem:
+    def on(self, data: Dataset, kind: type[Problem] | None = None) -> Problem:
         """The same objective and parameters, on other rows."""
-        other = Problem(data, self.objective, self.moments)
+        other = (kind or Problem)(data, self.objective, self.moments)
         other.weight, other.threshold = data.total_weight(), self.threshold
         return other
 
@@ -70,58 +71,71 @@ class Problem:
         self.penalty = self.penalty._replace(l2=self.penalty.l2 + strength * self.squares)
         self.penalised = True
 
+    def repenalise(self, alpha: float, *points: Evaluation) -> list[Evaluation]:
+        """Change the penalty's strength. Return these points as it values them, without a pass."""
+        old, self.objective = self.penalty, replace(self.objective, alpha=alpha)
+        self.penalty = new = self.objective.penalty(self.moments)
+        return [
+            replace(
+                point,
+                value=point.value + (new.of(point.x[:-1]) - old.of(point.x[:-1])),
+                gradient=point.gradient + np.append(new.l2 - old.l2, 0) * point.x,
+            )
+            for point in points
+        ]
+
     def from_user(self, coef: ndarray, intercept: float) -> ndarray:
         return np.append(coef, (intercept - self.level) + self.centre @ coef if self.intercept else 0.0)
 
     def to_user(self, x: ndarray) -> ndarray:
-        return np.append(x[:-1], self.level + (x[-1] - self.centre @ x[:-1]))
+        parameters = x.copy()
+        parameters[-1] = self.level + (x[-1] - self.centre @ x[:-1])
+        return parameters
 
     def model(self, x: ndarray, centre: ndarray | None = None) -> Model:
         """The predictor as kernels take it, with dense columns measured from this centre."""
         split, coef = self.data.shape.dense, x[:-1]
-        bias = x[-1] - self.centre[split:] @ coef[split:]
+        bias = x[-1] - self.centre[split:] @ coef[split:] if split < self.size else x[-1]
         if centre is not None:
             bias += (centre - self.centre)[:split] @ coef[:split]
-        dense = (self.centre if centre is None else centre)[:split]
+        dense = self._dense_centre if centre is None else padded(centre[:split])
         constants = self.level, self.loss.code, float(self.threshold), self.secant
-        return Model(padded(coef), padded(dense), float(bias), *constants)
+        return Model(padded(coef), dense, float(bias), *constants)
+
+    @lazy
+    def _dense_centre(self) -> ndarray:
+        return padded(self.centre[: self.data.shape.dense])
 
     @np.errstate(over="ignore", invalid="ignore")
     def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
-        point = self._mean_loss(x, self.model(x))
-        if not (penalised and self.penalised):
-            return point
-        point.gradient[:-1] += self.penalty.l2 * x[:-1]
-        return replace(point, value=point.value + self.penalty.of(x[:-1]))
+        point = self._mean_loss(x)
+        if penalised and self.penalised:
+            point.gradient[:-1] += self.penalty.l2 * x[:-1]
+            point.value += self.penalty.of(x[:-1])
+        return point
 
     def hessian_times(self, direction: ndarray) -> ndarray:
         """For the squared loss: the gradient at `direction` if every target were 0."""
-        product = self._mean_loss(
-            direction, self.model(direction)._replace(level=0.0), untargeted=True
-        ).gradient
+        product = self._mean_loss(direction, untargeted=True).gradient
         product[:-1] += self.penalty.l2 * direction[:-1]
         return product
 
-    def _mean_loss(self, x: ndarray, model: Model, untargeted: bool = False) -> Evaluation:
-        size, split = self.size, self.data.shape.dense
+    def _mean_loss(self, x: ndarray, untargeted: bool = False) -> Evaluation:
+        size, split, model = self.size, self.data.shape.dense, self.model(x)
+        model = model._replace(level=0.0) if untargeted else model
 
-        def summarise(block: Block) -> tuple[ndarray, ndarray, float]:
-            gradient = blank(size, 1)[0]
+        def summarise(block: Block) -> tuple:
+            gradient = blank(size)
             block = replace(block, y=np.zeros((len(block), 1)), offset=None) if untargeted else block
-            room = blank(ROOM, 1)[0]
-            sums = np.array(
-                [kernels.passes.evaluate(rows, model, gradient, room) for _, rows in block.walkable()]
-            )
-            return gradient, sums[:, :3].sum(axis=0), sums[:, 3].max()
+            parts = (kernels.passes.evaluate(rows, model, gradient) for _, rows in block.walkable())
+            return gradient, *reduce(_add_but_last, parts)
 
-        gradient, sums, worst = self.data.reduce(
-            summarise, lambda a, b: (a[0] + b[0], a[1] + b[1], max(a[2], b[2]))
-        )
-        value, slope, curvature = sums / self.weight
-        gradient = gradient[: size + 1] / self.weight
-        gradient[split:-1] -= slope * self.centre[split:]
+        gradient, value, slope, curvature, worst = self.data.reduce(summarise, _add_but_last)
+        gradient, slope = gradient[: size + 1] / self.weight, slope / self.weight
+        if split < size:
+            gradient[split:-1] -= slope * self.centre[split:]
         gradient[-1] = slope * self.intercept
-        return Evaluation(x, float(value), gradient, float(curvature), worst)
+        return Evaluation(x, value / self.weight, gradient, curvature / self.weight, worst)
 
     def null_model(self) -> ndarray:
         """The best fit with no features, or near it."""
@@ -160,9 +174,11 @@ class Problem:
         """The logarithm of the mean exposure."""
 
         def summarise(block: Block) -> float:
+            if block.offset is None:
+                return -np.inf
             from scipy.special import logsumexp
 
-            return -np.inf if block.offset is None else float(logsumexp(block.offset, b=block.weights))
+            return float(logsumexp(block.offset, b=block.weights))
 
         total = self.data.reduce(summarise, lambda a, b: float(np.logaddexp(a, b)))
         return 0.0 if total == -np.inf else total - float(np.log(self.weight))
@@ -187,9 +203,9 @@ class Problem:
 
         def weigh(block: Block) -> Block:
             weights, ids = np.empty(len(block)), block.row_ids().astype(np.int64, copy=False)
-            own, room = tuple(padded(units)), tuple(blank(ROOM, 2))
+            own = tuple(padded(units))
             for place, rows in block.walkable():
-                kernels.passes.weigh(rows, model, draw, own, ids[place], room, weights[place])
+                kernels.passes.weigh(rows, model, draw, own, ids[place], weights[place])
             return replace(block, weights=weights)
 
         return self.data.view(weigh)
@@ -204,6 +220,11 @@ class Problem:
     def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
         return projector(self.bent(point), centre, weight)
 
+    def largest_move(self, step: ndarray) -> float:
+        """Of any row's predictor."""
+        centre = self.centre
+        return self.data.reduce(lambda block: float(np.abs(_moves(block, step, centre)).max()), max)
+
     def trace(self, point: Evaluation, step: ndarray) -> tuple[float, float, bool]:
         """How a step would move the rows' predictors.
 
@@ -212,15 +233,11 @@ class Problem:
         """
         loss, centre, x = self.loss, self.centre, point.x
 
-        def moves_of(block: Block) -> ndarray:
-            moves = block.dot(step[:-1], centre) + step[-1]
-            return moves if block.weights is None else moves * (block.weights > 0)
-
-        if self.data.reduce(lambda block: float(np.abs(moves_of(block)).max()), max) <= 0.1:
+        if self.largest_move(step) <= 0.1:
             return 0.0, 0.0, False
 
         def summarise(block: Block) -> ndarray:
-            moves = moves_of(block)
+            moves = _moves(block, step, centre)
             sizes, y = np.abs(moves), block.y[:, 0]
             forward, far, gain = y == np.where(moves > 0, loss.highest, loss.lowest), sizes > 0.1, 0.0
             if far.any():
@@ -232,3 +249,13 @@ class Problem:
             summarise, lambda a, b: np.append(np.maximum(a, b)[:2], a[2] + b[2])
         )
         return forward, backward, gain > 1e-9 * self.weight * abs(point.gradient @ step)
+
+
+def _moves(block: Block, step: ndarray, centre: ndarray) -> ndarray:
+    moves = block.dot(step[:-1], centre) + step[-1]
+    return moves if block.weights is None else moves * (block.weights > 0)
+
+
+def _add_but_last(left: tuple, right: tuple) -> tuple:
+    """Merge sums that are followed by a maximum."""
+    return *add_each(left[:-1], right[:-1]), max(left[-1], right[-1])

@@ -15,7 +15,6 @@ from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.survey import with_sparse_constants
-from steepest.kernels.layout import Model
 from steepest.solvers.problem import Evaluation, Problem
 
 
@@ -43,8 +42,8 @@ class Recalling(Problem):
             past = replace(past, x=x, gradient=gradient)
         self.past = past
 
-    def _mean_loss(self, x: ndarray, model: Model, untargeted: bool = False) -> Evaluation:
-        point, past = super()._mean_loss(x, model, untargeted), self.past
+    def _mean_loss(self, x: ndarray, untargeted: bool = False) -> Evaluation:
+        point, past = super()._mean_loss(x, untargeted), self.past
         if past is None:
             return point
         step, covariance = x if untargeted else x - past.x, past.curvature.covariance

@@ -14,11 +14,16 @@ P = TypeVar("P", bound=Point)
 
 
 def search(
-    trial: Callable[[float], tuple[P, float]], value: float, slope: float, longest: float = math.inf
+    trial: Callable[[float], tuple[P, float]],
+    value: float,
+    slope: float,
+    longest: float = math.inf,
+    unspent: float = 0.7,
 ) -> tuple[P, float] | None:
     """A step length that meets Wolfe's conditions, starting from 1, with its point.
 
     `trial(t)` returns the point at length t and the slope there; `value` and `slope` are those at 0.
+    It goes on while more than the share `unspent` of that slope is left.
     Where values differ by rounding alone, slopes decide (Hager and Zhang, 2005). None if no step helps.
     """
     low, low_slope, high, high_slope, t, best = 0.0, slope, math.inf, math.nan, 1.0, None
@@ -29,14 +34,15 @@ def search(
         if math.isfinite(now) and (lower or level):
             if best is None or point.value <= best[0].value or not lower:
                 best = point, t
-            if abs(now) <= -0.7 * slope or (now < 0 and t >= longest):
+            if unspent * slope <= now <= -0.7 * slope or (now < 0 and t >= longest):
                 return point, t
         if math.isfinite(now) and (lower or level) and now < 0:
             low, low_slope = t, now
         else:
             high, high_slope = t, now
         if high == math.inf:
-            t = min(4 * t, longest)
+            # The slope's secant falls short where curvature fades, as it does along a logistic curve.
+            t = min(t * (4 if now < 0.7 * slope else 1 + 1.5 * now / (slope - now)), longest)
         elif high - low <= 1e-3 * high:
             break
         else:

@@ -7,13 +7,12 @@ import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.core.blocks import Block
 from steepest.core.dataset import Visit
 from steepest.core.lazy import lazy
 from steepest.core.objective import deviations
 from steepest.core.schedules import rates
 from steepest.core.settings import Settings
-from steepest.kernels.layout import PADDING
+from steepest.kernels.layout import PADDING, Rows
 from steepest.solvers.driver import Point
 from steepest.solvers.judge import Judge
 from steepest.solvers.linear import LinearMethod
@@ -41,7 +40,10 @@ class Textbook(LinearMethod):
 
     def begin(self, x: ndarray | None) -> Evaluation:
         self._start = self.zero if x is None else x
-        return super().begin(self._start)
+        point = super().begin(self._start)
+        if x is None:
+            self._unfitted = max(1e-300, point.value), self.problem.threshold
+        return point
 
     @property
     def zero(self) -> ndarray:
@@ -64,7 +66,7 @@ class Textbook(LinearMethod):
         return there, self._last_rate()
 
     def _last_rate(self) -> float:
-        return float(rates(self.rate, max(self.updates - 1, 0), 1)[0])
+        return float(rates(self.rate, max(self.updates - 1, 0), 1)[0] if callable(self.rate) else self.rate)
 
     def _batch_step(self, point: Evaluation) -> ndarray:
         self.updates += 1
@@ -98,16 +100,16 @@ class Textbook(LinearMethod):
         marks = np.zeros(room, np.intp), np.full(room, -1.0), np.zeros(room)
         state = book.State(totals, np.zeros(room + PADDING), *marks)
 
-        def run(block: Block, order: ndarray) -> None:
+        def run(rows: Rows, order: ndarray) -> None:
             waiting = int(totals[book.ROWS])
             count = (waiting + order.size) // self.batch_size if order.size else int(waiting > 0)
             own = rates(self.rate, self.updates + int(totals[book.UPDATES]), count)
-            step(block.rows(), order, own, model, rule, state)
+            step(rows, order, own, model, rule, state)
 
         def walk(visits: Iterator[Visit], _: int) -> None:
             for block, order in visits:
-                run(block, order)
-            run(block, order[:0])
+                run(rows := block.rows(), order)
+            run(rows, order[:0])
 
         # A single lane runs in this process, so it can update the model where it lies.
         problem.data.sweep(walk, int(self.judge.random.integers(1 << 62)), in_sequence=True)

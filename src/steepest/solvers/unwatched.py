@@ -15,7 +15,7 @@ from steepest.solvers.judge import Judge
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.textbook import Textbook
 
-_WATCHED_CELLS = 1_000_000
+_WATCHED_CELLS = 400_000
 """Up to this size, measuring the objective after each pass costs too little to leave out."""
 
 
