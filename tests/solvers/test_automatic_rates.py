@@ -93,6 +93,15 @@ def test_generated_problems_are_never_wrong(first):
     assert {generated.judge(seed) for seed in range(first, first + 20)} <= {"right", "no optimum"}
 
 
+@pytest.mark.parametrize("seed", [675, 2788, 2912, 5731, 14634, 15323])
+def test_rows_that_a_step_has_thrown_far_out_still_show_that_there_is_no_optimum(seed):
+    assert generated.judge(seed) == "no optimum"
+
+
+def test_one_outlying_row_is_not_taken_for_a_group_with_no_optimum():
+    assert generated.judge(14735) == "right"
+
+
 @pytest.mark.parametrize("batch_size", [1, 2, 50, 10**6])
 def test_any_batch_size_converges(batch_size):
     X, y = generated.plain()

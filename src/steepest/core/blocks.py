@@ -222,6 +222,11 @@ class Block:
             kernels.passes.predict(rows, padded(centre[:split]), padded(vector), out[place])
         return out - centre[split:] @ vector[split:] if self.sparse else out
 
+    def moves(self, step: ndarray, centre: ndarray) -> ndarray:
+        """How far a step of the coefficients, then the intercept, moves each live row's predictor."""
+        moves = self.dot(step[:-1], centre) + step[-1]
+        return moves if self.weights is None else moves * (self.weights > 0)
+
 
 def _flat(values: ndarray | None) -> ndarray:
     return _NOTHING if values is None else read_only(np.ascontiguousarray(values, np.float64).ravel())

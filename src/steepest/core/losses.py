@@ -53,6 +53,10 @@ class Loss:
         """Whether it depends on y − η alone."""
         return self.link is _same
 
+    def is_bound_for(self, y: ndarray, moves: ndarray) -> ndarray:
+        """Whether each predictor could move this way without end, and only gain."""
+        return y == np.where(moves > 0, self.highest, self.lowest)
+
     def terms(self, y: ndarray, eta: ndarray, threshold: float | None = None) -> ndarray:
         """Three rows: each observation's loss, and its first and second derivatives in η."""
         out = np.empty((3, y.size))

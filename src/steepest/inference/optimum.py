@@ -20,8 +20,7 @@ from steepest.core.sums import Sums
 from steepest.core.survey import survey
 from steepest.inference.basis import Basis
 from steepest.inference.terms import Terms
-from steepest.solvers.exact import factor_of
-from steepest.solvers.factor import Factor, factorize
+from steepest.solvers.factor import Factor, factor_of, factorize
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.refinement import precise_residuals, refine
 

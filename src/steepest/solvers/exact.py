@@ -10,24 +10,13 @@ from steepest.core.moments import EPS, Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.sums import Sums
-from steepest.solvers.factor import Factor, factorize, projector
+from steepest.solvers.factor import Factor, factor_of, factorize
 from steepest.solvers.problem import Problem
 from steepest.solvers.refinement import precise_residuals, refine
 
 _SMALL = 30_000
 """Up to this many cells a refinement costs next to nothing, so every coefficient gets all its digits."""
 _ROUGH_EPS = float(np.finfo(np.float32).eps)
-
-
-def factor_of(
-    data: Dataset, moments: Moments, intercept: bool, ridge: ndarray | None = None, limit: float = 1e8
-) -> Factor:
-    """The factor of the features' mean products, with a relative error of about limit · 1e-16 at most."""
-    size = moments.columns
-    centre, squares = moments.centre(intercept)[:size], moments.squares(intercept)[:size]
-    project = projector(data, centre, moments.weight)
-    ridge = np.zeros(size) if ridge is None else ridge
-    return factorize(moments.products(intercept), ridge, squares, project, centre, limit / moments.blur)
 
 
 def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:

@@ -16,7 +16,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from steepest.core.blocks import CACHED_CELLS, Block
 from steepest.core.dataset import Dataset
-from steepest.core.moments import EPS
+from steepest.core.moments import EPS, Moments
 
 Projector = Callable[[ndarray, ndarray], tuple[ndarray, ndarray]]
 """Given V, and sizes below which its columns count as 0, returns XᵀXV and the R of XV's QR."""
@@ -181,3 +181,14 @@ def projector(data: Dataset, centre: ndarray, weight: float) -> Projector:
         return data.reduce(summarise, merge_projections)
 
     return project
+
+
+def factor_of(
+    data: Dataset, moments: Moments, intercept: bool, ridge: ndarray | None = None, limit: float = 1e8
+) -> Factor:
+    """The factor of the features' mean products, with a relative error of about limit · 1e-16 at most."""
+    size = moments.columns
+    centre, squares = moments.centre(intercept)[:size], moments.squares(intercept)[:size]
+    project = projector(data, centre, moments.weight)
+    ridge = np.zeros(size) if ridge is None else ridge
+    return factorize(moments.products(intercept), ridge, squares, project, centre, limit / moments.blur)

@@ -10,6 +10,7 @@ import numpy as np
 from steepest.core.lazy import lazy
 from steepest.core.settings import TOLERANCE
 from steepest.solvers.driver import Stop
+from steepest.solvers.escape import FAR, Trace, escapes, trace
 from steepest.solvers.metric import Metric
 from steepest.solvers.problem import Evaluation, Problem
 
@@ -111,18 +112,28 @@ class Judge:
         if not (self._settled or problem.is_quadratic):
             problem.secant = min(problem.secant, HUBER_SECANT)
             metric = self.metric
-            if metric is None or self.measured_at is point or not self.still_holds(point, 0.1):
+            if metric is None or self.measured_at is point or not self.still_holds(point, FAR):
                 metric = self.measure(point)
             if self.excess(point, not stalled) > 1:
                 return None
             if not problem.loss.on_residuals and (metric.is_full or can_escape):
                 # The estimate holds only if the step would leave every row's curvature about as it is.
-                forward, backward, unsettled = problem.trace(point, metric.newton_step(point))
-                if unsettled:
-                    escapes = backward <= (1e-4 if stalled else 1e-9) * forward or not metric.is_full
-                    if can_escape and escapes:
-                        return Stop.NO_OPTIMUM
-                    if not stalled:
-                        return None
+                moved = trace(problem, point, metric.newton_step(point))
+                if can_escape and self._escapes(point, metric, moved, stalled):
+                    return Stop.NO_OPTIMUM
+                if moved.unsettled and not stalled:
+                    return None
             self._settled = self.polish < 1
         return Stop.CONVERGED if stalled or self.excess(point) <= self.polish else None
+
+    def _escapes(self, point: Evaluation, metric: Metric, moved: Trace, stalled: bool) -> bool:
+        forward, backward, unsettled = moved
+        if backward < 1e-14 * forward or (unsettled and not metric.is_full):
+            return True
+        ended = (unsettled and stalled) or point.value < 1e-12 * point.curvature
+        if ended and backward < 1e-4 * forward:
+            return True
+        # Rows that have gone very far have no curvature left, and no longer show in the step.
+        suspect = backward < 0.05 * forward or metric.condition > 1e8
+        least = max(10 * backward, 1e-3 * forward, 1e-3)
+        return metric.is_full and suspect and escapes(self.problem, point, metric.newton_step(point), least)

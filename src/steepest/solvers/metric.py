@@ -62,6 +62,11 @@ class Metric:
     def dependent(self) -> tuple[tuple[int, ...], ...]:
         return self.factor.dependent if self.is_full else ()
 
+    @lazy
+    def condition(self) -> float:
+        """How much flatter than a standardised column the flattest known direction is."""
+        return 1.0 if not self.is_full else np.inf if self.factor.null.size else self.factor.inverse_norm
+
     def repenalised(self) -> Metric | None:
         """The same curvature under the problem's present penalty."""
         return Metric(self.problem, self.curvature, self._project, self.sampled)

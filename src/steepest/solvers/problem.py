@@ -223,37 +223,7 @@ class Problem:
     def largest_move(self, step: ndarray) -> float:
         """Of any row's predictor."""
         centre = self.centre
-        return self.data.reduce(lambda block: float(np.abs(_moves(block, step, centre)).max()), max)
-
-    def trace(self, point: Evaluation, step: ndarray) -> tuple[float, float, bool]:
-        """How a step would move the rows' predictors.
-
-        The largest move towards a target at a bound of the loss, the largest other move, and whether
-        the rows that move far have any of the curvature.
-        """
-        loss, centre, x = self.loss, self.centre, point.x
-
-        if self.largest_move(step) <= 0.1:
-            return 0.0, 0.0, False
-
-        def summarise(block: Block) -> ndarray:
-            moves = _moves(block, step, centre)
-            sizes, y = np.abs(moves), block.y[:, 0]
-            forward, far, gain = y == np.where(moves > 0, loss.highest, loss.lowest), sizes > 0.1, 0.0
-            if far.any():
-                eta = block.dot(x[:-1], centre) + x[-1] + (0 if block.offset is None else block.offset)
-                gain = (block.row_weights() * sizes**2)[far] @ loss.terms(y[far], eta[far])[2]
-            return np.array([(sizes * forward).max(), (sizes * ~forward).max(), gain])
-
-        forward, backward, gain = self.data.reduce(
-            summarise, lambda a, b: np.append(np.maximum(a, b)[:2], a[2] + b[2])
-        )
-        return forward, backward, gain > 1e-9 * self.weight * abs(point.gradient @ step)
-
-
-def _moves(block: Block, step: ndarray, centre: ndarray) -> ndarray:
-    moves = block.dot(step[:-1], centre) + step[-1]
-    return moves if block.weights is None else moves * (block.weights > 0)
+        return self.data.reduce(lambda block: float(np.abs(block.moves(step, centre)).max()), max)
 
 
 def _add_but_last(left: tuple, right: tuple) -> tuple:

@@ -78,7 +78,7 @@ class Hessian(Metric):
         scaled = self.matrix * self.units
         scaled.flat[:: ridge.size + 1] += ridge * self.units
         self.triangle, failed = lapack.dpotrf(scaled.T * self.units, overwrite_a=True)
-        self.is_sound = not failed and lapack.dpocon(self.triangle, 1.0)[0] > 1 / _CONDITION
+        self.condition = np.inf if failed else 1 / max(lapack.dpocon(self.triangle, 1.0)[0], 1e-300)
 
     def repenalised(self) -> None:
         """Measuring afresh costs as little."""
@@ -119,7 +119,7 @@ class Newton(Automatic):
                 self._hand_over()
             elif not (judge.metric and self._close and judge.still_holds(point, 1e-4)):
                 judge.metric, judge.measured_at = (hessian := Hessian(self.problem, point)), point
-                if not hessian.is_sound:
+                if not hessian.condition < _CONDITION:
                     self._hand_over()
         return judge.metric if self.plain else None
 
