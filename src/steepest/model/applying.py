@@ -52,9 +52,7 @@ def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.nda
         terms[:, 0] += intercept
         eta = terms.cumsum(axis=1, out=terms)[:, -1].copy()
     if block.sparse:
-        values, columns, starts, _ = block.sparse.trimmed()
-        rows = np.repeat(np.arange(len(block)), np.diff(starts))
-        eta += np.bincount(rows, values * coef[split:].take(columns), len(block))
+        eta += block.sparse.to_scipy() @ coef[split : block.width]
     return eta if block.offset is None else eta + block.offset
 
 
@@ -123,7 +121,7 @@ def _frame(
     if model.loss == "logistic":
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
     if not carried:
-        return pl.DataFrame(own)
+        return own[0].to_frame().hstack(own[1:])
     names = distinct_names([column.name for column in (*own, *carried)])
     columns = [column.alias(name) for column, name in zip((*own, *carried), names, strict=True)]
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +114,9 @@ class Model(Record):
         cluster = options.pop("cluster", None)
         reading = Reading(**options)
         form = reading.format or ("svmlight" if self.design.pairs else None)
-        return open_table(data, replace(reading, format=form, na=(*self.na, *reading.na)), progress, cluster)
+        if self.na or form:
+            reading = replace(reading, format=form, na=(*self.na, *reading.na))
+        return open_table(data, reading, progress, cluster)
 
     def _columns(
         self,
@@ -123,16 +126,25 @@ class Model(Record):
         reading: dict[str, Any],
         interval: float | None = None,
     ) -> list[Any]:
-        def gather(frames: Iterator[pl.DataFrame]) -> list[Any]:
-            parts = [{name: frame[name].to_numpy() for name in names if name in frame} for frame in frames]
-            return [
-                np.concatenate([own[name] for own in parts]) if name in parts[0] else None for name in names
-            ]
-
         with self.open_table(data, reading, None) as table:
+            gather = partial(_gather, names, table.known_rows)
             values, notes = applying.predict(self, table, missing, (), gather, interval)
         _warn(notes, depth=4)
         return values
+
+
+def _gather(names: Sequence[str], room: int, frames: Iterator[pl.DataFrame]) -> list[Any]:
+    """These columns as arrays, or None. They are filled as frames come, so that no row is held twice."""
+    arrays, end = dict[str, np.ndarray](), 0
+    for frame in frames:
+        begin, end = end, end + frame.height
+        for column in frame.get_columns():
+            values, held = column.to_numpy(), arrays.get(column.name)
+            if held is None or len(held) < end:
+                arrays[column.name] = np.empty(max(room, end + begin), values.dtype)
+                arrays[column.name][:begin] = values[:0] if held is None else held[:begin]
+            arrays[column.name][begin:end] = values
+    return [arrays[name][:end] if name in arrays else None for name in names]
 
 
 def _warn(notes: list[str], depth: int) -> None:

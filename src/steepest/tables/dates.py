@@ -2,7 +2,8 @@
 
 import polars as pl
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+MONTHS, WEEKDAYS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", "mon|tue|wed|thu|fri|sat|sun"
+_MONTH = rf"(?i:{MONTHS})[a-zA-Z]*"
 _CLOCK = r"(?:(?:[T:]|,? +)(?<clock>[0-9]{1,2}:[0-9]{2}.*))?$"
 _LONG, _SHORT, _TWO = "[0-9]{4}", "[0-9]{1,2}", "[0-9]{2}"
 _DAY = rf"{_SHORT}(?:st|nd|rd|th)?"
@@ -22,7 +23,7 @@ _SHAPES = {
         "ymd": "%y-%m-%d",
     },
 }
-_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_WEEKDAY = rf"(?:(?i:{WEEKDAYS})[a-z]*,? +)?"
 DATE = rf"^{_WEEKDAY}(?<day>{'|'.join(_SHAPES)}){_CLOCK}"
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%I:%M:%S%.f%p", "%I:%M%p")
 _MICROSECONDS_A_DAY = 86_400e6

@@ -235,11 +235,14 @@ def indicators(codes: Sequence[np.ndarray], height: int, width: int) -> Sparse |
     """Rows with a 1 in the column that each array of codes gives them, where that is not −1."""
     if not width:
         return None
-    table = np.empty((height, len(codes)), np.int32)
+    table, starts = np.empty((height, len(codes)), np.int32), np.zeros(height + 1, np.int32)
     for at, column in enumerate(codes):
         table[:, at] = column
-    starts = np.arange(height + 1, dtype=np.int32) * len(codes)
-    return without_gaps(None, table.ravel(), starts, width)
+        starts[1:] += column >= 0
+    columns = table.ravel()
+    if starts.cumsum(out=starts)[-1] < columns.size:
+        columns = columns.compress(columns >= 0)
+    return Sparse(np.ones(columns.size), columns, starts, width)
 
 
 def renumbered(sparse: Sparse, lookup: np.ndarray, width: int) -> Sparse | None:
@@ -253,5 +256,9 @@ def without_gaps(values: np.ndarray | None, columns: np.ndarray, starts: np.ndar
     if not keep.all():
         before = np.zeros(keep.size + 1, np.int32)
         np.cumsum(keep, out=before[1:])
-        values, columns, starts = None if values is None else values[keep], columns[keep], before[starts]
+        values, columns, starts = (
+            None if values is None else values.compress(keep),
+            columns.compress(keep),
+            before.take(starts),
+        )
     return Sparse(np.ones(columns.size) if values is None else values, columns, starts, width)

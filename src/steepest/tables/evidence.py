@@ -9,12 +9,13 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from steepest.tables.cells import is_opaque, stripped
+from steepest.tables.cells import MISSING, is_opaque, stripped
 from steepest.tables.dates import DATE, read_dates, without_clocks
 from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
 from steepest.tables.options import DATE_ORDERS
 from steepest.tables.readers.part import Slab
 from steepest.tables.readers.svmlight import PAIRS
+from steepest.tables.words import are_words
 
 MANY = 20
 """More distinct values than this are many."""
@@ -58,10 +59,10 @@ def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[st
         found = dict(zip(slab.numbers.columns, map(alike.__getitem__, filled), strict=True))
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()
-        if column.dtype == pl.String:
-            texts.append(column)
-        else:
+        if column.dtype != pl.String:
             evidence.counts.update(_typed(column, na))
+        elif not _examine_words(column, evidence, na):
+            texts.append(column)
     if texts and frame.height:
         # One long column serves a table of any width in a fixed number of steps.
         at = np.repeat(np.arange(len(texts), dtype=np.int32), frame.height)
@@ -89,6 +90,20 @@ def _typed(column: pl.Series, na: tuple[str, ...]) -> dict[str, int]:
     if is_opaque(dtype):
         return {"filled": filled, "pairs" if dtype == PAIRS else "nested": filled}
     return {"filled": filled}
+
+
+def _examine_words(column: pl.Series, found: Evidence, na: tuple[str, ...]) -> bool:
+    """Whether it is plainly words, and then the evidence of them."""
+    if not (len(column) and are_words([column[0] or ""])):
+        return False
+    distinct, blank = column.unique().to_list(), {None, *MISSING, *na}
+    words = [cell for cell in distinct if (cell and cell.strip()) not in blank]
+    if not are_words(words):
+        return False
+    gaps = [cell for cell in set(distinct).difference(words) if cell is not None]
+    found.counts["filled"] = column.count() - (int(column.is_in(gaps).sum()) if gaps else 0)
+    found.words.update(islice({word.strip() for word in words}, MANY + 1))
+    return True
 
 
 def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]) -> None:

@@ -34,7 +34,8 @@ class Kept:
         self.entries += block.sparse.entries if block.sparse else 0
         self.blocks.append(block)
         room = np.inf if spill and self.table.in_memory else 8 * block.dense.shape[1] ** 2
-        self.held &= self.size <= max(MEMORY_BYTES, min(room, _MOST_SHARES * MEMORY_BYTES))
+        least = max(self.size, 8 * self.table.known_rows * block.dense.shape[1])
+        self.held &= least <= max(MEMORY_BYTES, min(room, _MOST_SHARES * MEMORY_BYTES))
         if not self.held:
             self.lost |= not spill
             for own in [] if self.lost else self.blocks:

@@ -10,6 +10,7 @@ from steepest.tables.evidence import MANY, Evidence, examine_text
 from steepest.tables.kinds import kind_name
 from steepest.tables.limits import MAX_LEVELS
 from steepest.tables.typed import Labels
+from steepest.tables.words import are_words
 
 _ROWS_PER_LEVEL = 5
 _SKETCH = 4096
@@ -30,16 +31,14 @@ class Levels:
         """Count some rows and return their codes, unless there are too many levels to keep."""
         levels, local = labels
         rows = np.bincount(local, minlength=len(levels))
+        sums = rows if weights is None else np.bincount(local, weights)
         self.filled += int(rows[(levels != MISSING_LEVEL).to_numpy()].sum())
-        present = np.flatnonzero(rows)
-        sums, codes = (
-            rows if weights is None else np.bincount(local, weights),
-            np.zeros(len(levels), np.int32),
-        )
-        if (found := self._enter(levels.gather(present), rows[present], sums[present])) is None:
+        present, codes = np.flatnonzero(rows), np.zeros(len(levels), np.int32)
+        names = levels if present.size == rows.size else levels.gather(present)
+        if (found := self._enter(names, rows[present], sums[present])) is None:
             return None
         codes[present] = found
-        return codes[local]
+        return codes.take(local)
 
     def absorb(self, other: "Levels") -> np.ndarray | None:
         """Count in another's rows. Returns the code here for each of its codes, unless there are too many."""
@@ -56,7 +55,7 @@ class Levels:
         known = self.codes
         codes = np.array([known.setdefault(name, len(known)) for name in names.to_list()], np.int32)
         self.rows, self.weights = (
-            np.pad(old, (0, len(known) - old.size)) for old in (self.rows, self.weights)
+            np.append(old, np.zeros(len(known) - old.size, old.dtype)) for old in (self.rows, self.weights)
         )
         self.rows[codes] += rows
         self.weights[codes] += weights
@@ -107,7 +106,11 @@ class Levels:
 
 def read_as_text(columns: list[Levels], na: tuple[str, ...]) -> bool:
     """Whether all the cells seen, like the first ones, are words and not mostly numbers or dates."""
-    if not (columns := [own for own in columns if own.codes and not own.forced]):
+    if not (
+        columns := [
+            own for own in columns if not own.forced and not are_words(own.codes.keys() - {MISSING_LEVEL})
+        ]
+    ):
         return True
     cells = {
         "at": np.repeat(np.arange(len(columns)), [len(own.codes) for own in columns]),

@@ -7,14 +7,14 @@ import polars as pl
 _LOOKALIKES = dict(
     zip("０１２３４５６７８９．，－＋％−–’\u00a0\u202f\u2009", "0123456789.,-+%--'   ", strict=True)
 ) | dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "")
-_CURRENCY = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\.?|Rs\.?|Rp|zł|Kč"
-_PREFIX = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCY}"
+CURRENCY = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\.?|Rs\.?|Rp|zł|Kč"
+_PREFIX = rf"[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY}"
 # Only these may touch the number, since 12A, 2nd and 4WD are labels. After a space any short word will do.
 _UNIT = (
     r"\p{Sc}|[%‰円元원]|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|oz|m?s|sec|min|h|hrs?|ft|mi|m?[lL]|cc|[kM]Wh?|[kKM]"
     r"|km/h|m/s[2²]?|[km]ph|mpg|rpm|hp|[kKMGT]i?B|[kMG]?Hz|[hkM]Pa|psi|kcal|ppm|sq\.? ?(?:ft|m)\.?"
 )
-_SUFFIX = rf" ?(?:{_UNIT}|{_CURRENCY})| \p{{L}}[\p{{L}}/²³]{{0,7}}"
+_SUFFIX = rf" ?(?:{_UNIT}|{CURRENCY})| \p{{L}}[\p{{L}}/²³]{{0,7}}"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? *(?<inner>-)?"
     rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"

@@ -61,14 +61,13 @@ class Ledger:
         return listed + (f" and {len(self.missing) - 10:,} more columns" if len(self.missing) > 10 else "")
 
     def notes(self) -> list[str]:
-        lacking = f"Dropped {counted(self.incomplete, 'row')} with missing values: {self.by_column()}."
-        notes = {
-            f"Left out {counted(self.empty, 'empty row')}.": self.empty,
-            f"Left out {counted(self.totals, 'row')} of totals, footnotes or repeated headings.": self.totals,
-            lacking: self.incomplete,
-            f"Dropped {counted(self.weightless, 'row')} of weight 0.": self.weightless,
-        }
-        return [note for note, count in notes.items() if count]
+        notes = (
+            ("Left out {}.", "empty row", self.empty),
+            ("Left out {} of totals, footnotes or repeated headings.", "row", self.totals),
+            ("Dropped {} with missing values: {}.", "row", self.incomplete),
+            ("Dropped {} of weight 0.", "row", self.weightless),
+        )
+        return [text.format(counted(count, noun), self.by_column()) for text, noun, count in notes if count]
 
 
 @dataclass(frozen=True)

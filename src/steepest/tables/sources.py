@@ -59,6 +59,11 @@ class Table:
         return list(dict.fromkeys(chain.from_iterable(part.columns for part in self.parts)))
 
     @property
+    def known_rows(self) -> int:
+        """How many rows there are at least, as far as can be told without reading."""
+        return sum(part.height or 0 for part in self.parts)
+
+    @property
     def in_memory(self) -> bool:
         return all(part.in_memory for part in self.parts)
 

@@ -84,7 +84,7 @@ class Survey:
             else indicators(codes, len(rows), self.width)
         )
         block = replace(block, sparse=sparse)
-        self._add_totals(block)
+        self._add_totals(block, rows.typed.sums)
         self.summing &= block.width <= MAX_SUMMED
         if not self.summing:
             self.sums = None
@@ -111,14 +111,14 @@ class Survey:
         self._sums = sums if self._sums is None else self._sums + sums
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _add_totals(self, block: Block) -> None:
+    def _add_totals(self, block: Block, sums: np.ndarray | None) -> None:
         """Of the numbers less their stand-ins, for the means."""
-        dense = block.dense - self.stand_ins if self.fill else block.dense
-        if block.weights is None:
-            self.weight, self.totals = self.weight + len(block), self.totals + np.einsum("ij->j", dense)
+        self.weight += len(block) if block.weights is None else float(block.weights.sum())
+        if sums is not None and block.weights is None and not self.fill:
+            self.totals += sums[: self.totals.size]
         else:
-            self.weight += float(block.weights.sum())
-            self.totals += np.einsum("i,ij", block.weights, dense)
+            dense = block.dense - self.stand_ins if self.fill else block.dense
+            self.totals += np.einsum("i,ij", block.row_weights(), dense)
 
     def _add_gaps(self, block: Block, rows: Rows) -> list[np.ndarray]:
         dense, codes = block.dense, []
@@ -138,13 +138,13 @@ class Survey:
             if codes is None or levels.is_mostly_distinct:
                 self.columns.pop(column, None)
             elif column in self.columns:
-                found.append(self.widen(column)[codes])
+                found.append(self.widen(column).take(codes))
         return found
 
     def widen(self, column: str) -> np.ndarray:
         """Give a category's new levels their provisional columns, and return those of all its levels."""
         fresh = len(self.levels[column].codes) - self.columns[column].size
-        self.columns[column] = np.append(self.columns[column], self.width + np.arange(fresh))
+        self.columns[column] = np.append(self.columns[column], self.width + np.arange(fresh, dtype=np.int32))
         self.width += fresh
         return self.columns[column]
 

@@ -37,6 +37,8 @@ class Typed:
     """Which rows are missing, for each numeric column that had any."""
     labels: Mapping[str, Labels]
     pairs: Sparse | None = None
+    sums: np.ndarray | None = None
+    """Of each numeric column, if they are at hand."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -61,7 +63,9 @@ def want_of(roles: Roles, carry: Sequence[str]) -> Want:
 
 def convert(slab: Slab, roles: Roles, reading: Reading) -> Typed:
     numbers, labels, pairs = _numbers(slab, roles, reading), {}, None
-    gaps = _gaps(numbers, roles, reading.na)
+    # A sum is the quickest way to see that a column has neither NaN nor infinity.
+    sums = np.einsum("ij->j", numbers)
+    gaps = _gaps(numbers, np.isfinite(sums), roles, reading.na)
     if gaps:
         numbers = numbers.copy("F") if slab.numbers and numbers is slab.numbers.values else numbers
         for at, gap in gaps.items() if reading.na else ():
@@ -74,7 +78,7 @@ def convert(slab: Slab, roles: Roles, reading: Reading) -> Typed:
                 pairs = _pairs(cells)
             case "empty":
                 _check_empty(cells, reading.na)
-    return Typed(numbers, gaps, labels, pairs)
+    return Typed(numbers, gaps, labels, pairs, None if gaps else sums)
 
 
 def _numbers(slab: Slab, roles: Roles, reading: Reading) -> np.ndarray:
@@ -91,9 +95,7 @@ def _numbers(slab: Slab, roles: Roles, reading: Reading) -> np.ndarray:
     return numbers
 
 
-def _gaps(numbers: np.ndarray, roles: Roles, na: tuple[str, ...]) -> dict[int, np.ndarray]:
-    # A sum is the quickest way to see that a column has neither NaN nor infinity.
-    sound = np.isfinite(np.einsum("ij->j", numbers))
+def _gaps(numbers: np.ndarray, sound: np.ndarray, roles: Roles, na: tuple[str, ...]) -> dict[int, np.ndarray]:
     if not na and sound.all():
         return {}
     gaps = {}
@@ -129,7 +131,7 @@ def _distinct(cells: pl.Series) -> Labels:
     text = text.fill_null("") if text.has_nulls() else text
     distinct = text.unique(maintain_order=True) if len(text) > 1 else text
     if len(distinct) == len(text):
-        return Labels(distinct, np.arange(len(text), dtype=np.int32))
+        return Labels(distinct, np.arange(len(text)))
     return Labels(distinct, _codes(text.cast(pl.Enum(distinct))))
 
 
@@ -140,15 +142,15 @@ def _coded(cells: pl.Series) -> Labels:
     if len(distinct) == len(cells):
         return Labels(names, positions)
     keys = _codes(distinct)
-    lookup = np.empty(keys.max() + 2, np.int32)
+    lookup = np.empty(keys.max() + 2, np.intp)
     lookup[keys] = positions
     return Labels(names, lookup.take(_codes(cells)))
 
 
 def _codes(cells: pl.Series) -> np.ndarray:
     """The numbers by which the cells are held, and −1 for a missing one."""
-    codes = cells.to_physical().cast(pl.Int32)
-    return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+    codes = cells.to_physical()
+    return (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes).to_numpy().astype(np.intp)
 
 
 def _pairs(cells: pl.Series) -> Sparse:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,13 @@ class _Held(Part):
 
     def __init__(self, name: str, source: Any, header: Sequence[object]) -> None:
         super().__init__(name, header)
-        self._source = source
+        self._source, self.height = source, len(source)
 
     def pieces(self, want: Want) -> Iterator[Piece]:
         read, height = self._reader(want), len(self._source)
-        step = want.rows or piece_rows(len(want.columns))
+        # The products of many columns are summed over more rows than columns at a time.
+        width = len(want.columns)
+        step = want.rows or max(piece_rows(width), min(4 * width + 1, 4100, 10 * piece_rows(width)))
         for begin in range(0, height, step):
             end = min(begin + step, height)
             yield Piece(partial(read, begin, end), end / height)
@@ -69,10 +72,12 @@ class Pandas(_Held):
 
     def __init__(self, name: str, source: Any) -> None:
         super().__init__(name, source, source.columns.tolist())
-        self._numeric = [_holds_numbers(dtype) for dtype in source.dtypes.tolist()]
+        self._numeric = [
+            isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in source.dtypes.tolist()
+        ]
 
     def stored(self) -> set[str]:
-        return {column for column, numeric in zip(self.columns, self._numeric, strict=True) if numeric}
+        return set(compress(self.columns, self._numeric))
 
     def _reader(self, want: Want) -> Callable[[int, int], Slab]:
         source, stored = self._source, self.stored()
@@ -94,10 +99,6 @@ class Pandas(_Held):
             return Slab(pl.DataFrame(series), end - begin, numbers=Numbers(names, values))
 
         return read
-
-
-def _holds_numbers(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def _from_pandas(column: Any) -> pl.Series:

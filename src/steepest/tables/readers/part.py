@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,19 +64,18 @@ class Slab:
     def with_numbers(self, wanted: Sequence[str]) -> "Slab":
         """Move those of the wanted columns that are held as numbers from `frame` to `numbers`."""
         frame, columns = self.frame, self.frame.columns
-        held = stored_numbers(columns, frame.dtypes)
-        if self.numbers or not (names := [column for column in wanted if column in held]):
+        held = set() if self.numbers else stored_numbers(columns, frame.dtypes)
+        if not (names := [column for column in wanted if column in held]):
             return self
-        values = _pick(frame, names).to_numpy().astype(np.float64, copy=False)
-        moved = set(names)
+        values, moved = _pick(frame, names).to_numpy().astype(np.float64, copy=False), set(names)
         rest = _pick(frame, [column for column in columns if column not in moved])
-        return replace(self, frame=rest, numbers=Numbers(names, values))
+        return Slab(rest, self.length, self.kept, self.totals, Numbers(names, values))
 
 
 def _pick(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     if frame.columns == columns:
         return frame
-    return frame[list(columns)] if columns else pl.DataFrame()
+    return frame[:, list(columns)] if columns else pl.DataFrame()
 
 
 def stored_numbers(columns: Sequence[str], dtypes: Sequence[pl.DataType]) -> set[str]:
@@ -107,6 +106,7 @@ class Part(ABC):
     size = 1  # relative to other parts, for progress
     semicolons = False  # which make a decimal comma likely
     in_memory = False
+    height: int | None = None  # its rows, if they are known unread
 
     def __init__(self, name: str, header: Sequence[object], named: bool = True) -> None:
         if len(header) > MAX_COLUMNS:
