@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,9 @@ def main() -> None:
     DATA is files, patterns or folders (CSV and other text, Parquet, Arrow, Excel, svmlight), or - for
     standard input. Results go to standard output, and notes to standard error.
     """
+    atexit.register(
+        gc.freeze
+    )  # Or the last collection spends a tenth of a small fit's time on the libraries.
 
 
 @main.command()

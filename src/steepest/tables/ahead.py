@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 # Polars spreads each piece over all cores as well, and every piece in flight takes memory.
 _MOST_THREADS = 4
+_LARGE_BLOCK = 30 << 20
 
 
 def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, None, None]:
@@ -20,6 +21,9 @@ def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, 
     yield from map(work, islice(items, 1))
     if not (second := list(islice(items, 1))):
         return
+    # glibc keeps freed memory in proportion to the largest block freed so far (see mallopt(3)). After this
+    # one, which is never touched, a piece takes the pages of an earlier one instead of faulting in new ones.
+    bytes(_LARGE_BLOCK)
     threads, waiting = min(count_threads(None), _MOST_THREADS), deque[Future[T]]()
     pool = ThreadPoolExecutor(threads)
     try:

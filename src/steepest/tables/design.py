@@ -190,7 +190,7 @@ class Design:
         at, averages = self.dense + len(self._flags), []
         for term in self.categories:
             shares = np.array(term.shares[term.baseline :])
-            averages.append((values[at : at + shares.size].T * shares).sum(axis=-1, keepdims=True).T)
+            averages.append(np.einsum("i,i...", shares, values[at : at + shares.size])[None])
             at += shares.size
         return np.concatenate([values, *averages])
 

@@ -23,7 +23,7 @@ class Kept:
     """The provisional blocks of the first pass: in memory while they are few, then spilled or let go."""
 
     def __init__(self, table: Table) -> None:
-        self.table = table
+        self.table, self.known_rows = table, table.known_rows
         self.blocks: list[Block] = []
         self.spill = Spill()
         self.size = self.entries = 0
@@ -34,7 +34,7 @@ class Kept:
         self.entries += block.sparse.entries if block.sparse else 0
         self.blocks.append(block)
         room = np.inf if spill and self.table.in_memory else 8 * block.dense.shape[1] ** 2
-        least = max(self.size, 8 * self.table.known_rows * block.dense.shape[1])
+        least = max(self.size, 8 * self.known_rows * block.dense.shape[1])
         self.held &= least <= max(MEMORY_BYTES, min(room, _MOST_SHARES * MEMORY_BYTES))
         if not self.held:
             self.lost |= not spill

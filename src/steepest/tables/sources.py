@@ -115,7 +115,9 @@ def open_table(
                     paths[real] = name
                     if not path.is_file():
                         path = _spool(stack.enter_context(path.open("rb")), stack)
-                    parts.append(open_file(path, name, reading, partitioned=path != Path(source)))
+                    parts.append(
+                        open_file(path, name, reading, path != Path(source), next(iter(parts), None))
+                    )
         if not parts:
             raise InputError("No data was given.")
         for part in parts[1:]:
@@ -182,8 +184,10 @@ def _binary_format(path: Path, magic: bytes) -> str | None:
     return "excel" if magic.startswith(b"\xd0\xcf\x11\xe0") else None
 
 
-def open_file(path: Path, name: str, reading: Reading, partitioned: bool = False) -> Part:
-    """The format is told by the content, whatever the name."""
+def open_file(
+    path: Path, name: str, reading: Reading, partitioned: bool = False, first: Part | None = None
+) -> Part:
+    """The format is told by the content, whatever the name. A file like the `first` is read like it."""
     with path.open("rb") as file:
         magic = file.read(8)
     match reading.format or _binary_format(path, magic):
@@ -196,6 +200,8 @@ def open_file(path: Path, name: str, reading: Reading, partitioned: bool = False
 
             return Sheet(path, name, reading)
     head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
+    if isinstance(first, Text) and (twin := first.twin(path, name, head, reading)):
+        return twin
     if reading.format == "svmlight" or (reading.format is None and looks_like_svmlight(head)):
         return Svmlight(path, name, head, reading)
     if reading.format is None and _JSON.match("".join(head[:3])):

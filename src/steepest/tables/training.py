@@ -22,6 +22,9 @@ from steepest.tables.scan import Unsettled
 from steepest.tables.sources import Table
 from steepest.tables.survey import Survey
 
+_FEW_COLUMNS = 1000
+"""Their products are summed sooner than Numba would load to survey them."""
+
 
 @dataclass(frozen=True)
 class Purpose:
@@ -100,7 +103,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         else:
             data = kept.dataset(shape, finish, lambda: again(table), cleanup)
         # With so few rows, a solver works on their products with each other and not on the columns'.
-        short = data.in_memory and shape.rows < shape.columns > 200
+        short = data.in_memory and shape.rows < shape.columns > _FEW_COLUMNS
         sums = survey.sums if finish and survey.summing and not short else None
         moments = finish.moments(sums) if finish and sums else None
         return Training(

@@ -143,19 +143,25 @@ def rows_with_data(
     `gaps` tells which rows count even if they are empty, so long as data follows.
     """
     length = frame.height
-    empty = np.ones(length, dtype=bool)
-    for column in frame.iter_columns():
-        blank = (
-            column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
-        )
-        empty &= blank.to_numpy()
-        if not empty.any():
-            break
-    headers = repeated_headers(frame, header)
-    filled = np.delete(np.arange(length), np.append(np.flatnonzero(empty), headers))
+    empty, headers = _empty_rows(frame), repeated_headers(frame, header)
+    data = ~empty
+    data[headers] = False
+    filled = np.flatnonzero(data)
     footer = footer_rows(frame, filled) if last else 0
     filled, totals = filled[: len(filled) - footer], footer + len(headers)
     end = int(filled.max(initial=-1)) + 1 if last else length
     if gaps and len(filled) < end:
         filled = np.setdiff1d(np.flatnonzero((~empty | gaps())[:end]), headers, assume_unique=True)
     return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
+
+
+def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
+    empty = np.ones(frame.height, dtype=bool)
+    for column in frame.iter_columns():
+        if column.dtype == pl.String:
+            empty &= (column.str.strip_chars().fill_null("") == "").to_numpy()
+        else:
+            empty &= column.has_nulls() and column.is_null().to_numpy()
+        if not empty.any():
+            break
+    return empty

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from steepest.errors import InputError
 from steepest.tables.limits import MAX_LINE_BYTES
@@ -19,6 +19,19 @@ _LARGEST_CHUNK = 2**24
 _DATA = re.compile(rb"[^\s,;]")
 # A quoted cell may hold line breaks. Past this length, an open quote is taken for an inch mark.
 _LONGEST_QUOTED = 2**20
+
+
+class Chunk(NamedTuple):
+    text: bytes
+    reached: float
+    """The share of the file that is read with it."""
+    last: bool
+    quoted: bool
+    """Whether it holds a quote."""
+
+
+def has_old_line_ends(head: list[str]) -> bool:
+    return any(line.endswith("\r") for line in head)
 
 
 def undecodable(name: str, encoding: str | None) -> InputError:
@@ -94,8 +107,8 @@ def _check_length(line: str | bytes, name: str) -> None:
 
 def chunks(
     path: Path, name: str, encoding: str | None, skip: int, size: int, first: int = 0
-) -> Iterator[tuple[bytes, float, bool]]:
-    """Each chunk of about `size` bytes after `skip` lines, the share of the file read, and if it is the last.
+) -> Iterator[Chunk]:
+    """Chunks of about `size` bytes, after `skip` lines.
 
     A chunk ends where no quote is open. With an `encoding`, old Mac line ends count as line ends.
     """
@@ -128,5 +141,5 @@ def chunks(
                 texts.append(line())
                 quotes, extra = quotes + texts[-1].count(b'"'), extra + len(texts[-1])
             reached, following = min(1.0, file.tell() / total), lines(size)
-            yield b"".join(texts), reached, not _DATA.search(following)
+            yield Chunk(b"".join(texts), reached, not _DATA.search(following), quotes > 0)
             texts = [following]

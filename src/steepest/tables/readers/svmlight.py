@@ -11,7 +11,7 @@ import polars as pl
 from steepest.tables.limits import MAX_INDEX
 from steepest.tables.options import Reading
 from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want
-from steepest.tables.readers.streams import chunks, undecodable
+from steepest.tables.readers.streams import chunks, has_old_line_ends, undecodable
 
 PAIRS = pl.List(pl.Struct({"index": pl.Int64, "value": pl.Float64}))
 _LINE = re.compile(r"\s*[-+.\deE]+(?:\s+(?:qid|[1-9]\d*|0):[-+.\deE]+)*\s*")
@@ -27,11 +27,11 @@ class Svmlight(Part):
         super().__init__(name, ["features", "label"])
         self.path, self.size, self.skip = path, path.stat().st_size, reading.skip or 0
         self.first_row = self.skip + 1
-        self.encoding = reading.encoding or ("utf-8" if any(line.endswith("\r") for line in head) else None)
+        self.encoding = reading.encoding or ("utf-8" if has_old_line_ends(head) else None)
 
     def pieces(self, want: Want) -> Iterator[Piece]:
-        for chunk, reached, _ in chunks(self.path, self.name, self.encoding, self.skip, PIECE_CELLS * 2):
-            yield Piece(partial(self._read, chunk, want), reached)
+        for chunk in chunks(self.path, self.name, self.encoding, self.skip, PIECE_CELLS * 2):
+            yield Piece(partial(self._read, chunk.text, want), chunk.reached)
 
     def _read(self, chunk: bytes, want: Want) -> Slab:
         try:
