@@ -6,6 +6,7 @@ import sys
 import threading
 import zipfile
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -91,6 +92,7 @@ def test_a_frame_is_not_modified():
     model = steepest.fit(frame, missing="fill")
     with pytest.warns(UserWarning, match="training mean"):
         model.predict(frame)
+    steepest.fit(frame, missing="fill", na=3)
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -112,6 +114,23 @@ def test_parts_are_matched_by_name_whatever_their_order_case_and_type(tmp_path):
     model = steepest.fit(tmp_path)
     assert terms(model) == least_squares(SHOPS)
     assert (model.predict(str(tmp_path / "part-*")) == model.predict(SHOPS)).all()
+
+
+def test_parts_with_one_header_are_read_alike_and_blamed_apart(tmp_path):
+    for at, end in enumerate(("\n", "\n", "\r")):
+        SHOPS[100 * at : 100 * at + 100].to_csv(tmp_path / f"{at}.csv", index=False, lineterminator=end)
+    assert terms(steepest.fit(tmp_path)) == least_squares(SHOPS)
+    (tmp_path / "3.csv").write_bytes(CSV + b"Bath,2024-01-05,1,500,5,true,1\n")
+    with pytest.raises(InputError, match=r"3\.csv, row 302: it has 7 cells"):
+        steepest.fit(tmp_path)
+
+
+@pytest.mark.parametrize("rows", [40, 2500])
+def test_a_wide_frame(rows):
+    X = np.random.default_rng(0).normal(size=(rows, 1100))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=X.sum(axis=1))
+    with in_small_pieces(10**5, memory=2**20):
+        assert steepest.fit(frame).predict(frame) == pytest.approx(frame.y.to_numpy(), abs=1e-8)
 
 
 def test_a_part_that_does_not_match_is_refused_by_name(tmp_path):

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+import numpy as np
 import polars as pl
 
 MISSING = (
@@ -12,7 +13,6 @@ MISSING = (
 # This text always reads as missing, so no real level can share the name.
 MISSING_LEVEL = "NA"
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_UNTIDY = r"[^ -~]|^ | $|\.0+$"
 _FEW = 100
 """Python looks through this many cells before Polars has planned its query."""
 
@@ -30,16 +30,17 @@ def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
 
 def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
     """Text as level names, so that 3, 3.0 and ' 3' are one level in every container."""
-    special = {*MISSING, *_TRUTHS, *na}
-    if len(cells) <= _FEW and not any(
-        cell in special or re.search(_UNTIDY, cell) for cell in cells.to_list()
-    ):
-        return cells
-    untidy = cells.str.contains(_UNTIDY) | cells.is_in(list(special))
+    untidy = containing(cells, _untidy(na))
     if not untidy.any():
         return cells
     names = cells.filter(untidy).to_frame().select(_level_name(na)).to_series()
-    return cells.clone().scatter(untidy.arg_true(), names)
+    return cells.clone().scatter(np.flatnonzero(untidy), names)
+
+
+@cache
+def _untidy(na: tuple[str, ...]) -> str:
+    special = "|".join(map(pl.escape_regex, (*MISSING, *_TRUTHS, *na)))
+    return rf"[^ -~]|^ | $|\.0+$|^(?:{special})$"
 
 
 @cache
@@ -47,6 +48,14 @@ def _level_name(na: tuple[str, ...]) -> pl.Expr:
     text = stripped(pl.first(), na).str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
     text = text.str.replace(r"^(-?[0-9]+)\.0+$", "$1").replace(_TRUTHS)
     return (stripped(text, na) if na else text).fill_null(MISSING_LEVEL)
+
+
+def containing(cells: pl.Series, pattern: str) -> np.ndarray:
+    """Which cells hold the pattern. None may be null."""
+    if len(cells) > _FEW:
+        return cells.str.contains(pattern).to_numpy()
+    search = re.compile(pattern).search
+    return np.array([bool(search(cell)) for cell in cells.to_list()], bool)
 
 
 def in_order(levels: list[str]) -> list[str]:

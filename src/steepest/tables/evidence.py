@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from steepest.tables.cells import MISSING, is_opaque, stripped
-from steepest.tables.dates import DATE, read_dates, without_clocks
+from steepest.tables.dates import DATE, are_seasons, read_dates, without_clocks
 from steepest.tables.numbers import TWO_READINGS, numeric_markers, readings
 from steepest.tables.options import DATE_ORDERS
 from steepest.tables.readers.part import Slab
@@ -28,11 +28,14 @@ class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' or 'labelled' by their source;
     'whole' and not 0; readable only with the mark '.' or ','; like '1.234' or '1,234'; dates that
-    must be 'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'."""
+    must be 'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'; a 'season'."""
     units: Counter[str] = field(default_factory=Counter)
     values: set[str | float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     """Like `values`, it stops growing once there are many."""
+    loose: Counter[str] = field(default_factory=Counter)
+    """What follows the number in words such as 12V."""
+    loose_words: set[str] = field(default_factory=set)
 
     def __add__(self, other: Evidence) -> Evidence:
         both = Evidence()
@@ -42,12 +45,12 @@ class Evidence:
 
     def absorb(self, other: Evidence) -> None:
         self.counts.update(other.counts)
-        if other.units:
-            self.units.update(dict(other.units.most_common(MANY)))
-        if len(self.values) <= MANY:
-            self.values |= other.values
-        if len(self.words) <= MANY:
-            self.words |= other.words
+        for units, more in ((self.units, other.units), (self.loose, other.loose)):
+            if more:
+                units.update(dict(more.most_common(MANY)))
+        for name in ("values", "words", "loose_words"):
+            if len(cells := getattr(self, name)) <= MANY:
+                cells |= getattr(other, name)
 
 
 def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[str, Evidence]:
@@ -59,6 +62,7 @@ def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[st
         found = dict(zip(slab.numbers.columns, map(alike.__getitem__, filled), strict=True))
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()
+        column = column.cast(pl.String) if column.dtype == pl.Time else column
         if column.dtype != pl.String:
             evidence.counts.update(_typed(column, na))
         elif not _examine_words(column, evidence, na):
@@ -118,7 +122,7 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
     odd = odd.hstack(readings(odd["text"]))
     point, comma = pl.col(".").is_not_null(), pl.col(",").is_not_null()
     differ, has_comma = (pl.col(".") != pl.col(",")).fill_null(False), text.str.contains("[,，]")
-    traits = {"number": point | comma, ".": point & ~comma, ",": comma & ~point}
+    traits = {"number": (point | comma) & ~pl.col("loose"), ".": point & ~comma, ",": comma & ~point}
     traits |= {"1.234": differ & ~has_comma, "1,234": differ & has_comma}
     dated = odd["text"].str.contains(DATE)
     if dated.any():
@@ -126,11 +130,14 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
         fits = {order: pl.lit(read_dates(dates, order).is_not_null()) for order in (None, *DATE_ORDERS)}
         traits["date"] = pl.any_horizontal(fits.values())
         traits |= {order: fits[order] & ~fits[None] for order in DATE_ORDERS}
-        traits["ordered"] = traits["date"] & ~fits[None]
+        traits |= {"ordered": traits["date"] & ~fits[None], "season": are_seasons(text)}
     _tally(odd, traits, found)
-    units = odd.filter((point | comma) & (pl.col("unit") != "")).group_by("at", "unit")
-    for at, unit, count in units.agg(pl.col("cells").sum()).sort("unit").iter_rows():
-        found[at].units[unit] += count
+    if (marked := odd.filter((point | comma) & (pl.col("unit") != ""))).is_empty():
+        return
+    units = marked.group_by("at", "unit", "loose").agg(pl.col("cells").sum(), text.head(MANY + 1))
+    for at, unit, loose, count, words in units.sort("unit").iter_rows():
+        (found[at].loose if loose else found[at].units)[unit] += count
+        found[at].loose_words.update(words if loose else ())
 
 
 def _examine_plain(

@@ -7,9 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from steepest.tables.cells import is_opaque, stripped
-from steepest.tables.dates import days, read_dates
+from steepest.tables.dates import days, lack_century, read_dates
 from steepest.tables.kinds import Kind
-from steepest.tables.numbers import PLAIN, plain_numbers, read_numbers, usual_numbers
+from steepest.tables.numbers import NEVER_BARE, PLAIN, plain_numbers, read_numbers, usual_numbers
 from steepest.tables.options import DATE_ORDERS, Reading
 from steepest.tables.readers.part import RowError
 from steepest.tables.scan import UnsettledRow
@@ -45,8 +45,8 @@ def _column(cells: pl.Series, quick: pl.Series | None, kind: Kind, reading: Read
     cells = as_text(cells)
     if quick is None and kind.name == "number":
         quick = _quickly([cells], {cells.name: kind})[cells.name]
-    if quick is not None and kind.unit == "%":
-        quick = None  # a bare number among percentages needs a closer look
+    if quick is not None and kind.unit in NEVER_BARE:
+        quick = None  # a bare number needs a closer look
     if kind.name == "number" and (quick is None or quick.null_count() > len(cells) // 4):
         usual = usual_numbers(cells, kind.spelling, kind.unit)
         quick = usual if quick is None else quick.fill_null(usual)
@@ -56,9 +56,18 @@ def _column(cells: pl.Series, quick: pl.Series | None, kind: Kind, reading: Read
     distinct = rest.drop_nulls().unique(maintain_order=True)
     text = distinct.to_frame().select(stripped(pl.first(), reading.na)).to_series()
     values = _read(text, kind)
+
+    def first(wrong: pl.Series) -> tuple[int, str]:
+        at = wrong.arg_true()[0]
+        return (cells == distinct[at]).arg_true()[0], text[at]
+
     if (strays := values.is_null() & text.is_not_null()).any():
-        at = strays.arg_true()[0]
-        raise _stray((cells == distinct[at]).arg_true()[0], text[at], cells.name, kind, reading)
+        raise _stray(*first(strays), cells.name, kind, reading)
+    if kind.name == "date" and (doubtful := lack_century(text, values)).any():
+        row, cell = first(doubtful)
+        raise RowError(
+            row, f"{cell!r} could be in the 1960s or the 2060s. Write its year in full.", cells.name
+        )
     slow = rest.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
     return slow if quick is None else quick.fill_null(slow)
 

@@ -92,11 +92,13 @@ def kind_name(evidence: Evidence) -> str:
     for name in ("nested", "pairs"):
         if counts[name]:
             return name
-    name = "date" if counts["date"] > counts["number"] else "number"
+    name = "date" if counts["date"] >= max(1, counts["number"]) else "number"  # 2024 Jan is both
     if counts["typed"]:
         return name  # A part that holds something else is refused by name.
-    if counts["labelled"]:
+    if counts["labelled"] or counts["season"] == filled:
         return "category"
+    if _loose_unit(evidence):
+        return "number"
     varied = len(evidence.values) > MANY
     if len(evidence.units) > 1 and 2 * evidence.units.total() > counts["number"] and not varied:
         return "category"  # 1 year, 2 years
@@ -107,6 +109,15 @@ def kind_name(evidence: Evidence) -> str:
         if 2 * counts[name] > filled or (len(evidence.values) >= 5 and len(evidence.words) <= 3)
         else "category"
     )
+
+
+def _loose_unit(evidence: Evidence) -> str:
+    """A word that touches the numbers is their unit if nearly all have it, and there are five or more."""
+    if len(evidence.loose_words) < 5:
+        return ""
+    ((unit, count),) = evidence.loose.most_common(1)
+    usual = 10 * count >= 9 * evidence.loose.total() and 2 * count > evidence.counts["filled"]
+    return unit if usual and unit.lower() != "th" else ""
 
 
 def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind]:
@@ -128,7 +139,7 @@ def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind
         doubtful = semicolons or (counts["1.234"] >= 8 and counts["whole"] > 0)
         decimal = reading.decimal or _decimal(counts) or mark or (None if doubtful else PLAIN)
         unit, count = (evidence.units.most_common(1) or [("", 0)])[0]
-        return Kind(name, decimal, unit if 2 * count >= counts["number"] else "")
+        return Kind(name, decimal, _loose_unit(evidence) or (unit if 2 * count >= counts["number"] else ""))
 
     kinds = {case: kind(*case) for case in distinct}
     return {column: kinds[case] for column, case in cases.items()}

@@ -9,16 +9,26 @@ _LOOKALIKES = dict(
 ) | dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "")
 CURRENCY = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\.?|Rs\.?|Rp|zł|Kč"
 _PREFIX = rf"[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY}"
-# Only these may touch the number, since 12A, 2nd and 4WD are labels. After a space any short word will do.
+# These may touch any number. After a space any short word will do.
 _UNIT = (
     r"\p{Sc}|[%‰円元원]|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|oz|m?s|sec|min|h|hrs?|ft|mi|m?[lL]|cc|[kM]Wh?|[kKM]"
     r"|km/h|m/s[2²]?|[km]ph|mpg|rpm|hp|[kKMGT]i?B|[kMG]?Hz|[hkM]Pa|psi|kcal|ppm|sq\.? ?(?:ft|m)\.?"
 )
-_SUFFIX = rf" ?(?:{_UNIT}|{CURRENCY})| \p{{L}}[\p{{L}}/²³]{{0,7}}"
+# Another word that touches it is `loose`: only the whole column tells 12V from the labels 12A, 2nd and 4WD.
+_WORD = r"\p{L}[\p{L}/²³]{0,7}"
+_SUFFIX = rf" ?(?:{_UNIT}|{CURRENCY})| {_WORD}|(?<loose>{_WORD})"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? *(?<inner>-)?"
     rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"
 )
+_CLOCK = (
+    r"^(?<first>[0-9]{1,3}):(?<second>[0-5][0-9](?:\.[0-9]+)?)(?::(?<third>[0-5][0-9](?:\.[0-9]+)?))?"
+    r"(?: ?(?<half>[AaPp])\.?[Mm]\.?)?$"
+)
+# The two are kept apart, since 59:30 is less than 1:02:10 in a race and 14:30 is more on a clock.
+CLOCK_UNITS = ("h:mm", "h:mm:ss")
+# A bare 0.5 may mean 0.5% or 50%, and a bare 830 may mean 8:30.
+NEVER_BARE = ("%", *CLOCK_UNITS)
 # With one mark before three digits, the mark may be a decimal or a thousands mark.
 TWO_READINGS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # In place of a decimal mark: a point is assumed, but nothing shows yet what a comma would mean.
@@ -40,18 +50,33 @@ def _value(decimal: str) -> pl.Expr:
 
 
 def readings(cells: pl.Series) -> pl.DataFrame:
-    """Each stripped cell's value if the decimal mark is '.' and if it is ',' (or null), and its unit."""
+    """Stripped cells' values with the decimal mark '.' and with ',' (or null), and their units."""
     cells = cells.str.replace_many(_LOOKALIKES)
     # Accountants keep the currency sign at the cell's edge, outside the brackets, and write 0 as a dash.
     cells = cells.str.replace(rf"^({_PREFIX}) *\(", "($1").str.replace(
         r"^(\p{Sc}) *-$|^- *(\p{Sc})$", "${1}0${2}"
     )
     parts = cells.str.extract_groups(_PARTS).struct.unnest()
-    return parts.select(
+    found = parts.select(
         _value(".").alias("."),
         _value(",").alias(","),
         unit=pl.concat_str("prefix", "suffix", ignore_nulls=True).str.strip_chars(),
+        loose=pl.col("loose").is_not_null(),
     )
+    if not (clocks := cells.str.contains(_CLOCK)).any():
+        return found
+    hours, unit = _times(cells)
+    values = (hours.zip_with(clocks, found[mark]).alias(mark) for mark in ".,")
+    return found.with_columns(*values, unit.zip_with(clocks, found["unit"]))
+
+
+def _times(cells: pl.Series) -> list[pl.Series]:
+    """In units of their first part, and how they are written."""
+    first, second, third = (pl.col(part).cast(pl.Float64) for part in ("first", "second", "third"))
+    first = pl.coalesce(first % 12 + 12 * (pl.col("half").str.to_lowercase() == "p"), first)
+    unit = pl.when(third.is_null()).then(pl.lit(CLOCK_UNITS[0])).otherwise(pl.lit(CLOCK_UNITS[1]))
+    parts = cells.str.extract_groups(_CLOCK).struct.unnest()
+    return parts.select(first + second / 60 + third.fill_null(0) / 3600, unit=unit).get_columns()
 
 
 def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
@@ -80,8 +105,7 @@ def read_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
     point, comma = pl.col("."), pl.col(",")
     sure = ~cells.str.contains("[,，]") if decimal == PLAIN else point == comma
     value = pl.col(decimal) if decimal in (".", ",") else pl.when(sure).then(point).otherwise(None)
-    # Among percentages, a bare 0.5 may mean 0.5% or 50%.
-    bare = (pl.col("unit") == "") & ((value == 0) if unit == "%" else True)
+    bare = (pl.col("unit") == "") & ((value == 0) if unit in NEVER_BARE else True)
     return readings(cells).select(pl.when(bare | (pl.col("unit") == unit)).then(value)).to_series()
 
 
@@ -91,5 +115,6 @@ def numeric_markers(na: tuple[str, ...], decimal: str | None) -> list[float]:
     if not na:
         return []
     markers = pl.Series(na, dtype=pl.String)
-    local = readings(markers)["," if decimal == "," else "."]
+    found = readings(markers)
+    local = found["," if decimal == "," else "."].set(found["loose"], None)
     return local.fill_null(markers.cast(pl.Float64, strict=False)).drop_nulls().to_list()

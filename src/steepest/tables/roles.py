@@ -8,6 +8,7 @@ from steepest.core import options
 from steepest.errors import InputError
 from steepest.tables.kinds import CATEGORY, Census, Kind, kind_names, spell
 from steepest.tables.names import find_column, find_columns, listing
+from steepest.tables.numbers import CLOCK_UNITS
 from steepest.tables.readers.svmlight import Svmlight
 from steepest.tables.sources import Table
 
@@ -135,13 +136,7 @@ class Casting:
         # Columns that look empty are read too, since a value may yet appear.
         watched = [column for column in names if names[column] == "empty" and not census.whole]
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
-        notes += [
-            f"Read {column!r} as numbers in {kind.unit.rstrip('.')}."
-            for column, kind in kinds.items()
-            if kind.unit
-        ]
-        if dates := [column for column, kind in kinds.items() if kind.name == "date"]:
-            notes.append(f"Dates count as days from 1970-01-01: {listing(dates)}.")
+        notes += _reading_notes(kinds)
         kinds |= {column: CATEGORY for column in self.clusters if column not in used}
         return Roles(tuple(features), kinds, **special, clusters=tuple(self.clusters)), notes
 
@@ -149,3 +144,16 @@ class Casting:
         first = self.table.parts[0]
         unnamed = [column for column in first.columns[:1] if column in first.unnamed]
         return [column for column in (*unnamed, *_INDEX_NAMES) if column not in self.categorical]
+
+
+def _reading_notes(kinds: dict[str, Kind]) -> list[str]:
+    units = {column: kind.unit for column, kind in kinds.items() if kind.unit}
+    notes = [
+        f"Read {column!r} as times, so that 1:30 is 1.5."
+        if unit in CLOCK_UNITS
+        else f"Read {column!r} as numbers in {unit.rstrip('.')}."
+        for column, unit in units.items()
+    ]
+    if dates := [column for column, kind in kinds.items() if kind.name == "date"]:
+        notes.append(f"Dates count as days from 1970-01-01: {listing(dates)}.")
+    return notes

@@ -19,7 +19,7 @@ from steepest.tables.readers.part import RowError, Slab, Want
 from steepest.tables.roles import Roles
 from steepest.tables.scan import Place, scan
 from steepest.tables.sources import Table
-from steepest.tables.totals import Totals
+from steepest.tables.totals import Subtotals, Totals
 from steepest.tables.typed import Typed, convert, want_of
 
 
@@ -129,14 +129,15 @@ def read_rows(
     def work(slab: Slab) -> tuple[Typed, pl.DataFrame | None]:
         return convert(slab, roles, table.reading), Want(carry).of(slab.frame) if carry else None
 
-    totals = Totals()
-    for placed in scan(table, want_of(roles, carry), work, label):
-        if roles.target is not None:
-            totals.add(placed.value[0].numbers, placed.place)
-        ledger.empty += placed.place.empty
-        ledger.totals += placed.place.totals
-        rows = Rows(placed.value[0], roles, placed.place, carried=placed.value[1])
+    totals, subtotals = Totals(), Subtotals()
+    for (typed, carried), place in scan(table, want_of(roles, carry), work, label):
+        ledger.empty += place.empty
+        ledger.totals += place.totals
+        rows = Rows(typed, roles, place, carried=carried)
         keep = _keep(rows, selection, ledger)
+        if roles.target is not None:
+            totals.add(typed.numbers, place)
+            subtotals.add(typed, keep, place)
         if not keep.all():
             positions = np.flatnonzero(keep)
             rows = replace(rows, typed=rows.typed.take(positions), positions=positions)
@@ -146,6 +147,7 @@ def read_rows(
         if len(rows):
             yield rows
     totals.check()
+    subtotals.check()
 
 
 def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:

@@ -41,8 +41,7 @@ class Place:
         return kind(f"{self.part}, row {row}{column}: {error.message}")
 
 
-@dataclass(frozen=True)
-class Placed(Generic[T]):
+class Placed(NamedTuple, Generic[T]):
     value: T
     place: Place
 

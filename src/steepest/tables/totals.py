@@ -1,9 +1,13 @@
-"""Notice a last row that sums the others, whatever its label. As data it would outweigh them all."""
+"""Notice rows that sum the others. As data they would outweigh them all."""
 
 import numpy as np
 
+from steepest.errors import InputError
+from steepest.tables.cells import containing
+from steepest.tables.readers.margins import SUBTOTAL
 from steepest.tables.readers.part import RowError
 from steepest.tables.scan import Place
+from steepest.tables.typed import Typed
 
 SHEET_ROWS = 1 << 20
 """A longer table did not come from a spreadsheet."""
@@ -14,7 +18,7 @@ _NEIGHBOURS = 256
 
 
 class Totals:
-    """Follows the last few numeric columns of each part."""
+    """A last row of sums, whatever its label. It follows the last few numeric columns of each part."""
 
     def __init__(self) -> None:
         self.place: Place | None = None
@@ -48,6 +52,43 @@ class Totals:
                 "its numbers are the sums of the rows above. Remove it; in a sheet, you can label it Total."
             )
             raise self.place.fault(RowError(self.last_row, message))
+
+
+class Subtotals:
+    """Rows labelled as totals, anywhere in the table, whose numbers show that they are."""
+
+    def __init__(self) -> None:
+        self.rows = self.marked = 0
+        self.sums = self.totals = np.zeros(1)
+        self.larger = np.zeros(1, bool)
+        self.first: InputError | None = None
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, typed: Typed, used: np.ndarray, place: Place) -> None:
+        self.rows += len(typed)
+        if not typed.labels or self.rows > SHEET_ROWS:
+            return
+        numbers, marked = typed.numbers[:, -_MOST_COLUMNS:], np.zeros(len(typed), bool)
+        self.sums = self.sums + (_sums(numbers) if typed.sums is None else typed.sums[-_MOST_COLUMNS:])
+        for column, (levels, codes) in typed.labels.items():
+            if (named := containing(levels, SUBTOTAL)).any():
+                marked |= (own := named[codes])
+                for row in np.flatnonzero(own & used)[: self.first is None].tolist():
+                    message = f"rows such as {levels[int(codes[row])]!r} add up the others. Remove them."
+                    self.first = place.fault(RowError(row, message, column))
+        if marked.any():
+            self.marked, self.totals = self.marked + int(marked.sum()), self.totals + _sums(numbers[marked])
+            ours, others = (np.fmax.reduce(numbers[rows], initial=0.0) for rows in (marked, ~marked))
+            self.larger = self.larger | (ours > others)
+
+    def check(self) -> None:
+        """After the last rows. With a grand total among them, they hold each other row twice."""
+        if self.first is None or self.rows > SHEET_ROWS or 5 * self.marked > 2 * self.rows:
+            return
+        rest = self.sums - self.totals
+        summed = (_agree(self.totals, rest) | _agree(self.totals, 2 * rest)) & self.larger
+        if summed.sum() >= max(1, min(2, summed.size - 1)):
+            raise self.first
 
 
 def _sums(numbers: np.ndarray) -> np.ndarray:

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from steepest.tables.dates import MONTHS, WEEKDAYS
+from steepest.tables.dates import MONTHS, QUARTER, WEEKDAYS
 from steepest.tables.numbers import CURRENCY
 
-# A number or a date has a digit. If it begins with a letter, that is of a currency, a month or a weekday.
-_WORD = re.compile(
-    rf"(?!(?i:inf(?:inity)?|nan)$)[^\W\d_]\D*|(?!{CURRENCY}|(?i:{MONTHS}|{WEEKDAYS}))[A-Za-z][ -#%-~]*"
-)
+# A number or a date has a digit, and few letters can come before that.
+_LEADS = rf"{CURRENCY}|{QUARTER}|(?i:{MONTHS}|{WEEKDAYS})"
+_WORD = re.compile(rf"(?!(?i:inf(?:inity)?|nan)\s*$)[^\W\d_]\D*|(?!{_LEADS})[A-Za-z][ -#%-~]*")
 
 
 def are_words(cells: Iterable[str]) -> bool:

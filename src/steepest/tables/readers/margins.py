@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-TOTAL = (
-    r"(?i)^\s*(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:ergebnis)?|totale|totaal|total g[eé]n[eé]ral"
-    r"|итого|合计|总计|合計|総計|합계):?\s*$"
+_TOTAL = (
+    r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:ergebnis)?|totale|totaal|total g[eé]n[eé]ral"
+    r"|итого|合计|总计|合計|総計|합계"
 )
+TOTAL = rf"(?i)^\s*(?:{_TOTAL}):?\s*$"
+SUBTOTAL = rf"(?i)\b(?:{_TOTAL}|ergebnis)\b"
+"""Such as 'East Total'."""
 _STATISTIC = re.compile(
     r"(?i)\s*(?:average|avg|mean|median|min(?:imum)?|max(?:imum)?|count|st\w*\.? ?dev\w*)[.:\s]*$"
 )
