@@ -45,7 +45,7 @@ def workers_of(cluster: Any, collections: Sequence[Any], n_jobs: int | None) -> 
         if cluster.status != "running" or cluster.asynchronous:
             state = "asynchronous" if cluster.status == "running" else cluster.status
             raise InputError(f"The Dask client is {state}. Pass one that is running, and not asynchronous.")
-        _check_holders(holders, _address(cluster))
+        _check_holders(holders, cluster)
         yield stack.enter_context(closing(Remote(cluster)))
 
 
@@ -66,9 +66,10 @@ def _at_hand(address: str | None, holders: Collection[Client]) -> Client | None:
     return None
 
 
-def _check_holders(holders: Collection[Client], address: str | None) -> None:
-    for client in holders:
-        if client.status != "running" or _address(client) != address:
+def _check_holders(holders: Collection[Client], chosen: Client | None) -> None:
+    for client in set(holders) - {chosen}:
+        alive = client.status == "running"
+        if not (alive and chosen and client.scheduler_info()["id"] == chosen.scheduler_info()["id"]):
             raise InputError(
                 f"The data was persisted on another cluster ({_address(client) or 'now closed'}). "
                 "Fit there, by leaving `cluster` out, or pass data that is not persisted."
