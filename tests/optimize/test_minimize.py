@@ -33,6 +33,28 @@ def test_units_do_not_matter(height, width):
     assert_allclose(found.x / width, 1, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("f", "x0"),
+    [
+        (lambda x: (1e4 * x[0] * x[1] - 1) ** 2 + (np.exp(-x).sum() - 1.0001) ** 2, [0, 1.2]),
+        (lambda x: (x[0] - 1e6) ** 2 + (x[1] - 2e-6) ** 2 + (x[0] * x[1] - 2) ** 2, [1, 1]),
+        (lambda x: 1e8 * rosen(x), [-1.2, 1]),
+    ],
+    ids=["Powell's", "Brown's", "tall"],
+)
+def test_differences_neither_mislead_nor_creep_on_badly_scaled_functions(f, x0):
+    found = minimize(f, x0)
+    assert found.success and found.nit < 300
+    assert found.fun < 1e-15 * f(np.array(x0, float))
+
+
+def test_most_differences_are_one_sided():
+    curvatures = np.geomspace(1, 1000, 30)
+    found = minimize(lambda x: curvatures @ (x - 1) ** 2, np.zeros(30))
+    assert_allclose(found.x, 1, atol=1e-7)
+    assert found.nfev < 2 * 30 * found.nit
+
+
 @pytest.mark.parametrize("method", METHODS)
 @given(seed=st.integers(0, 10_000), size=st.integers(1, 5))
 def test_every_method_solves_a_quadratic(method, seed, size):
@@ -149,6 +171,7 @@ def test_divergence_raises_unless_another_start_succeeds():
 
 
 def test_a_bug_in_the_function_is_not_hidden():
+    assert "ValueError" in minimize(math.sqrt, 1, learning_rate=0.1).message
     with pytest.raises(ZeroDivisionError):
         minimize(lambda x: 1 / 0, 1)
 

@@ -1,5 +1,6 @@
 """A small gradient is not yet a minimum. These look around a point to tell what it is."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -57,15 +58,17 @@ def lower_ground(function: Function, point: Point, slack: float) -> ndarray | No
 
 def _doubtful_directions(function: Function, point: Point) -> Iterator[ndarray]:
     """The direction that curves up least, and Newton's, from a few Hessian products (Lanczos, 1950)."""
-    scale, random = scale_of(point.x), np.random.default_rng(0)
-    basis, products = np.zeros((2, min(point.x.size, _MOST_DIRECTIONS), point.x.size))
+    scale, shape = scale_of(point.x), (min(point.x.size, _MOST_DIRECTIONS), point.x.size)
+    basis, products = np.zeros((2, *shape))
+    # The noise reaches directions that symmetry hides from the gradient.
+    noise = np.random.default_rng(0).normal(0, 1e-2 / math.sqrt(point.x.size), shape)
     following = point.gradient * scale
     for at in range(len(basis)):
-        # The noise reaches directions that symmetry hides from the gradient.
-        following = _unit(following) + 1e-2 * _unit(random.normal(size=point.x.size))
-        basis[at] = _unit(following - basis.T @ (basis @ following))
-        ahead, behind = (function.gradient(point.x + way * scale * basis[at]) for way in (1e-5, -1e-5))
-        following = products[at] = np.nan_to_num((ahead - behind) * scale, posinf=0, neginf=0)
+        following = _unit(following) + noise[at]
+        basis[at] = _unit(following - basis[:at].dot(following).dot(basis[:at]))
+        nudge = 1e-5 * scale * basis[at]
+        following = (function.gradient(point.x + nudge) - function.gradient(point.x - nudge)) * scale
+        following = products[at] = np.where(np.isfinite(following), following, 0)
     hessian = basis @ products.T
     curvatures, axes = np.linalg.eigh(hessian + hessian.T)
     axes = basis.T @ axes
@@ -75,7 +78,7 @@ def _doubtful_directions(function: Function, point: Point) -> Iterator[ndarray]:
 
 def _unit(vector: ndarray) -> ndarray:
     vector = vector / (np.abs(vector).max() or 1.0)
-    return vector / (np.linalg.norm(vector) or 1.0)
+    return vector / (math.sqrt(vector.dot(vector)) or 1.0)
 
 
 def same_basin(function: Function, one: Point, other: Point) -> bool:

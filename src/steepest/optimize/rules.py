@@ -10,6 +10,8 @@ from steepest.optimize.function import Function, scale_of
 from steepest.solvers.driver import Point
 from steepest.solvers.search import Memory, search
 
+_MEMORY_CELLS = 1 << 13
+"""More pairs save steps, and cost little while they stay in cache."""
 Move = tuple[Point, float] | None
 """The next point and the step size that led to it, or None if nothing is better."""
 
@@ -36,19 +38,22 @@ class Rule:
         return moved and (moved[0], rate * moved[1])
 
     def _along(self, point: Point, direction: ndarray) -> Move:
-        def trial(length: float) -> tuple[Point, float]:
-            there = self.function.at(point.x + length * direction, point.value + 1e-11 * abs(point.value))
-            return there, -1.0 if there.value == -math.inf else float(there.gradient @ direction)
+        ceiling = point.value + 1e-11 * abs(point.value)
 
-        slope = float(point.gradient @ direction)
+        def trial(length: float) -> tuple[Point, float]:
+            there = self.function.at(point.x + (direction if length == 1 else length * direction), ceiling)
+            return there, -1.0 if there.value == -math.inf else float(there.gradient.dot(direction))
+
+        slope = float(point.gradient.dot(direction))
         moved = search(trial, point.value, slope) if -math.inf < slope < 0 else None
-        return moved if moved and (moved[0].x != point.x).any() else None
+        return moved if moved and (moved[0].value < point.value or (moved[0].x != point.x).any()) else None
 
 
 class LBFGS(Rule):
     def restart(self) -> None:
         super().restart()
-        self.memory = Memory(20)
+        size = self.function.steps.size
+        self.memory = Memory(max(10, min(2 * size, 40, _MEMORY_CELLS // size)))
 
     def step(self, point: Point) -> Move:
         moved = None

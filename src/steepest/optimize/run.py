@@ -22,6 +22,12 @@ _PATIENCE = 20
 """Searched steps that may pass without a new low in either f or the gradient."""
 
 
+def _largest(vector: ndarray) -> float:
+    """NaN if any part is. On few variables `argmax` takes a third of the time of `max`."""
+    sizes = np.abs(vector)
+    return sizes.item(sizes.argmax())
+
+
 @dataclass(frozen=True)
 class Plan:
     method: str
@@ -37,16 +43,20 @@ class Run(Method):
         self.function, self.plan, self.status = function, plan, ""
         self.rule = make_rule(plan.method, function, plan.rate, plan.momentum)
         self.searches = not isinstance(self.rule, HeavyBall)
+        function.frugal = self.searches
         self.start = function.at(x0)
         function.forgiving = True
         if function.grad is None and math.isfinite(self.start.value) and (np.abs(x0[x0 != 0]) < 1e-2).any():
             self.start = replace(self.start, gradient=function.careful_gradient(x0, self.start.value)[0])
             function.shorten_steps()
-        steepness = float(np.abs(self.start.gradient).max())
+        steepness = _largest(self.start.gradient)
         self.tol = TOLERANCE if plan.tol is None else plan.tol
         self.threshold = self.tol * min(1.0, steepness)
-        self._size = abs(self.start.value) + steepness * scale_of(x0).max()
+        self._size = abs(self.start.value) + steepness * float(scale_of(x0).max())
+        self._steepness, self._far = steepness, _FAR * float(scale_of(x0).max())
+        """The largest part of the latest gradient, and the size of an x that is not coming back."""
         self._lows, self._idle = (math.inf, math.inf), 0
+        self._creeping = False
         self._steps = self._retunings = self._escapes = 0
         self._milestones = x0, x0
         """Where it stood at the last two steps whose numbers are powers of 2."""
@@ -57,37 +67,37 @@ class Run(Method):
         moved, self._steps = None, self._steps + 1
         if self._steps.bit_count() == 1:
             self._milestones = self._milestones[1], point.x
-        if exact_count or not (self._is_flat(point) or self._is_idle(point)):
+        if exact_count or not (self._steepness <= self.threshold or self._is_idle(point)):
             moved = self.rule.step(point)
         moved = moved or self._examine(point, may_go_on=True)
         if moved:
+            self._steepness = _largest(moved[0].gradient)
+            self._creeping = self.function.creeps(point.x, moved[0].x) and self.plan.method == "lbfgs"
             self.status = self._mishap(point, moved[0])
         return None if self.status else moved
 
     def verdict(self, point: Point, stalled: bool) -> Stop | None:
         return Stop.CONVERGED if self.status == "converged" else None
 
-    def _is_flat(self, point: Point) -> bool:
-        return bool(np.abs(point.gradient).max() <= self.threshold)
-
     def _is_idle(self, point: Point) -> bool:
-        steepness = np.abs(point.gradient).max()
+        steepness = self._steepness
         lows = (
             min(self._lows[0], point.value),
             steepness if steepness < 0.99 * self._lows[1] else self._lows[1],
         )
         # Steps at a given rate may rise for long; they are idle only where f no longer changes.
         waiting = lows == self._lows and (self.searches or math.isclose(point.value, lows[0], rel_tol=1e-14))
+        waiting |= self._creeping
         self._lows, self._idle = lows, self._idle + 1 if waiting else 0
         return self._idle > _PATIENCE and not callable(self.plan.rate)
 
     def _mishap(self, before: Point, point: Point) -> str:
-        far = np.abs(point.x).max() > _FAR * scale_of(self.start.x).max()
+        far = _largest(point.x) > self._far
         depth = max(self._size, 1.0)  # On a far plateau, f and its gradient say nothing of a well's depth.
         deep = self.start.value - point.value > _FAR**3 * depth
         if point.value == -math.inf or ((far or deep) and point.value < min(before.value, self.start.value)):
             return "unbounded"
-        if not (math.isfinite(point.value) and np.isfinite(point.gradient).all()):
+        if not (math.isfinite(point.value) and math.isfinite(self._steepness)):
             if self.start.value - before.value > 1e12 * depth:
                 return "unbounded"
             rising = point.value == math.inf or before.value > self.start.value
@@ -100,11 +110,11 @@ class Run(Method):
         function, errors, cut_short = self.function, np.zeros(1), not may_go_on
         may_go_on = may_go_on and self.searches
         if function.grad is None:
-            gradient, errors = function.careful_gradient(point.x, point.value)
+            gradient, errors = function.careful_gradient(point.x, point.value, 0.3 * self.threshold)
             point = Point(point.x, point.value, gradient)
         self.end, self._idle = point, 0
-        level = self._is_flat(point) or (
-            (not cut_short or np.abs(point.gradient).max() <= self.tol)
+        level = _largest(point.gradient) <= self.threshold or (
+            (not cut_short or _largest(point.gradient) <= self.tol)
             and probes.within_rounding(function, self.start.x, point, errors)
         )
         lately = point.x - self._milestones[0]
@@ -121,7 +131,6 @@ class Run(Method):
         elif (lower := probes.lower_ground(function, point, self._slack(point))) is None:
             self.status = "converged"
         elif may_go_on and self._escapes < _PATIENCE:
-            self.rule.restart()
             function.shorten_steps()
             self._escapes, self.threshold = self._escapes + 1, self.threshold / 100
             return function.at(lower), 0.0
@@ -170,6 +179,8 @@ class Run(Method):
             message += " Or the learning rate may be too large or too small."
         if self.status in ("stalled", "saddle") and function.grad:
             message += " Or grad may be wrong: try check_gradient."
+        if self.status in ("nan", "stalled") and function.complaint:
+            message += f" The last error from f or grad, which counted as NaN: {function.complaint}."
         if self.status == "limit" and point.value > self.start.value:
             message += " f is worse than at the start, so the learning rate is probably too large."
         columns = sign * history.loss, history.gradient_norm, history.step, history.seconds
