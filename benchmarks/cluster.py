@@ -108,6 +108,17 @@ def parts(title):
     )
 
 
+def tenfold(title):
+    """Least squares, with ten times the partitions and then ten times the rows."""
+    print(f"| {title} | Partitions | Time |\n|---|---|---|")
+    with workers(2):
+        for rows, chunks in ((1_000_000, 10), (1_000_000, 100), (1_000_000, 1000), (10_000_000, 100)):
+            X = da.random.default_rng(0).normal(size=(rows, 10), chunks=(rows // chunks, 10))
+            far = _persisted(X, X.sum(axis=1))
+            seconds = _briefly(partial(LinearRegression().fit, *far)).seconds
+            print(f"| {rows:,} × 10 | {chunks:,} | {harness.duration(seconds)} |")
+
+
 def traffic(title):
     """Pickled bytes for each shard: the functions that it is sent, and the summaries that it returns."""
     fold, rounds = Workers.fold, []
@@ -313,13 +324,14 @@ def sweep(title, words, distributed):
         for name, make in rows.items():
             ours, peers, loss = make()
             runs = {peer: _briefly(work) for peer, work in peers.items()}
+            harness.once(ours)  # The workers may have kernels to compile.
             harness.report(name, _briefly(ours), runs, loss, 1 if make.func is apply else 2)
 
 
 def _briefly(work):
-    """The faster of two calls, or of as many as take a quarter of a second."""
-    runs = [harness.once(work), harness.once(work)]
-    while sum(run.seconds for run in runs[1:]) < 0.25:
+    """The fastest of as many calls as take a quarter of a second after the first, unless that took three."""
+    runs = [harness.once(work)]
+    while runs[0].seconds < 3 and sum(run.seconds for run in runs[1:]) < 0.25:
         runs.append(harness.once(work))
     return min(runs, key=lambda run: run.seconds)
 
@@ -328,6 +340,7 @@ WORK = {
     f"Least squares, {ROWS:,} × {COLUMNS} on two workers": lambda title: race(title, "squared", 8),
     f"Logistic, {ROWS:,} × {COLUMNS} on two workers": lambda title: race(title, "logistic", 3),
     "Parquet parts": parts,
+    "Ten times the size": tenfold,
     f"Traffic, 1,000,000 × {COLUMNS}": traffic,
 }
 

@@ -1,6 +1,7 @@
 """The estimators on Dask arrays and frames, against the same rows in memory."""
 
 import pickle
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -16,10 +17,12 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
-from steepest.cluster import dataset
+from steepest.cluster import dataset, partitions
+from steepest.estimators import spread
 
 pytestmark = pytest.mark.usefixtures("client", "unjoined")
 ROWS = 3000
+CUTS = st.lists(st.integers(0, 200), max_size=20)
 
 
 def problem(loss="squared", rows=ROWS, seed=0):
@@ -47,13 +50,15 @@ def parameters(model):
     return np.append(model.coef_, model.intercept_)
 
 
-@settings(max_examples=6)
-@given(st.lists(st.integers(0, 200), max_size=20), st.booleans())
-def test_least_squares_is_numpys_however_the_rows_are_cut(cuts, weighted):
+@settings(max_examples=12)
+@given(CUTS, CUTS, st.booleans(), st.booleans())
+def test_least_squares_is_numpys_however_the_rows_are_cut(cuts, other_cuts, weighted, joined):
     X, y = problem(rows=200)
     w = np.random.default_rng(1).integers(0, 3, 200) if weighted else np.ones(200)
-    heights = tuple(np.diff([0, *sorted(cuts), 200]).tolist())
-    model = LinearRegression().fit(da.from_array(X, chunks=(heights, 2)), y, w if weighted else None)
+    heights, others = (tuple(np.diff([0, *sorted(own), 200]).tolist()) for own in (cuts, other_cuts))
+    rows = da.from_array(X, chunks=(heights, 2)), da.from_array(y, chunks=(others,)), w if weighted else None
+    with mock.patch.multiple(partitions, SMALL_CELLS=150 * joined, JOINED_CELLS=400 * joined):
+        model = LinearRegression().fit(*rows)
     expected = np.linalg.lstsq(np.c_[X, np.ones(200)] * np.sqrt(w)[:, None], y * np.sqrt(w))[0]
     assert_allclose(parameters(model), expected, rtol=1e-8)
 
@@ -125,7 +130,7 @@ def test_hubers_median_is_found_without_gathering_the_residuals(client, monkeypa
     monkeypatch.setattr(client, "gather", weighed)
     there = LinearRegression(loss="huber").fit(*rows)
     assert there.threshold_ == pytest.approx(LinearRegression(loss="huber").fit(X, y).threshold_, rel=1e-3)
-    assert max(sizes) < 300_000
+    assert max(sizes) < 40_000
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
@@ -157,7 +162,32 @@ def test_features_and_target_stay_in_line_after_a_random_step():
     X, _ = problem()
     frame = dd.from_pandas(pd.DataFrame({"a": X[:, 0], "y": 3 * X[:, 0]}), npartitions=3)
     mixed = frame.map_partitions(lambda rows: rows.sample(frac=1))
-    assert LinearRegression().fit(mixed[["a"]], mixed.y).coef_ == pytest.approx([3])
+    for y in (mixed.y, mixed.y.repartition(npartitions=2)):
+        assert LinearRegression().fit(mixed[["a"]], y).coef_ == pytest.approx([3])
+
+
+def test_as_many_partitions_need_not_be_cut_alike():
+    X, y = problem("poisson")
+    frame, (far_y, exposure) = dd.from_pandas(pd.DataFrame(X), npartitions=3), cut(y, y + 1, rows=1400)
+    here, there = PoissonRegression().fit(X, y), PoissonRegression().fit(frame, far_y)
+    assert_allclose(there.predict(frame, exposure).compute(), here.predict(X, y + 1), rtol=1e-7)
+
+
+def test_many_small_partitions_are_one_shard_and_wide_rows_need_no_gram_matrix(monkeypatch):
+    X, y = problem()
+    monkeypatch.undo()
+    with spread.shards(LinearRegression(), *cut(X, y, rows=100), None, None, reset=True) as data:
+        assert len(data.shards) == 1
+    X = np.random.default_rng(0).normal(size=(20, 30_000))
+    here, there = (LinearRegression("exact").fit(*rows) for rows in ((X, y[:20]), cut(X, y[:20], rows=7)))
+    assert_allclose(there.coef_, here.coef_, rtol=1e-9)
+
+
+def test_scores_of_a_constant_target_and_of_strange_labels_are_those_in_memory():
+    X, y = problem("logistic")
+    for model, target in ((LinearRegression(), 0 * y), (LogisticRegression(), y + (np.arange(ROWS) > 2900))):
+        model.fit(X, y)
+        assert model.score(*cut(X, target)) == pytest.approx(model.score(X, target))
 
 
 def test_sparse_partitions_and_several_targets():
@@ -227,6 +257,10 @@ def test_bad_input_is_named_by_its_row_in_the_whole():
     X, y = problem()
     with pytest.raises(InputError, match="X has 3,000 rows but y has 2,999"):
         LinearRegression().fit(*cut(X, y[1:]))
+    with pytest.raises(InputError, match="999 rows, but its Dask array says 1,000"):
+        LinearRegression().fit(cut(X)[0].map_blocks(lambda rows: rows[1:]), y)
+    with pytest.raises(InputError, match=r"In partition 2 .* NaN at row 345"):
+        LinearRegression().fit(X, y).predict(*cut(np.where(X[2345, 0] == X, np.nan, X))).compute()
     y[2345] = np.nan
     with pytest.raises(InputError, match="y contains NaN at row 2345"):
         LinearRegression().fit(*cut(X, y))

@@ -8,10 +8,12 @@ from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import psutil
 import pytest
 from click.testing import CliRunner
+from dask.utils import key_split
 from distributed import Client, SpecCluster
 from made_up_tables import least_squares, shops, terms
 from numpy.testing import assert_allclose
@@ -19,7 +21,7 @@ from numpy.testing import assert_allclose
 import steepest
 from steepest import InputError, LinearRegression, extras
 from steepest.cli import main
-from steepest.cluster import connection, remote
+from steepest.cluster import connection, local, remote
 
 
 @pytest.fixture
@@ -46,7 +48,8 @@ def listening():
     return {own.laddr for own in found if own.status == "LISTEN"}
 
 
-def test_a_local_cluster_is_private_and_leaves_nothing_behind(tmp_path):
+def test_a_local_cluster_is_private_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     shops().to_csv(tmp_path / "shops.csv", index=False)
     before, threads, opened = listening(), os.environ.get("OMP_NUM_THREADS"), set()
 
@@ -68,10 +71,20 @@ def test_a_local_cluster_turns_away_a_client_without_its_key():
             Client(address, timeout=0.3, set_as_default=False)
 
 
-def test_a_collection_needs_no_client(monkeypatch):
-    monkeypatch.setattr(connection, "_at_hand", lambda *_: None)
-    x = da.arange(100.0, chunks=30)
-    assert_allclose(LinearRegression().fit(x[:, None], 3 * x).coef_, [3])
+@pytest.mark.parametrize("memory", [0.6, 0], ids=["in memory", "on disk"])
+def test_a_collection_needs_no_client_and_opens_no_port(tmp_path, monkeypatch, unjoined, memory):
+    monkeypatch.setattr(local, "MEMORY_SHARE", memory)
+    x, before, seen = da.arange(100.0, chunks=30), listening(), []
+
+    def look(_):
+        seen.append((listening(), any(tmp_path.iterdir())))
+
+    with dask.config.set(scheduler="threads", temporary_directory=tmp_path):
+        assert_allclose(LinearRegression("gd", callback=look).fit(x[:, None], 3 * x).coef_, [3])
+        model = steepest.fit([dd.from_pandas(shops()[:200], 3), shops()[200:]], "sales", errors="hc1")
+    assert terms(model) == least_squares(shops())
+    assert seen[0] == (before, not memory)
+    assert not any(tmp_path.iterdir())
 
 
 def test_the_command_takes_an_address(client, parts, monkeypatch):
@@ -173,27 +186,48 @@ def test_a_worker_without_the_same_steepest_is_named(client, parts, message, new
         client.run(restore)
 
 
-@pytest.mark.parametrize("source", ["files", "arrays"])
-def test_a_worker_killed_in_mid_fit_changes_no_bit(client, parts, source, unjoined):
-    client.wait_for_workers(2, timeout=30)
-    random, killed = np.random.default_rng(0), []
+def test_a_worker_killed_in_mid_fit_changes_no_bit(client, parts, unjoined):
+    """A restart is slow, so one death interrupts two fits: of arrays, and within its callback, of files."""
+    random, killed, found = np.random.default_rng(0), [], []
     X = random.normal(size=(2000, 4))
     rows = dask.persist(
         *(da.from_array(own, chunks=500) for own in (X, X.sum(axis=1) + random.normal(size=2000)))
     )
 
+    def fit_files(callback=None):
+        return steepest.fit(parts, solver="sgd", cluster=client, callback=callback).coef.tolist()
+
+    def fit_arrays(callback=None):
+        return LinearRegression("sgd", callback=callback).fit(*rows).coef_.tolist()
+
     def kill(_):
         if not killed:
-            held = client.has_what()
-            address = max(held, key=lambda own: len(held[own]))
+            address, held = max(client.has_what().items(), key=lambda own: len(set(map(key_split, own[1]))))
+            assert {"steepest_shard", "steepest_encode"} <= set(map(key_split, held))
             killed.append(client.run(os.getpid, workers=[address])[address])
             psutil.Process(killed[0]).kill()
 
-    def fit(callback):
-        if source == "files":
-            return steepest.fit(parts, solver="sgd", cluster=client, callback=callback).coef.tolist()
-        return LinearRegression("sgd", callback=callback).fit(*rows).coef_.tolist()
+    def interrupt(_):
+        if not found:
+            found.append(fit_files(kill))
 
-    assert fit(None) == fit(kill)
+    expected = fit_arrays(), [fit_files()]
+    assert (fit_arrays(interrupt), found) == expected
     assert killed
     client.wait_for_workers(2, timeout=30)
+
+
+def test_a_failed_fit_leaves_nothing_on_the_workers_though_its_traceback_lives(client):
+    x = da.arange(100.0, chunks=30)
+    with pytest.raises(ZeroDivisionError) as fault:
+        LinearRegression("gd", callback=lambda _: 1 / 0).fit(x[:, None], x**2)
+    deadline = time.monotonic() + 5
+    while any(key_split(key).startswith("steepest") for key in client.who_has()):
+        assert time.monotonic() < deadline, fault
+        time.sleep(0.01)
+
+
+def test_data_persisted_on_another_cluster_is_refused(client):
+    x = da.arange(100.0, chunks=30).persist()
+    with pytest.raises(InputError, match="persisted on another cluster"):
+        LinearRegression(cluster="local").fit(x[:, None], x)

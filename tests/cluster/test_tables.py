@@ -131,7 +131,10 @@ def test_a_row_of_totals_is_noticed_though_no_worker_sees_all_that_it_sums(clien
         steepest.fit(in_parts(frame, tmp_path, count=1), "sales", cluster=client)
 
 
-def test_a_dask_frame_with_empty_partitions_and_unknown_lengths(client, unjoined):
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_dask_frame_with_empty_partitions_and_unknown_lengths(client, request, joined):
+    if not joined:
+        request.getfixturevalue("unjoined")
     frame = shops().assign(row=np.arange(300)).sort_values("town")
     far = dd.from_pandas(frame.reset_index(drop=True), npartitions=12)
     frame, far = (own[(own.town != "Bath") & (own.row % 5 > 0)].drop(columns="row") for own in (frame, far))

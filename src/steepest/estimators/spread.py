@@ -150,7 +150,7 @@ def _scores(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: An
         loss, eta = estimator._loss, estimator._linear_predictor(X, offset)
         eta = eta.reshape(len(eta), -1)
         if is_classifier(estimator):
-            loss, y = "squared", estimator._targets(y, len(eta), reset=False) == (eta[:, 0] > 0)
+            loss, y = "squared", _hits(estimator, X, y, weights, eta[:, 0])
         y = inputs.numbers(y, "y", len(eta), many=True)
         block = inputs.block((np.empty((len(eta), 0)), None), y, weights, inputs.offset(offset, len(eta)))
         if found := find_bad_value(block):
@@ -161,6 +161,13 @@ def _scores(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: An
         raise InputError(f"The {loss} loss needs a target that is {LOSSES[loss].domain}.")
     pairs = zip(block.y.T, eta.T, strict=True)
     return tuple(Scores.of(loss, own, predicted, block.weights, block.offset) for own, predicted in pairs)
+
+
+def _hits(estimator: Any, X: Any, y: Any, weights: Any, eta: ndarray) -> ndarray:
+    try:
+        return estimator._targets(y, len(eta), reset=False) == (eta > 0)
+    except InputError:  # Whether a strange label is a miss or a mistake is decided as in memory.
+        return np.full(len(eta), estimator.score(X, y, weights))
 
 
 def score(estimator: Any, X: Any, y: Any, weights: Any, offset: Any, name: str) -> float:
