@@ -32,7 +32,10 @@ def piece(size):
 def write(path):
     pieces = lambda *_: (piece(min(250_000, rows - done)) for done in range(0, rows, 250_000))
     source = register_io_source(pieces, schema=piece(1).schema)
-    source.sink_csv(path, float_precision=6, null_value="NA") if suffix == "csv" else source.sink_parquet(path)
+    if suffix == "csv":
+        source.sink_csv(path, float_precision=6, null_value="NA")
+    else:
+        source.sink_parquet(path)
 if parts:
     os.makedirs(path, exist_ok=True)
 for name in [f"{path}/{part}.{suffix}" for part in range(parts)] or [path]:

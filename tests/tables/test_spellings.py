@@ -275,6 +275,15 @@ def test_a_time_that_cannot_be_read_does_not_make_a_category(fit):
         fit(dated("%Y-%m-%d 10:00 EST"))
 
 
+@pytest.mark.parametrize("cells", [10**6, 20])
+@pytest.mark.parametrize("other", ["NA", "?"])
+def test_rows_of_missing_numbers_are_dropped_and_not_taken_for_empty(fit, cells, other):
+    lines = [f"{at},{at**2}\n" if at % 5 else f"{at},NA\n" for at in range(1, 61)]
+    with in_small_pieces(cells):
+        model = fit("x,y\n" + "".join(lines) + f"NA,{other}\n")
+    assert (model.rows_used, model.rows_dropped) == (48, 13)
+
+
 def test_json_is_named(fit):
     with pytest.raises(InputError, match="is JSON"):
         fit(SHOPS.drop(columns="opened").to_json(orient="records", lines=True))

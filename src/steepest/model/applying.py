@@ -52,7 +52,9 @@ def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.nda
         terms[:, 0] += intercept
         eta = terms.cumsum(axis=1, out=terms)[:, -1].copy()
     if block.sparse:
-        eta += block.sparse.to_scipy() @ coef[split : block.width]
+        values, columns, starts, _ = block.sparse.trimmed()
+        owners = np.repeat(np.arange(len(block)), np.diff(starts))
+        eta += np.bincount(owners, values * coef[split:].take(columns), len(block))
     return eta if block.offset is None else eta + block.offset
 
 

@@ -52,7 +52,7 @@ def _merged(left: dict[str, Evidence], right: dict[str, Evidence]) -> dict[str, 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
     if not columns:
         return Census({}, True)
-    enough = None if whole else min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // len(columns)))
+    enough = None if whole else min(SAMPLE_ROWS, max(20, _SAMPLE_CELLS // len(columns)))
     want, label = Want(columns, numbers=columns, rows=enough), "Checking every cell" if whole else "Reading"
     found, rows, unseen = dict[str, Evidence](), 0, dict.fromkeys(columns, Evidence())
 

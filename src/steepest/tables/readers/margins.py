@@ -24,9 +24,7 @@ def footer_rows(frame: pl.DataFrame, filled: np.ndarray) -> int:
     """How many of the last `filled` rows are a total or a footnote, or statistics and remarks below one."""
     found = 0
     for count, row in enumerate(filled[:0:-1][:_MOST_ROWS].tolist(), 1):
-        cells = [
-            (at, cell) for at, cell in enumerate(frame.row(row)) if cell is not None and str(cell).strip()
-        ]
+        cells = [(at, cell) for at, cell in enumerate(frame.row(row)) if _is_filled(cell)]
         words = [(at, cell) for at, cell in cells if isinstance(cell, str) and not _is_number(cell)]
         if not words:
             break
@@ -36,6 +34,10 @@ def footer_rows(frame: pl.DataFrame, filled: np.ndarray) -> int:
         elif len(cells) > 1 and not _STATISTIC.match(words[0][1]):
             break
     return found
+
+
+def _is_filled(cell: object) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
 def _is_number(cell: str) -> bool:
@@ -51,11 +53,9 @@ def _is_label(frame: pl.DataFrame, column: int) -> bool:
 def repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> np.ndarray:
     """The rows that are the header again, as where files were joined end to end."""
     rows = np.arange(frame.height if sum(map(bool, header)) > 1 else 0)
-    if any(dtype != pl.String for dtype in frame.dtypes):
-        return rows[:0]
-    for column, title in zip(frame.iter_columns(), header, strict=True):
-        if not rows.size:
-            break
+    for column, title in zip(map(frame.to_series, range(frame.width)), header, strict=True):
+        if not rows.size or column.dtype != pl.String:
+            return rows[:0]
         cells = (column if rows.size == len(column) else column.gather(rows)).fill_null("")
         rows = rows[(cells.str.strip_chars(" \t\ufeff") == title).to_numpy()]
     return rows

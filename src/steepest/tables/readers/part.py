@@ -143,7 +143,7 @@ def rows_with_data(
     `gaps` tells which rows count even if they are empty, so long as data follows.
     """
     length = frame.height
-    empty, headers = _empty_rows(frame), repeated_headers(frame, header)
+    empty, headers = empty_rows(frame), repeated_headers(frame, header)
     data = ~empty
     data[headers] = False
     filled = np.flatnonzero(data)
@@ -155,9 +155,9 @@ def rows_with_data(
     return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
 
 
-def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
+def empty_rows(frame: pl.DataFrame) -> np.ndarray:
     empty = np.ones(frame.height, dtype=bool)
-    for column in frame.iter_columns():
+    for column in map(frame.to_series, range(frame.width)):
         if column.dtype == pl.String:
             empty &= (column.str.strip_chars().fill_null("") == "").to_numpy()
         else:

@@ -3,24 +3,35 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from steepest.tables.cells import MISSING
 from steepest.tables.options import Reading
 from steepest.tables.readers import delimiters
 from steepest.tables.readers.delimiters import ALIGNED
 from steepest.tables.readers.layout import find_layout
-from steepest.tables.readers.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want, rows_with_data
+from steepest.tables.readers.part import (
+    PIECE_CELLS,
+    Part,
+    Piece,
+    RowError,
+    Slab,
+    Want,
+    empty_rows,
+    rows_with_data,
+)
 from steepest.tables.readers.streams import Chunk, chunks, has_old_line_ends, undecodable
 
 _LONE_CR = re.compile(rb"\r(?!\n)")
-_SAMPLE_LINES = 60
+_SAMPLE_LINES = 25
 
 
 class Text(Part):
@@ -45,6 +56,7 @@ class Text(Part):
         self.notes += layout.notes
         self.skip, self.first_row = ends[layout.start], layout.start + 1
         self._all_text, self._header = False, layout.header
+        self._marker: str | None = None
         plain = layout.named and self.skip == 1 and len(rows[0]) == len(self.columns) > 1 and not self.notes
         self._top = top if plain else None
         # Text is parsed sooner if it stays in cache, but each chunk costs something per column.
@@ -125,14 +137,32 @@ class Text(Part):
                 missing_columns="insert",
             )
             text = dict.fromkeys(self.columns, pl.String)
-            if floats and not self._all_text:
-                try:
-                    return read(schema=text | dict.fromkeys(floats & text.keys(), pl.Float64))
-                except pl.exceptions.ComputeError:
-                    self._all_text = True  # one NA or stray space suggests more in later chunks
-            return read(schema=text)
+            frame = self._with_floats(read, text, floats & text.keys(), chunk)
+            return read(schema=text) if frame is None else frame
         except pl.exceptions.PolarsError:
             return None
+
+    def _with_floats(
+        self, read: Callable[..., pl.DataFrame], text: dict[str, Any], floats: Collection[str], chunk: bytes
+    ) -> pl.DataFrame | None:
+        """None unless the cells of these columns are plain numbers, empty, or the file's word for missing."""
+        while floats and not self._all_text:
+            marker, schema = self._marker, text | dict.fromkeys(floats, pl.Float64)
+            try:
+                frame = read(schema=schema, null_values=dict.fromkeys(floats, marker) if marker else None)
+                return None if marker and empty_rows(frame).any() else frame  # A row of NAs is not empty.
+            except pl.exceptions.ComputeError:
+                # One odd cell suggests more in later chunks.
+                if marker or not (found := self._find_marker(chunk)):
+                    self._all_text = True
+                else:
+                    self._marker = found
+        return None
+
+    def _find_marker(self, chunk: bytes) -> str | None:
+        edge, words = re.escape(self.separator + "\r\n"), "|".join(map(re.escape, filter(None, MISSING)))
+        found = re.search(f"[{edge}]({words})[{edge}]".encode(), chunk)
+        return found[1].decode() if found else None
 
     def _carefully(self, chunk: bytes) -> pl.DataFrame:
         width, rows = len(self.columns), list[list[str | None]]()
