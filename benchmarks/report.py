@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 
 import steepest
 from benchmarks.files import Process, _file, _fit
-from benchmarks.harness import Run, duration, measure
+from benchmarks.harness import Run, duration, measure, once
 
 CASES = {
     "10M × 20 Parquet": ("parquet", []),
@@ -19,10 +20,11 @@ CASES = {
 }
 
 
-def _in_memory(columns: int, page: Path) -> tuple[Run, Run]:
+def _in_memory(columns: int, page: Path, first: bool) -> tuple[Run, Run]:
     random = np.random.default_rng(0)
     frame = pl.DataFrame({f"x{at}": random.random(10_000_000) for at in range(columns + 1)})
-    return measure(lambda: steepest.fit(frame)), measure(lambda: steepest.fit(frame, report=page))
+    bare, full = (partial(steepest.fit, frame, report=report) for report in (None, page))
+    return measure(bare), (once if first else measure)(full)
 
 
 def _row(title: str, bare: Run | Process, full: Run | Process, size: int) -> None:
@@ -46,6 +48,6 @@ def run(words: str) -> None:
                 path = _file(folder, 10_000_000, suffix)
                 bare, full = (_fit(path, *options, *more, repeats=2) for more in ([], ["--report", page]))
                 _row(title, bare, full, page.stat().st_size)
-        for columns in (3, 20):
-            if words in (title := f"10M × {columns} frame in memory"):
-                _row(title, *_in_memory(columns, page), page.stat().st_size)
+        for columns, first in ((3, True), (1, False), (3, False), (20, False)):
+            if words in (title := f"10M × {columns} frame in memory" + ", a process's first report" * first):
+                _row(title, *_in_memory(columns, page, first), page.stat().st_size)

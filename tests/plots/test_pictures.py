@@ -15,9 +15,9 @@ from sklearn.metrics import roc_auc_score
 
 import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, plots
+from steepest.charts.sampling import Pool
 from steepest.core.blocks import Block
 from steepest.core.objective import Objective, Penalty
-from steepest.inference.sampling import Pool
 from steepest.plots.surface import loss_surface
 
 RANDOM = np.random.default_rng(0)

@@ -1,8 +1,11 @@
 import base64
+import re
 import shutil
+import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -62,7 +65,7 @@ def test_the_intervals_are_those_of_statsmodels(tmp_path):
     ("options", "pictures", "label"),
     [
         ({"solver": "sgd", "alpha": "cv"}, [*USUAL, "Loss curve", "Cross-validation"], "chosen"),
-        ({"loss": "huber"}, [*USUAL, "Loss curve"], "Huber's threshold"),
+        ({"loss": "huber"}, [*USUAL, "Loss curve"], "s threshold"),
         ({"loss": "poisson", "target": "bedrooms"}, [*USUAL, "Loss curve"], "Pearson residual"),
         (
             {"loss": "logistic", "target": "garden"},
@@ -77,6 +80,34 @@ def test_the_pictures_suit_the_fit(options, pictures, label, tmp_path):
     page = Page(tmp_path / "a.html")
     assert list(page.pictures) == pictures
     assert label in "".join(page.pictures.values())
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-12, 0), (1e6, 0), (1, 1e9), (1e100, 0)])
+def test_dots_stand_where_the_ticks_say(unit, origin, tmp_path):
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    y = (x + noise) * unit + origin
+    model = steepest.fit({"x": x, "y": y}, report=tmp_path / "a.html")
+    picture = Page(tmp_path / "a.html").pictures["Predicted against actual"]
+    dots = np.array(re.findall(r'"M([\d.]+) ([\d.]+)h0"', picture), float)
+    texts = ElementTree.fromstring(picture).findall("{*}text")
+    for axis, anchor, values in ((0, "middle", model.predict({"x": x})), (1, "end", y)):
+        ticks = [text for text in texts if text.get("text-anchor") == anchor]
+        words = [text.text.replace("−", "-").replace("M", "e6").replace("k", "e3") for text in ticks]
+        places = [float(text.get("xy"[axis])) for text in ticks]
+        line = np.polyfit(places, np.array(words, float) - origin, 1)
+        assert_allclose(np.sort(np.polyval(line, dots[:, axis])), np.sort(values) - origin, atol=0.01 * unit)
+
+
+def test_a_constant_target_is_drawn(tmp_path):
+    steepest.fit({"x": [1.0, 2, 3, 4], "y": [5.0] * 4}, solver="gd", report=tmp_path / "a.html")
+    for picture in Page(tmp_path / "a.html").pictures.values():
+        assert "nan" not in picture and len(ElementTree.fromstring(picture).findall("{*}text")) >= 2
+
+
+def test_a_report_does_not_wait_for_matplotlib(tmp_path):
+    code = f"import sys, steepest; steepest.fit({HOUSES!r}, report='a.html')"
+    code += "; sys.exit('matplotlib' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_it_shows_the_rows_that_were_fitted_however_they_are_read(tmp_path):

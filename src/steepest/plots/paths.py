@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy import ndarray
 
+from steepest.charts import chart
+from steepest.charts.fits import Fit, labelled, no_descent
 from steepest.core import options as checks
 from steepest.core.blocks import Block
 from steepest.core.dataset import Shape
@@ -23,7 +25,6 @@ from steepest.optimize.function import Function
 from steepest.plots import style
 from steepest.plots.drawing import Ground, Trail, frame
 from steepest.plots.film import write_gif
-from steepest.plots.fits import Fit, labelled, no_descent
 from steepest.plots.surface import loss_surface
 
 Pair = Sequence[int | str] | None
@@ -87,8 +88,8 @@ def _scene(
         ax, groups = _of_function(found, data, parameters, ax, **options)
     else:
         ax, groups = _of_model(found, data, y, parameters, ax, options)
-    colours = list(zip(named, groups, cycle(style.COLOURS)))
-    keys = [(Line2D([], [], color=colour, lw=2), style.short(name)) for (name, _), _, colour in colours]
+    colours = list(zip(named, groups, cycle(chart.COLOURS)))
+    keys = [(Line2D([], [], color=colour, lw=2), chart.short(name)) for (name, _), _, colour in colours]
     style.legend(ax, keys if len(named) > 1 else [], loc="best")
     return ax, [
         Trail(ax, own, colour, len(group) > 1 or len(own) > 200)
@@ -160,7 +161,7 @@ def _on_a_curve(
 
     points = np.vstack([own for group in groups for own in group])
     view, ax = frame(np.tile(points, 2), np.tile(optima, 2))[:, :1], style.axes(ax)
-    ax.plot(*lifted(np.linspace(view[0], view[1], 300)).T, color=style.GREY, linewidth=1.5)
+    ax.plot(*lifted(np.linspace(view[0], view[1], 300)).T, color=chart.GREY, linewidth=1.5)
     ax.plot(*lifted(optima).T, **style.STAR)
     style.label(ax, "x", "f(x)")
     return ax, [[lifted(own) for own in group] for group in groups]

@@ -3,20 +3,13 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import Formatter, LogFormatter, MaxNLocator
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, RED, GREEN, PINK, AMBER, SKY = COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-)
-INK, GREY, FAINT = "#1f2933", "#66727f", "#e4e8ec"
+from steepest.charts.chart import EDGE, FAINT, GREY, INK, number, short, tick_labels
+
 STAR: dict[str, Any] = {
     "ls": "",
     "marker": "*",
@@ -26,7 +19,6 @@ STAR: dict[str, Any] = {
     "ms": 13,
     "zorder": 5,
 }
-_LONGEST = 40
 _WIDE_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "PingFang SC", "Hiragino Sans GB"),
     *("Microsoft YaHei", "Malgun Gothic", "WenQuanYi Zen Hei", "Arial Unicode MS"),
@@ -39,8 +31,8 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2), grid: bool = T
 
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(not grid)
-    ax.spines[:].set_color("#b8c0c8")
-    ax.tick_params(which="both", color="#b8c0c8", labelcolor=GREY, labelsize=9)
+    ax.spines[:].set_color(EDGE)
+    ax.tick_params(which="both", color=EDGE, labelcolor=GREY, labelsize=9)
     ax.set_axisbelow(True)
     if grid:
         ax.grid(color=FAINT, linewidth=0.7)
@@ -51,19 +43,28 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2), grid: bool = T
     return ax
 
 
-class _Plain(ScalarFormatter):
-    """250k and 1.5M, which fit where 250000 would touch its neighbours."""
-
-    def __init__(self) -> None:
-        super().__init__(useOffset=False)
-        self.set_powerlimits((-4, 13))
+class _Plain(Formatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x)
 
     def format_ticks(self, values: list[float]) -> list[str]:
-        labels, top = super().format_ticks(values), max(map(abs, values), default=0)
-        for size, mark in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-            if max(size, 2e4) <= top < 1e13 and max(values) - min(values) > 1e-3 * top:
-                return [self.fix_minus(f"{value / size:g}{mark}") if value else "0" for value in values]
-        return labels
+        return tick_labels(values)
+
+
+class _Decimals(LogFormatter):
+    """Labels the same ticks as Matplotlib."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and number(x)
+
+
+def log_scale(ax: Axes, which: str = "y") -> None:
+    if not any((np.asarray(line.get_data()[which == "y"], float) > 0).any() for line in ax.lines):
+        ax.set(**{f"{which}lim": (0.1, 10)})
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.yaxis if which == "y" else ax.xaxis
+    axis.set_major_formatter(_Decimals())
+    axis.set_minor_formatter(_Decimals(labelOnlyBase=False))
 
 
 @cache
@@ -76,11 +77,6 @@ def as_text(words: str) -> dict[str, Any]:
     """Properties under which a user's words stay words: not TeX, and in a font that has their script."""
     fonts = {} if words.isascii() else {"fontfamily": [*rcParams["font.family"], *_wide_fonts()]}
     return {"parse_math": False, "usetex": False, **fonts}
-
-
-def short(name: object) -> str:
-    words = "".join(char if char.isprintable() else " " for char in str(name))
-    return words if len(words) <= _LONGEST else words[: _LONGEST - 1] + "…"
 
 
 def coefficient(name: str, is_intercept: bool) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy import ndarray
 
+from steepest.charts.sampling import Pool
 from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.core.objective import Objective, Penalty
-from steepest.inference.sampling import Pool
 
 Surface = Callable[[ndarray], ndarray]
 """From points × 2 to a height for each."""

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import base64
-import io
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
-from matplotlib import style as styles
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from jinja2 import Environment, StrictUndefined, Template
 
-from steepest import plots
+from steepest.charts import curves
+from steepest.charts.chart import EDGE, FAINT, GREY, INK
+from steepest.charts.diagnostics import DOTS, Diagnostics
+from steepest.charts.fits import as_fit, table_reader
+from steepest.charts.misses import gather
 from steepest.core.threads import one_blas_thread
-from steepest.inference.misses import gather
 from steepest.inference.text import printable
 from steepest.model.model import Model
-from steepest.plots.diagnostics import DOTS, Misses
-from steepest.plots.fits import as_fit, table_reader
-from steepest.report import coefficients
+from steepest.report import coefficients, svg
 from steepest.tables.output import Destination, atomic
 from steepest.tables.rows import Selection
 from steepest.tables.sources import Table
@@ -64,12 +61,12 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     with one_blas_thread():  # The cores are for reading.
         found = table_reader(model, table, selection, shared=True)(look)
     misses, spreads = (
-        Misses(model.loss, model.threshold, found.pool.sample()),
+        Diagnostics(model.loss, model.threshold, found.pool.sample()),
         np.sqrt(found.moments.variance),
     )
     (title, *facts), notes = summary.heading, list(summary.notes)
     more = [f"And {len(notes) - _MOST_NOTES:,} more notes."] * (len(notes) > _MOST_NOTES)
-    page = _template().render(
+    page = _template("page.html").render(
         title=title,
         facts=facts,
         converged=model.converged,
@@ -88,12 +85,13 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         file.write(page.encode())
 
 
-def _template() -> Any:
+@cache
+def _template(name: str) -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["plain"] = _plain
-    return environment.from_string((files("steepest.report") / "page.html").read_text(encoding="utf-8"))
+    return environment.from_string((files("steepest.report") / name).read_text(encoding="utf-8"))
 
 
 def _plain(text: str, longest: int = 1000) -> str:
@@ -116,24 +114,20 @@ def _headlines(model: Model) -> list[tuple[str, str, str]]:
     return [*found, ("Rows used", f"{model.rows_used:,}", f"{model.rows_held_out:,}" if test else "")]
 
 
-def _pictures(model: Model, misses: Misses) -> Iterator[Picture]:
+def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
     """None holds a user's words: those stay in the HTML, where the browser finds fonts for any script."""
     classes = model.loss == "logistic"
-    drawings: dict[str, Callable[[Axes], Axes]] = {
-        "Calibration" if classes else "Predicted against actual": misses.predicted,
-        "Grouped residuals" if classes else "Residuals": misses.residuals,
-        "Q-Q plot": misses.qq,
+    charts = {
+        "Calibration" if classes else "Predicted against actual": misses.predicted(),
+        "Grouped residuals" if classes else "Residuals": misses.residuals(),
+        "Q-Q plot": misses.qq(),
     }
     if classes and np.ptp(misses.sample.columns[1]):
-        drawings["ROC curve"] = misses.roc
+        charts["ROC curve"] = misses.roc()
     if model.history:
-        drawings["Loss curve"] = lambda ax: plots.loss(model, ax=ax)
+        charts["Loss curve"] = curves.loss(model)
     if model.cv:
-        drawings["Cross-validation"] = lambda ax: plots.cross_validation(model, ax=ax)
-    for title, draw in drawings.items():
-        # The same fit gives the same page, whatever the user's Matplotlib settings.
-        with styles.context(["default", {"svg.hashsalt": "steepest"}]):
-            figure, svg = Figure((4.4, 3.4)), io.BytesIO()
-            draw(figure.add_axes((0.19, 0.14, 0.77, 0.82)))
-            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
-        yield Picture(title, _ADVICE[title], base64.b64encode(svg.getvalue()).decode())
+        charts["Cross-validation"] = curves.cross_validation(model)
+    for title, chart in charts.items():
+        drawn = _template("chart.svg").render(svg.lay_out(chart), INK=INK, GREY=GREY, EDGE=EDGE, FAINT=FAINT)
+        yield Picture(title, _ADVICE[title], base64.b64encode(drawn.encode()).decode())

@@ -50,7 +50,7 @@ class Fit:
         return self.source.coef_with_averages if self.is_table else self.coef
 
     @contextmanager
-    def reading(self, data: Any, y: Any, options: dict[str, Any]) -> Iterator[Reader]:
+    def reading(self, data: Any, y: Any, options: dict[str, Any], shared: bool = False) -> Iterator[Reader]:
         if self.is_table:
             from steepest.tables.rows import Selection
 
@@ -58,7 +58,7 @@ class Fit:
                 raise InputError("A table model takes the table alone, with its target among the columns.")
             filled = any(number.flagged for number in self.source.design.numbers)
             with self.source.open_table(data, options, None) as table:
-                yield table_reader(self.source, table, Selection("fill" if filled else "drop"))
+                yield table_reader(self.source, table, Selection("fill" if filled else "drop"), shared)
             return
         weights, offset = options.pop("sample_weight", None), options.pop("offset", None)
         if options:

@@ -1,4 +1,4 @@
-"""What pictures of a fit need from its rows. It can be gathered wherever they are, without Matplotlib."""
+"""What pictures of a fit need from its rows. It is gathered wherever they are."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from steepest.charts.sampling import Pool
 from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
 from steepest.core.moments import Moments
-from steepest.inference.sampling import Pool
 
 SAMPLE, TAIL = 50_000, 15
 
