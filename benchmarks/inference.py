@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
 
 import steepest
-from benchmarks.files import _file, _process
+from benchmarks.files import File, _process
 from benchmarks.harness import HEADER, compare, duration
 
 LOSSES = {  # ours, statsmodels' and glum's
@@ -19,6 +20,7 @@ LOSSES = {  # ours, statsmodels' and glum's
     "logistic": (steepest.LogisticRegression, sm.Logit, "binomial"),
     "poisson": (steepest.PoissonRegression, sm.Poisson, "poisson"),
 }
+KINDS = {"classical": "nonrobust", "hc1": "HC1", "hc3": "HC3", "cluster": "cluster"}
 BOTH = ["statsmodels", "glum"]
 ERRORS = (  # title, rows, columns, loss, errors, peers, goal
     ("Classical errors, 1M × 100", 1_000_000, 100, "squared", "classical", ["statsmodels"], 25),
@@ -42,9 +44,13 @@ ERRORS = (  # title, rows, columns, loss, errors, peers, goal
     ("HC1 errors, 5k × 1,000", 5000, 1000, "squared", "hc1", BOTH, 2),
     ("Logistic, classical errors, 10k × 400", 10_000, 400, "logistic", "classical", BOTH, 2),
 )
-PRINTED = (
-    ("Printed summary, 500 × 10", 500, 10, "squared"),
-    ("Printed summary, logistic, 500 × 10", 500, 10, "logistic"),
+SUMMARIES = (  # title, rows, columns, loss, errors, whether it is printed
+    ("Whole summary, 500 × 10", 500, 10, "squared", "classical", False),
+    ("Whole summary, HC1, 500 × 10", 500, 10, "squared", "hc1", False),
+    ("Whole summary, HC3, 40 × 1", 40, 1, "squared", "hc3", False),
+    ("Whole summary, logistic, 500 × 10", 500, 10, "logistic", "classical", False),
+    ("Whole summary, Poisson, 500 × 10", 500, 10, "poisson", "classical", False),
+    ("Printed summary, 500 × 10", 500, 10, "squared", "classical", True),
 )
 INTERVALS = (  # title, rows to predict, columns, goal
     ("Intervals for 1 row × 10", 1, 10, 1),
@@ -97,14 +103,13 @@ def _errors(title, rows, columns, loss, errors, peers, goal):
     X, ones, y = _arrays(rows, columns, loss)
     groups = np.random.default_rng(1).integers(rows // 80, size=rows) if errors == "cluster" else None
     again = () if (loss, errors) == ("squared", "classical") and columns < 300 else (X, y)
-    kind = {"classical": "nonrobust", "cluster": "cluster"}.get(errors, errors.upper())
 
     def ours():
         return LOSSES[loss][0]().fit(X, y).summary(*again, errors=errors, clusters=groups).std_errors
 
     def by_statsmodels():
         return _statsmodels(
-            ones, y, loss, cov_type=kind, cov_kwds=None if groups is None else {"groups": groups}
+            ones, y, loss, cov_type=KINDS[errors], cov_kwds=None if groups is None else {"groups": groups}
         ).bse
 
     def by_glum():
@@ -117,17 +122,25 @@ def _errors(title, rows, columns, loss, errors, peers, goal):
     _against(title, ours, {name: works[name] for name in peers}, goal)
 
 
-def _printed(title, rows, columns, loss):
-    """Each side fits, and makes the text of its own summary."""
+def _summary(title, rows, columns, loss, errors, printed):
+    """Each side fits, and gives errors, p-values, intervals, R², the test of the whole fit, AIC and BIC."""
     X, ones, y = _arrays(rows, columns, loss)
+    again = () if (loss, errors) == ("squared", "classical") else (X, y)
+    wanted = ["rsquared_adj", "f_pvalue"] if loss == "squared" else ["prsquared", "llr_pvalue"]
 
     def ours():
-        summary = LOSSES[loss][0]().fit(X, y).summary(X, y)
-        return str(summary) and summary.std_errors
+        summary = LOSSES[loss][0]().fit(X, y).summary(*again, errors=errors)
+        _ = str(summary) if printed else (summary.p_values, summary.lower, summary.upper, summary.statistics)
+        return summary.std_errors
 
     def peer():
-        fit = _statsmodels(ones, y, loss)
-        return str(fit.summary()) and fit.bse
+        fit = _statsmodels(ones, y, loss, cov_type=KINDS[errors])
+        _ = (
+            str(fit.summary())
+            if printed
+            else (fit.conf_int(), attrgetter("pvalues", "aic", "bic", *wanted)(fit))
+        )
+        return fit.bse
 
     _against(title, ours, {"statsmodels": peer}, 2)
 
@@ -191,7 +204,7 @@ FORMULAS = (
 
 def run(words: str) -> None:
     print(HEADER)
-    groups = (_errors, ERRORS), (_printed, PRINTED), (_intervals, INTERVALS)
+    groups = (_errors, ERRORS), (_summary, SUMMARIES), (_intervals, INTERVALS)
     for work, *row in [*((work, *row) for work, rows in groups for row in rows), *FORMULAS]:
         if words in row[0]:
             work(*row)
@@ -203,10 +216,15 @@ def _streamed() -> None:
     print("\n| Streamed Parquet, whole process | 2M × 20 | 8M × 20 |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(os.environ.get("STEEPEST_BENCH_FILES", scratch))
-        paths = [_file(folder, rows, "parquet", levels=4800) for rows in (2_000_000, 8_000_000)]
+        paths = [File(rows, "parquet", levels=4800).made_in(folder) for rows in (2_000_000, 8_000_000)]
         for options in STREAMED:
-            runs = [_process("-m", "steepest", "fit", path, "--json", *options) for path in paths]
+            runs = [_process("-m", "steepest", "fit", path, "--json", *options, repeats=1) for path in paths]
             print(
                 f"| `{options[-1]}` |",
                 *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs),
             )
+        options = "--target=y", "--errors=cluster:town"
+        run = _process("-m", "steepest", "fit", paths[0], "--json", *options, repeats=1)
+        print(
+            f"| Clusters on a feature of 4,800 levels | {duration(run.seconds)}, {run.megabytes:.0f} MB | |"
+        )

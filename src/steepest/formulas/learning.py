@@ -93,7 +93,7 @@ def _sum_unknowns(
     def add(factor: Expression, key: str, values: Sequence[ndarray]) -> None:
         values = [np.broadcast_to(own, weights.shape) for own in values]
         if rows is not None:
-            refuse_undefined(rows, ~np.isfinite(values).all(axis=0), factor, scope)
+            refuse_undefined(rows, ~np.isfinite(sum(values)), factor, scope)
         with np.errstate(all="ignore"):
             sums[key] = np.array([weights @ own for own in values])
 

@@ -37,7 +37,8 @@ class Scale(NamedTuple):
 
     def ticks(self, whole: bool = False) -> tuple[ndarray, list[str]]:
         if not self.log or self.high - self.low < 0.7:
-            values = _round_values(*(np.power(10, self[:2]) if self.log else self[:2]), whole)
+            low, high = np.power(10, self[:2]) if self.log else self[:2]
+            values = _round_values(low, high, whole)
             return values, tick_labels(values.tolist())
         if self.high - self.low > 2.2:
             values = 10.0 ** _round_values(self.low, self.high, whole=True)
