@@ -114,7 +114,7 @@ def tenfold(title):
     with workers(2):
         for rows, chunks in ((1_000_000, 10), (1_000_000, 100), (1_000_000, 1000), (10_000_000, 100)):
             X = da.random.default_rng(0).normal(size=(rows, 10), chunks=(rows // chunks, 10))
-            far = _persisted(X, X.sum(axis=1))
+            far = _persisted(X, da.sin(X).sum(axis=1))
             seconds = _briefly(partial(LinearRegression().fit, *far)).seconds
             print(f"| {rows:,} × 10 | {chunks:,} | {harness.duration(seconds)} |")
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from pyarrow import parquet
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
@@ -164,6 +165,21 @@ def test_features_and_target_stay_in_line_after_a_random_step():
     mixed = frame.map_partitions(lambda rows: rows.sample(frac=1))
     for y in (mixed.y, mixed.y.repartition(npartitions=2)):
         assert LinearRegression().fit(mixed[["a"]], y).coef_ == pytest.approx([3])
+
+
+def test_only_the_columns_used_are_read_from_parquet(tmp_path):
+    X, y = problem()
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(y=y)
+    dd.from_pandas(frame, npartitions=2).to_parquet(tmp_path, write_index=False)
+    for path in tmp_path.iterdir():
+        column = parquet.read_metadata(path).row_group(0).column(4)
+        with path.open("r+b") as file:
+            file.seek(column.dictionary_page_offset)
+            file.write(bytes(100))  # Reading "e" would now fail.
+    far = dd.read_parquet(tmp_path)
+    model = LinearRegression().fit(far.drop(columns=["e", "y"]).astype(float), far.y)
+    assert_allclose(parameters(model), parameters(LinearRegression().fit(X[:, :4], y)), rtol=1e-9)
+    assert_allclose(model.predict(far[list("abcd")]).compute(), model.predict(frame[list("abcd")]))
 
 
 def test_as_many_partitions_need_not_be_cut_alike():

@@ -22,6 +22,7 @@ import steepest
 from steepest import InputError, LinearRegression, extras
 from steepest.cli import main
 from steepest.cluster import connection, local, remote
+from steepest.core.threads import count_threads
 
 
 @pytest.fixture
@@ -60,8 +61,14 @@ def test_a_local_cluster_is_private_and_leaves_nothing_behind(tmp_path, monkeypa
     model = steepest.fit(tmp_path / "shops.csv", "sales", cluster="local", progress=look)
     assert terms(model) == least_squares(shops())
     assert {address.ip for address in opened} == {"127.0.0.1"}
-    assert len(opened) == 1 + 2 * connection.count_threads(None)  # The scheduler, workers and their nannies.
+    assert len(opened) == 1 + 2 * count_threads(None)  # The scheduler, workers and their nannies.
     assert (listening(), os.environ.get("OMP_NUM_THREADS")) == (before, threads)
+
+
+def test_the_variable_that_dask_leaves_behind_does_not_hold_later_fits_to_one_thread(monkeypatch):
+    before = count_threads(None)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert count_threads(None) == before
 
 
 def test_a_local_cluster_turns_away_a_client_without_its_key():

@@ -1,6 +1,7 @@
 """Tables on a cluster, against the same tables on one machine."""
 
 import gzip
+import re
 
 import dask.dataframe as dd
 import numpy as np
@@ -160,6 +161,20 @@ def test_predictions_are_those_of_one_machine(client, tmp_path, suffix):
     assert {path.name for path in tmp_path.iterdir()} == {"new", here.name, there.name}
     found, expected = model.evaluate(folder, cluster=client), model.evaluate(folder)
     assert (found.scores, found.notes) == (pytest.approx(expected.scores), expected.notes)
+
+
+def test_a_report_is_that_of_one_machine_and_brings_no_rows_here(client, tmp_path):
+    folder, here, there = (
+        in_parts(shops(), tmp_path / "parts"),
+        tmp_path / "here.html",
+        tmp_path / "there.html",
+    )
+    steepest.fit(folder, "sales", report=here)
+    labels = set()
+    steepest.fit(folder, "sales", report=there, cluster=client, progress=lambda label, _: labels.add(label))
+    assert labels == {"Reading", "Reading on the workers"}  # The first is for the columns' kinds.
+    pages = [re.sub(r"base64,[^\"]+", "", path.read_text()) for path in (here, there)]
+    assert pages[0] == pages[1]
 
 
 def test_a_folder_gets_a_part_from_each_worker(client, tmp_path):

@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.task_spec import DataNode, TaskRef
+from dask.utils import key_split
 from scipy import sparse
 
 from steepest.cluster import is_collection
@@ -23,6 +24,8 @@ SMALL_CELLS = 1 << 17
 JOINED_CELLS = 1 << 21
 _MOST_CELLS = 1 << 26
 """The most that is joined, or brought to this process, to avoid Gram matrices that outweigh their rows."""
+_IN_ORDER = {"read_parquet", "getitem", "drop_by_shallow_copy", "dropna", "fillna", "astype", "assign"}
+"""Steps that give the same rows in the same order however often they run, and so are safe to optimise."""
 
 
 def height_of(values: Any) -> int:
@@ -35,11 +38,13 @@ def has_rows(values: Any) -> bool:
 
 
 def by_rows(values: Any, name: str) -> Any:
-    """A collection with all the columns of a row in one partition."""
+    """A collection with all the columns of a row in one partition, and no more of a file's than it needs."""
     if not hasattr(values, "npartitions") or not 1 <= getattr(values, "ndim", 0) <= 2:
         raise InputError(f"{name} must be an array or a frame of 1 or 2 dimensions, not {values!r}.")
-    split = isinstance(values, da.Array) and values.npartitions > values.numblocks[0]
-    return values.rechunk({1: -1}, method="tasks") if split else values
+    if isinstance(values, da.Array):
+        return values.rechunk({1: -1}, method="tasks") if values.npartitions > values.numblocks[0] else values
+    steps = set(map(key_split, values.__dask_graph__()))
+    return values.simplify() if "read_parquet" in steps and steps <= _IN_ORDER else values
 
 
 def known_heights(values: Any) -> tuple[int, ...] | None:
