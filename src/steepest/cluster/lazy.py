@@ -46,15 +46,15 @@ def lazily(function: Callable[..., np.ndarray], like: np.ndarray, X: Any, others
             aligned = Aligned(workers, X, others, keep=False)
             runs = aligned.partitions()
         # A run's call begins with its first row, for which the partition's number stands in.
-        task, calls, heights = assembled(apply), [run.call[1:] for run in runs], [run.height for run in runs]
-        graph, sources = aligned.graph, []
+        task, calls = assembled(apply), [run.call[1:] for run in runs]
+        heights, graph, sources = tuple(run.height for run in runs), aligned.graph, []
     for number, call in enumerate(calls):
         key = (name, number, *[0] * (like.ndim - 1))
         graph[key] = Task(key, task, number, *call)
     for frame in (own for own in sources if not isinstance(own, da.Array)):
         graph.update(frame.__dask_graph__())
     arrays = [own for own in sources if isinstance(own, da.Array)]
-    chunks = tuple(heights or [np.nan] * len(keys)), *((size,) for size in like.shape[1:])
+    chunks = heights or (np.nan,) * len(keys), *((size,) for size in like.shape[1:])
     return da.Array(HighLevelGraph.from_collections(name, graph, arrays), name, chunks, meta=like)
 
 

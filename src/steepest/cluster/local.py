@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 import dask
 import dask.threaded
-import psutil  # type: ignore[import-untyped]
+import psutil
 from dask.task_spec import Task, TaskRef
 from distributed.system import MEMORY_LIMIT
 

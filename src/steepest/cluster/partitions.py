@@ -11,7 +11,6 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.task_spec import DataNode, TaskRef
-from dask.utils import key_split
 from scipy import sparse
 
 from steepest.cluster import is_collection
@@ -24,7 +23,8 @@ SMALL_CELLS = 1 << 17
 JOINED_CELLS = 1 << 21
 _MOST_CELLS = 1 << 26
 """The most that is joined, or brought to this process, to avoid Gram matrices that outweigh their rows."""
-_IN_ORDER = {"read_parquet", "getitem", "drop_by_shallow_copy", "dropna", "fillna", "astype", "assign"}
+_PARQUET = {"ReadParquetFSSpec", "ReadParquetPyarrowFS"}
+_IN_ORDER = {"Projection", "Drop", "DropnaFrame", "Fillna", "AsType", "Assign"}
 """Steps that give the same rows in the same order however often they run, and so are safe to optimise."""
 
 
@@ -43,8 +43,8 @@ def by_rows(values: Any, name: str) -> Any:
         raise InputError(f"{name} must be an array or a frame of 1 or 2 dimensions, not {values!r}.")
     if isinstance(values, da.Array):
         return values.rechunk({1: -1}, method="tasks") if values.npartitions > values.numblocks[0] else values
-    steps = set(map(key_split, values.__dask_graph__()))
-    return values.simplify() if "read_parquet" in steps and steps <= _IN_ORDER else values
+    others = {type(step).__name__ for step in values.expr.walk()} - _IN_ORDER
+    return values.simplify() if others <= _PARQUET else values
 
 
 def known_heights(values: Any) -> tuple[int, ...] | None:
@@ -166,7 +166,7 @@ class Aligned:
         if name not in self._parts:
             key = f"steepest_rows-{uuid.uuid4().hex}"
             self.graph[key] = node = DataNode(key, _slice(self.values[name], begin, end))
-            return [(*self.workers.hold({key: node}, [key]), None)]
+            return [(self.workers.hold({key: node}, [key])[0], None)]
         edges, parts = self._edges[name], self._parts[name]
         first = min(bisect_right(edges, begin), len(parts)) - 1
         return [

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
@@ -16,55 +14,23 @@ from dask.task_spec import TaskRef
 
 from steepest.cluster import predictions
 from steepest.cluster.dataset import Held, Shards
-from steepest.cluster.files import Stretch, deal
-from steepest.cluster.frames import Partitions, partition
+from steepest.cluster.files import deal
+from steepest.cluster.frames import Partitions
 from steepest.cluster.merging import joined
+from steepest.cluster.shares import Share, Spilled, run_share
 from steepest.cluster.workers import Workers
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape
-from steepest.errors import InputError
 from steepest.tables.kept import one_block
-from steepest.tables.names import listing
-from steepest.tables.options import Reading
 from steepest.tables.output import Destination
 from steepest.tables.readers.part import Want
 from steepest.tables.rows import Ledger, Selection, read_rows
 from steepest.tables.scan import scan
 from steepest.tables.sources import Table
-from steepest.tables.spill import Spill
-from steepest.tables.streamed import Streamed
 from steepest.tables.survey import Survey
 from steepest.tables.totals import SHEET_ROWS, Totals
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Share:
-    """Stretches of files or, with the columns and first row given here, a partition of a frame."""
-
-    reading: Reading
-    stretches: list[Stretch]
-    height: int | None
-    columns: list[str] | None = None
-    first_row: int = 1
-    first_id: int = 0
-
-    def run(self, work: Callable[[Table], T], rows: Any = None) -> T:
-        for stretch in self.stretches:
-            stretch.check_visible()
-        parts = self.stretches if self.columns is None else [partition(self.columns, self.first_row, rows)]
-        table = Table(parts, self.reading, first_id=self.first_id)
-        try:
-            return work(table)
-        except InputError:
-            if not (self.stretches and self.stretches[0].locate(Want([]))):
-                raise
-        return work(table)  # It fails again, now with the right row number.
-
-
-def _run(work: Callable[[Table], T], share: bytes, rows: Any) -> T:
-    return pickle.loads(share).run(work, rows)
 
 
 class _FirstPass(NamedTuple):
@@ -119,7 +85,7 @@ class Spread:
                     yield Share(reading, [], height, part.columns, first), rows
 
     def calls(self) -> list[tuple]:
-        """Arguments for `_run`. There is a share even if there are no rows."""
+        """Arguments for `run_share`. There is a share even if there are no rows."""
         shares = list(self._shares()) or [(Share(self.table.reading, [], 0), None)]
         firsts = accumulate(self.heights or [0] * len(shares), initial=0)
         return [
@@ -130,7 +96,7 @@ class Spread:
     def fold(self, work: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
         if self.table.progress:
             self.table.progress("Reading on the workers", 0.0)
-        return self.workers.fold(partial(_run, work), self.calls(), merge, "read")
+        return self.workers.fold(partial(run_share, work), self.calls(), merge, "read")
 
     def first_pass(self, blank: Survey, selection: Selection) -> tuple[Survey, Ledger, int]:
         if selection.test_size is not None and self.heights is None:
@@ -154,8 +120,8 @@ class Spread:
 
         def encode(used: int, share: bytes, rows: Any) -> Dataset:
             if rows is not None:
-                return _run(lambda table: Held(one_block(list(blocks_of(table)))), share, rows)
-            return _Spilled(shape._replace(rows=used), share, blocks_of).filled()
+                return run_share(lambda table: Held(one_block(list(blocks_of(table)))), share, rows)
+            return Spilled(shape._replace(rows=used), share, blocks_of)
 
         calls = [(used, *call) for used, call in zip(self.used, self.calls(), strict=True) if used]
         return Shards(self.workers, partial(self.workers.map, encode, calls, "encode"), shape)
@@ -163,43 +129,9 @@ class Spread:
     def predict(self, on: predictions.Predict, consume: Callable[..., Any], out: Destination | None) -> Any:
         def start(work: Callable[[int, Table], Any]) -> list[TaskRef]:
             calls = [(number, *call) for number, call in enumerate(self.calls())]
-            return self.workers.map(lambda at, *call: _run(partial(work, at), *call), calls, "predict")
+            return self.workers.map(lambda at, *call: run_share(partial(work, at), *call), calls, "predict")
 
         return predictions.deliver(self.workers, start, on, consume, out)
-
-
-class _Spilled(Streamed):
-    """A shard in a worker's temporary files. If Dask moves it, only the way to read it again travels."""
-
-    def __init__(self, shape: Shape, share: bytes, blocks_of: Callable[[Table], Iterator[Block]]) -> None:
-        super().__init__(shape, Spill())
-        self.share, self.blocks_of, self.threads = share, blocks_of, 1
-
-    def __reduce__(self) -> tuple:
-        return _Spilled, (self.shape, self.share, self.blocks_of)
-
-    def __del__(self) -> None:
-        self.close()
-
-    def filled(self) -> _Spilled:
-        self._spill()
-        return self
-
-    def _spill(self) -> Spill:
-        assert isinstance(self._source, Spill)
-        if not self._source.rows:
-            self._source = _run(self._read, self.share, None)
-        return self._source
-
-    def _read(self, table: Table) -> Spill:
-        with ExitStack() as on_failure:
-            spill = on_failure.enter_context(closing(Spill()))
-            for block in self.blocks_of(table):
-                spill.append(block)
-            if spill.rows != self.shape.rows:
-                raise InputError(f"{listing(part.name for part in table.parts)} changed during the fit.")
-            on_failure.pop_all()
-        return spill
 
 
 def spread(table: Table, workers: Workers) -> Table:

@@ -108,7 +108,7 @@ def _between(data: Dataset, values_of: Callable[[Block], ndarray], edge: int) ->
         under = values.view(np.int64) < edge
         return np.array([values[under].max(initial=0), -values[~under].min(initial=np.inf)])
 
-    return float(np.abs(data.reduce(nearest, np.maximum)).mean())
+    return float(np.abs(data.reduce(nearest, lambda a, b: np.maximum(a, b))).mean())
 
 
 def _at_rank(values: ndarray, weights: ndarray, rank: float, slack: float) -> float:

@@ -22,7 +22,7 @@ from steepest.solvers.driver import Point
 
 _DOC = """Find a local {0} of f by gradient {1}.
 
-    f(x, *args) returns a number, and grad(x, *args) its gradient; without `grad`, central differences
+    f(x, *args) returns a number, and grad(x, *args) its gradient; without `grad`, finite differences
     stand in. x has the shape of `x0`.
 
     `method` is "lbfgs", "gd", "momentum" or "adam"; "auto" is L-BFGS or, given a learning rate, "gd".
