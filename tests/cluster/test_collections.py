@@ -167,6 +167,18 @@ def test_features_and_target_stay_in_line_after_a_random_step():
         assert LinearRegression().fit(mixed[["a"]], y).coef_ == pytest.approx([3])
 
 
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_arrays_that_each_repeat_a_shuffle_are_refused(method):
+    frame = dd.from_pandas(pd.DataFrame({"a": np.arange(90.0), "k": np.arange(90) % 7}), npartitions=3)
+    mixed = frame.assign(y=3 * frame.a).shuffle("k", shuffle_method=method)
+    for y in (mixed.y, mixed.y.values):
+        with pytest.raises(InputError, match="different orders"):
+            LinearRegression().fit(mixed[["a"]].values, y)
+    cells = mixed.values
+    for rows in ((mixed[["a"]], mixed.y), (cells[:, :1], cells[:, 2])):
+        assert LinearRegression().fit(*rows).coef_ == pytest.approx([3])
+
+
 def test_only_the_columns_used_are_read_from_parquet(tmp_path):
     X, y = problem()
     frame = pd.DataFrame(X, columns=list("abcde")).assign(y=y)

@@ -10,15 +10,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from steepest.cluster import connect, is_collection
-from steepest.cluster.partitions import (
-    Aligned,
-    assembled,
-    by_rows,
-    has_rows,
-    height_of,
-    keys_of,
-    known_heights,
-)
+from steepest.cluster.graphs import by_rows, check_one_order, has_rows, height_of, keys_of, known_heights
+from steepest.cluster.partitions import Aligned, assembled
 from steepest.errors import InputError
 
 
@@ -27,6 +20,7 @@ def lazily(function: Callable[..., np.ndarray], like: np.ndarray, X: Any, others
 
     The result is cut as X is. Only if the others are cut otherwise are unknown lengths counted at once.
     """
+    check_one_order(X, others)
     X, names, like = by_rows(X, "X"), list(others), like[:0]
     others = {name: by_rows(own, name) if is_collection(own) else own for name, own in others.items()}
 

@@ -7,13 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
-import dask.array as da
 import numpy as np
-from dask.core import flatten
 from dask.task_spec import DataNode, TaskRef
 from scipy import sparse
 
 from steepest.cluster import is_collection
+from steepest.cluster.graphs import (
+    by_rows,
+    check_one_order,
+    has_rows,
+    height_of,
+    keys_of,
+    known_heights,
+    titles_of,
+)
 from steepest.cluster.workers import Workers
 from steepest.errors import InputError
 
@@ -23,42 +30,6 @@ SMALL_CELLS = 1 << 17
 JOINED_CELLS = 1 << 21
 _MOST_CELLS = 1 << 26
 """The most that is joined, or brought to this process, to avoid Gram matrices that outweigh their rows."""
-_PARQUET = {"ReadParquetFSSpec", "ReadParquetPyarrowFS"}
-_IN_ORDER = {"Projection", "Drop", "DropnaFrame", "Fillna", "AsType", "Assign"}
-"""Steps that give the same rows in the same order however often they run, and so are safe to optimise."""
-
-
-def height_of(values: Any) -> int:
-    return values.shape[0] if hasattr(values, "shape") else len(values)
-
-
-def has_rows(values: Any) -> bool:
-    """None and single numbers go with every row."""
-    return is_collection(values) or (hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0)
-
-
-def by_rows(values: Any, name: str) -> Any:
-    """A collection with all the columns of a row in one partition, and no more of a file's than it needs."""
-    if not hasattr(values, "npartitions") or not 1 <= getattr(values, "ndim", 0) <= 2:
-        raise InputError(f"{name} must be an array or a frame of 1 or 2 dimensions, not {values!r}.")
-    if isinstance(values, da.Array):
-        return values.rechunk({1: -1}, method="tasks") if values.npartitions > values.numblocks[0] else values
-    others = {type(step).__name__ for step in values.expr.walk()} - _IN_ORDER
-    return values.simplify() if others <= _PARQUET else values
-
-
-def known_heights(values: Any) -> tuple[int, ...] | None:
-    known = isinstance(values, da.Array) and not np.isnan(values.shape[0])
-    return values.chunks[0] if known else None
-
-
-def keys_of(values: Any) -> list:
-    return list(flatten(values.__dask_keys__()))
-
-
-def _titles(values: Any) -> list:
-    """A Dask series has `columns` too."""
-    return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) == 2 else []
 
 
 class Run(NamedTuple):
@@ -76,6 +47,7 @@ class Aligned:
 
     def __init__(self, workers: Workers, X: Any, others: Mapping[str, Any], keep: bool = True) -> None:
         """`keep` says whether the workers keep the partitions that they compute to count their rows."""
+        check_one_order(X, others)
         self.workers, self.values = workers, {"X": X, **others}
         self.graph: dict[Any, Any] = {}
         self._parts: dict[str, list[TaskRef]] = {}
@@ -98,19 +70,19 @@ class Aligned:
             if edges[-1] != self.height:
                 counts = f"X has {self.height:,} rows but {name} has {edges[-1]:,}"
                 raise InputError(f"Inconsistent numbers of samples: {counts}.")
-        width = len(_titles(X)) or math.prod(self.values["X"].shape[1:])
+        width = len(titles_of(X)) or math.prod(self.values["X"].shape[1:])
         self.width = 1 if math.isnan(width) else max(width, 1)
 
     def _measure(self, names: list[str]) -> dict[str, Sequence[int] | None]:
         """The heights of the partitions of these collections."""
         if not names:
             return {}
-        titles = [_titles(self.values[name]) for name in names]
+        titles = [titles_of(self.values[name]) for name in names]
 
         def measure(*parts: Any) -> list[int]:
             for part, own in zip(parts, titles, strict=True):
-                if own and part is not None and _titles(part) != own:
-                    raise InputError(f"A partition has the columns {_titles(part)}, and the frame {own}.")
+                if own and part is not None and titles_of(part) != own:
+                    raise InputError(f"A partition has the columns {titles_of(part)}, and the frame {own}.")
             return [0 if part is None else height_of(part) for part in parts]
 
         found = self.workers.each(measure, list(zip_longest(*(self._parts[name] for name in names))), "count")
