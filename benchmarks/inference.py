@@ -85,6 +85,12 @@ def _statsmodels(ones, y, loss, **options):
     return LOSSES[loss][1](y, ones).fit(**options, **({} if loss == "squared" else {"disp": 0}))
 
 
+def _glum_errors(model, X, y, robust, **options):
+    """Less the factor n / (n − k) that it alone gives to classical variances."""
+    errors = model.std_errors(X, y, robust=robust, expected_information=True, **options)
+    return errors if robust else errors * np.sqrt(1 - errors.size / len(y))
+
+
 def _against(title, ours, peers, goal):
     """A peer counts as accurate if its numbers agree with ours, which the tests check, to four digits."""
     own = np.sort(np.abs(ours()), axis=None)
@@ -114,9 +120,7 @@ def _errors(title, rows, columns, loss, errors, peers, goal):
 
     def by_glum():
         model = GeneralizedLinearRegressor(family=LOSSES[loss][2], alpha=0).fit(X, y)
-        return model.std_errors(
-            X, y, robust=errors != "classical", clusters=groups, expected_information=True
-        )
+        return _glum_errors(model, X, y, robust=errors != "classical", clusters=groups)
 
     works = {"statsmodels": by_statsmodels, "glum": by_glum}
     _against(title, ours, {name: works[name] for name in peers}, goal)
@@ -172,9 +176,7 @@ def _formula_fit(title, rows, goal):
         model = GeneralizedLinearRegressor(formula=FORMULA, alpha=0, drop_first=True).fit(
             table, context={"np": np}
         )
-        return model.std_errors(
-            table, np.log(table["price"]), robust=False, expected_information=True, context={"np": np}
-        )
+        return _glum_errors(model, table, np.log(table["price"]), robust=False, context={"np": np})
 
     peers = {"statsmodels": lambda: smf.ols(FORMULA, table).fit().bse.to_numpy(), "glum": by_glum}
     _against(title, lambda: steepest.fit(table, formula=FORMULA).summary().std_errors, peers, goal)

@@ -13,7 +13,7 @@ from public_data import NIST_DEGREES, TABLES, digits, needed, nist, table
 from scipy import linalg, sparse
 from scipy.special import expit
 
-from steepest import LinearRegression, LogisticRegression, PoissonRegression
+from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
 
 KINDS = ["classical", "hc1", "hc3", "cluster"]
 MODELS = {"squared": LinearRegression, "logistic": LogisticRegression, "poisson": PoissonRegression}
@@ -269,3 +269,14 @@ def test_long_cluster_labels_beside_floats_stay_distinct():
     X, y, _, groups = made_up("squared")
     labels = pd.DataFrame({"firm": 10**17 + groups, "year": np.full(y.size, 0.5)})
     assert LinearRegression().fit(X, y).summary(X, y, clusters=labels).inference.clusters == 40
+
+
+def test_a_summary_never_ignores_or_mistakes_the_rows_it_is_given():
+    X, y, weights, groups = made_up("squared")
+    chunked = LinearRegression().partial_fit(X[:200], y[:200]).partial_fit(X[200:], y[200:])
+    with pytest.raises(InputError, match="not the rows"):
+        chunked.summary(X, y[::-1], errors="hc1")
+    with pytest.raises(InputError, match="beginning with X"):
+        chunked.summary(sample_weight=weights)
+    with pytest.raises(InputError, match="missing labels"):
+        chunked.summary(X, y, clusters=[np.nan, *map(str, groups[1:])])

@@ -283,3 +283,18 @@ def test_a_trend_is_not_silently_made_a_category():
     with pytest.raises(steepest.InputError, match="'year' both as a category and as a number"):
         steepest.fit(table, formula="y ~ C(year) + state:year")
     assert steepest.fit(table, formula="y ~ C(state, 'b') + state:year").baselines["state"] == "b"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("np.log(x + 1)", "log1p(x)"),
+        ("log(1+x)", "log1p(x)"),
+        ("I(log(x))", "log(x)"),
+        ("I(x^0.5)", "sqrt(x)"),
+    ],
+)
+def test_other_spellings_of_a_target_are_transformed_back_too(typed, meant):
+    own, other = (steepest.fit(FRAME, formula=f"{target} ~ z").predict(FRAME) for target in (typed, meant))
+    np.testing.assert_allclose(own, other)
+    assert own.mean() == pytest.approx(FRAME.x.mean(), rel=0.01)

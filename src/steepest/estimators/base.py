@@ -23,7 +23,8 @@ from steepest.core.result import History, Result
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.errors import InputError
 from steepest.estimators import inputs, spread
-from steepest.estimators.inferring import Inferring, cluster_keys
+from steepest.estimators.inferring import Inferring
+from steepest.estimators.labels import cluster_keys
 from steepest.estimators.progress import with_progress_bar
 from steepest.fitting import fit
 from steepest.fitting.checks import find_bad_value

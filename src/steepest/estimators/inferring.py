@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy import ndarray
 from sklearn.utils.validation import check_is_fitted
 
 from steepest.core import options
@@ -21,7 +20,6 @@ from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
-from steepest.kernels.shuffling import scramble
 
 if TYPE_CHECKING:
     from steepest.inference.spread import Intervals
@@ -99,6 +97,8 @@ class Inferring:
         log_weights = np.nan if fitted.weighted else 0.0
         if X is None and errors not in (None, "classical"):
             raise InputError(f"A fit keeps no rows, so pass them again: summary(X, y, errors={errors!r}).")
+        if X is None and not (y is None and sample_weight is None and offset is None):
+            raise InputError("summary takes all that fit was given, beginning with X, or none of it.")
         names = [label(column, self._names) for column in range(result.coef.shape[1])]
         with nullcontext() if X is None else self._rows(X, y, sample_weight, offset, False, clusters) as data:
             if data is not None:
@@ -188,33 +188,3 @@ def _of_target(result: Result, target: int) -> Result:
         objective=None if result.objective is None else result.objective[own],
         moments=moments and moments.select(np.arange(moments.columns), target),
     )
-
-
-def cluster_keys(clusters: Any, rows: int) -> ndarray:
-    """One key for each distinct row of labels."""
-    names = getattr(clusters, "column_names", getattr(clusters, "columns", None))
-    labels = np.asarray(clusters) if names is None else clusters
-    if len(labels.shape) not in (1, 2) or labels.shape[0] != rows or 0 in labels.shape:
-        raise InputError(
-            f"clusters needs labels for each of {rows:,} rows, but has the shape {labels.shape}."
-        )
-    # One array for all a frame's columns would round long whole numbers that stand beside floats.
-    columns = labels.reshape(rows, -1).T if names is None else [labels[name] for name in names]
-    keys, *others = (_keys(np.asarray(column)) for column in columns)
-    for other in others:
-        keys = scramble(scramble(keys) + other)
-    return keys
-
-
-def _keys(labels: ndarray) -> ndarray:
-    if labels.dtype.kind in "biu":
-        return labels.astype(np.uint64)
-    if labels.dtype == object:
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(value, len(seen)) for value in labels])
-        missing = any(value is None or str(value) in ("nan", "NaT", "<NA>") for value in seen)
-    else:
-        codes, missing = np.unique(labels, return_inverse=True)[1], bool((labels != labels).any())
-    if missing:
-        raise InputError("clusters has missing labels. Give those rows a label, or fit without them.")
-    return codes.astype(np.uint64)

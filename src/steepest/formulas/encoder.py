@@ -214,7 +214,7 @@ class Formula:
             for category, kept in term.axes:
                 places = np.full(len(category.levels) + 1, -1, np.int32)
                 places[kept], places[-1] = np.arange(kept.size), kept.size
-                place, size = places[codes[category.column]], kept.size + averages
+                place, size = places.take(codes[category.column]), kept.size + averages
                 cell, absent, cells = cell * size + place, absent | (place < 0), cells * size
             for at, feature in enumerate(features(term.numbers)):
                 columns[:, slot] = np.where(absent, -1, width + cell * _depth(term) + at)
@@ -230,7 +230,10 @@ class Formula:
         table = np.zeros((count + len(categories), len(raw)), np.int32)
         if raw.sparse:
             (owners, codes), (_, columns, starts, _) = self._meanings, raw.sparse.trimmed()
-            table[owners[columns], np.repeat(np.arange(len(raw)), np.diff(starts))] = codes[columns]
+            places = (owners * np.intp(len(raw))).take(columns) + np.repeat(
+                np.arange(len(raw)), np.diff(starts)
+            )
+            table.ravel()[places] = codes.take(columns)
         return table[:count], {term.column: own for term, own in zip(categories, table[count:], strict=True)}
 
     @cached_property

@@ -15,6 +15,8 @@ from steepest.tables.names import find_column
 
 MOST_TERMS = 100_000
 _MOST_TOKENS = 1500
+_SPELLINGS = {f"{name}({{}})": name for name in ("log", "log2", "log10", "log1p", "sqrt")}
+_SPELLINGS |= {"log({} + 1)": "log1p", "log(1 + {})": "log1p", "{} ** 0.5": "sqrt"}
 _EXAMPLE = 'as in "log(price) ~ carat * cut + I(depth**2)"'
 
 
@@ -89,6 +91,7 @@ def _parse(
         raise InputError(
             f"The formula's target must be one column, or a function of one; got {response.text}."
         )
+    response = _reversible(response)
     if has_dot := "." in words:
         taken = {*reserved, *response.columns}
         others = [stand_in(Expression(quoted(column))) for column in columns if column not in taken]
@@ -108,6 +111,16 @@ def _parse(
         else:
             terms.append(tuple(factors[name] for name in names))
     return Parsed(text, response, tuple(sorted(terms, key=len)), intercept, has_dot)
+
+
+def _reversible(response: Expression) -> Expression:
+    """The same target, spelt if it can be as a function that predictions are transformed back from."""
+    column, text = quoted(response.columns[0]), re.sub(r"\b(np|numpy)\.(?=\w+\()", "", response.text)
+    text = text[2:-1] if text.startswith("I(") else text
+    for spelling, function in _SPELLINGS.items():
+        if text == spelling.format(column) and function != response.function:
+            return Expression(f"{function}({column})")
+    return response
 
 
 def _count_terms(node: Any, dotted: int) -> int:

@@ -52,22 +52,8 @@ def _weighed(x: ndarray, polynomial: ndarray) -> list[ndarray]:
 
 
 _OF_ONE = (
-    *(
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "exp",
-        "expm1",
-        "sqrt",
-        "cbrt",
-        "square",
-        "abs",
-        "sign",
-        "floor",
-        "ceil",
-    ),
-    *("sin", "cos", "tan", "tanh", "arcsinh"),
+    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square"),
+    *("abs", "sign", "floor", "ceil", "sin", "cos", "tan", "tanh", "arcsinh"),
 )
 PLAIN: dict[str, tuple[Callable[..., Any], int]] = {
     "I": (np.asarray, 1),

@@ -10,6 +10,7 @@ from steepest.core.losses import LOSSES
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.errors import InputError
+from steepest.inference.optimum import from_result
 
 
 def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:
@@ -30,13 +31,11 @@ def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None
 
     rows, weight, total = data.reduce(summarise, add_each)
     same = rows == moments.rows and math.isclose(weight, moments.weight) and math.isfinite(total)
-    if (
-        same
-        and result.objective is not None
-        and not math.isclose(total / weight, result.objective[0], rel_tol=1e-4)
-    ):
+    known = from_result(result, objective.intercept, 0) if result.objective is None else None
+    value = known and known.value if result.objective is None else result.objective[0]
+    if same and value is not None and not math.isclose(total / weight, value, rel_tol=1e-4):
         reach = np.abs(moments.mean) @ np.append(np.abs(coef), 1)
-        same = abs(total / weight - result.objective[0]) <= 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2
+        same = abs(total / weight - value) <= 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2
     if not same:
         raise InputError(
             f"These are not the rows of the fit, which had {moments.rows:,}. "
