@@ -62,8 +62,9 @@ def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[st
         found = dict(zip(slab.numbers.columns, map(alike.__getitem__, filled), strict=True))
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()
-        column = column.cast(pl.String) if column.dtype == pl.Time else column
-        if column.dtype != pl.String:
+        if isinstance(column.dtype, pl.Time):
+            texts.append(column.cast(pl.String))
+        elif not isinstance(column.dtype, pl.String):
             evidence.counts.update(_typed(column, na))
         elif not _examine_words(column, evidence, na):
             texts.append(column)

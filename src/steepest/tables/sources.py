@@ -199,9 +199,9 @@ def open_file(
             from steepest.tables.readers.excel import Sheet
 
             return Sheet(path, name, reading)
-    head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
-    if isinstance(first, Text) and (twin := first.twin(path, name, head, reading)):
+    if isinstance(first, Text) and (twin := first.twin(path, name, reading)):
         return twin
+    head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
     if reading.format == "svmlight" or (reading.format is None and looks_like_svmlight(head)):
         return Svmlight(path, name, head, reading)
     if reading.format is None and _JSON.match("".join(head[:3])):

@@ -28,7 +28,7 @@ from steepest.tables.readers.part import (
     empty_rows,
     rows_with_data,
 )
-from steepest.tables.readers.streams import Chunk, chunks, has_old_line_ends, undecodable
+from steepest.tables.readers.streams import Chunk, chunks, has_old_line_ends, head_lines, undecodable
 
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _SAMPLE_LINES = 25
@@ -68,8 +68,9 @@ class Text(Part):
         self.encoding = reading.encoding or ("utf-8" if has_old_line_ends(head) else None)
         self._sample_bytes = _SAMPLE_LINES * len(head[-1]) if head else 0
 
-    def twin(self, path: Path, name: str, head: list[str], reading: Reading) -> "Text | None":
+    def twin(self, path: Path, name: str, reading: Reading) -> "Text | None":
         """Another file, if it begins with this one's header and so has its layout."""
+        head = head_lines(path, name, reading.encoding, 2) if self._top else []
         if head[:1] != self._top or len(head) < 2:
             return None
         twin = copy(self)
