@@ -1,4 +1,7 @@
-"""`steepest.fit`, `predict` and `score` on data frames in memory. The frames are made up."""
+"""`steepest.fit`, `predict` and `score` on data frames in memory. The frames are made up.
+
+Unpenalised fits by steepest include their standard errors and scores. The peers' do not.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -108,6 +111,7 @@ def _ridge(frame: Frame) -> Any:
 
 PEERS: dict[str, Callable[[Frame], Any]] = {
     "Ridge": _ridge,
+    "Ridge(400)": lambda frame: _scikit_learn(linear_model.Ridge(alpha=400), frame),
     "sparse Ridge": lambda frame: _scikit_learn(linear_model.Ridge(alpha=1e-9, tol=1e-6), frame, True),
     "polars-ols": _PolarsOls,
     "glum": _glum,
@@ -140,8 +144,8 @@ def _loss(frame: Frame, loss: str, model: Any) -> float:
 def _race(
     title: str, ours: Callable, peers: dict[str, Callable], loss: Callable, goal: float, **more: Any
 ) -> None:
-    own = measure(ours, budget=0.3)
-    report(title, own, {name: measure(work, budget=0.3) for name, work in peers.items()}, loss, goal, **more)
+    own = measure(ours, budget=0.4)
+    report(title, own, {name: measure(work, budget=0.4) for name, work in peers.items()}, loss, goal, **more)
 
 
 def _fits(title: str, frame: Frame, peers: list[str], tolerance: float = 1e-6, **options: Any) -> None:
@@ -186,7 +190,7 @@ def cases() -> Iterator[tuple[str, Callable[[], Frame], Callable[[str, Frame], N
     yield fit("Polars 5M × 1", polars(5 * million, 1), both)
     yield fit("pandas 1M × 40 float32", pandas(million, 40, dtype="float32"), ["Ridge"])
     yield fit("Polars 1M × 24 int16, weighted", polars(million, 24, dtype="int16", weighted=True), both)
-    yield fit("pandas 400 × 5,000", pandas(400, 5000), ["Ridge"], tolerance=np.inf)
+    yield fit("ridge, pandas 400 × 5,000", pandas(400, 5000), ["Ridge(400)"], alpha=1.0)
     yield fit("Polars 12k × 1,500", polars(12_000, 1500), both)
     yield fit("pandas 1M × 10, 3 categories", pandas(million, 10, (4, 12, 30)), coded)
     yield fit("pandas 1M × 10, 3 of text", pandas(million, 10, (4, 12, 30), labels="text"), coded)

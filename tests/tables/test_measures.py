@@ -81,6 +81,12 @@ def test_a_cell_on_another_scale_is_refused(form, last, message):
         steepest.fit({"x": cells, "y": Y}, date_order="dmy")
 
 
+@pytest.mark.parametrize("twin", ["york", "York.", "Ｙｏｒｋ"])
+def test_levels_that_may_be_one_are_named(twin):
+    model = steepest.fit({"town": np.resize(["York", "Bath", twin], 40), "y": Y})
+    assert f"'town' has both 'York' and {twin!r}, which count as two levels." in model.notes
+
+
 @given(st.from_regex(r"(Q|R|kr|Rs|EUR|US|Mar|Tue|zł|A|inf|nan)[ .$€]?[-0-9 ,./]{0,9}", fullmatch=True))
 @example("Q1 2024")
 @example("R$ 5")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import gc
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +11,7 @@ import click
 import steepest
 from steepest.cli import options
 from steepest.cli.compare import compare
-from steepest.cli.terminal import print_notes, working
+from steepest.cli.terminal import print_json, print_notes, working
 
 if TYPE_CHECKING:
     from steepest.model.model import Model
@@ -26,9 +25,8 @@ def main() -> None:
     DATA is files, patterns or folders (CSV and other text, Parquet, Arrow, Excel, svmlight), or - for
     standard input. Results go to standard output, and notes to standard error.
     """
-    atexit.register(
-        gc.freeze
-    )  # Or the last collection spends a tenth of a small fit's time on the libraries.
+    # Or Python's last collection of garbage would go through every object of every library.
+    atexit.register(gc.freeze)
 
 
 @main.command()
@@ -85,7 +83,7 @@ def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any
         found = steepest.load(model_file).evaluate(data, progress=bar, **options.given(keywords))
     if as_json:
         counts = {"rows_used": found.rows_used, "rows_dropped": found.rows_dropped}
-        _print_json(found.scores | counts | {"notes": found.notes})
+        print_json(found.scores | counts | {"notes": found.notes})
     else:
         click.echo(f"{counted(found.rows_used, 'row')}: {score_line(found.scores)}")
     print_notes(found.notes)
@@ -106,11 +104,7 @@ main.add_command(compare)
 
 def _print_model(model: Model, as_json: bool) -> None:
     if as_json:
-        _print_json(model.to_dict())
+        print_json(model.to_dict())
     else:
         click.echo(model.summary().results())
     print_notes(model.notes)
-
-
-def _print_json(content: dict[str, Any]) -> None:
-    click.echo(json.dumps(content, indent=2, allow_nan=False))

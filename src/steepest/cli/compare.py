@@ -1,13 +1,12 @@
 """compare."""
 
-import json
 from typing import Any
 
 import click
 
 import steepest
 from steepest.cli import options
-from steepest.cli.terminal import print_notes, working
+from steepest.cli.terminal import print_json, print_notes, working
 
 
 def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[float]:
@@ -48,5 +47,8 @@ def compare(data: tuple[str, ...], as_json: bool, parameters: str | None, **keyw
     pair = None if parameters is None else [name.strip() for name in parameters.split(",")]
     with working() as bar:
         found = steepest.compare(data, parameters=pair, progress=bar, **options.given(keywords))
-    click.echo(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else repr(found))
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        click.echo(repr(found))
     print_notes(found.notes)

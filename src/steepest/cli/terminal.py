@@ -1,6 +1,7 @@
 """What the user sees besides results: notes, a progress bar, and errors."""
 
 import errno
+import json
 import signal
 import sys
 import threading
@@ -16,6 +17,10 @@ from steepest.errors import ConvergenceWarning, DivergenceError, InputError
 
 _PATIENCE = 0.5
 """Seconds before a progress bar is worth showing."""
+
+
+def print_json(content: dict[str, Any]) -> None:
+    click.echo(json.dumps(content, indent=2, allow_nan=False))
 
 
 def print_notes(notes: Iterable[str]) -> None:

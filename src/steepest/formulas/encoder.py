@@ -17,7 +17,8 @@ from steepest.errors import InputError
 from steepest.formulas.coding import Product
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.response import Response
-from steepest.tables.design import Category, Design, Surprises, without_gaps
+from steepest.tables.design import Category, Design, Surprises
+from steepest.tables.indicators import without_gaps
 from steepest.tables.names import listing
 from steepest.tables.rows import Rows
 

@@ -18,9 +18,9 @@ from steepest.core.result import History
 from steepest.errors import InputError
 from steepest.inference.spread import Intervals
 from steepest.inference.summary import Summary
-from steepest.model import applying, file
-from steepest.model.applying import Evaluation
+from steepest.model import file, predicting, scoring
 from steepest.model.record import Record
+from steepest.model.scoring import Evaluation
 from steepest.model.summary import summarise
 from steepest.tables.options import Reading
 from steepest.tables.output import Destination, check_destination, write_frames
@@ -74,7 +74,7 @@ class Model(Record):
         """Stream the columns in `keep` and the predictions to .csv, .tsv or .parquet. Returns notes."""
         with self.open_table(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
-            more, notes = applying.predict(
+            more, notes = predicting.predict(
                 self, table, missing, keep, lambda frames: write_frames(frames, out), interval, out
             )
         return notes + more
@@ -84,7 +84,7 @@ class Model(Record):
     ) -> Evaluation:
         """All the scores that suit the loss, on every row that has a target."""
         with self.open_table(data, reading, progress) as table:
-            return applying.evaluate(self, table, missing)
+            return scoring.evaluate(self, table, missing)
 
     def score(self, data: Any, *, missing: str = "fill", **reading: Any) -> float:
         """R², or for the logistic loss accuracy, or for the Poisson loss the share of deviance explained."""
@@ -128,7 +128,7 @@ class Model(Record):
     ) -> list[Any]:
         with self.open_table(data, reading, None) as table:
             gather = partial(_gather, names, table.known_rows)
-            values, notes = applying.predict(self, table, missing, (), gather, interval)
+            values, notes = predicting.predict(self, table, missing, (), gather, interval)
         _warn(notes, depth=4)
         return values
 

@@ -18,11 +18,11 @@ from steepest.core.settings import Settings
 from steepest.fitting import fit
 from steepest.inference.entry import Fit, infer
 from steepest.inference.record import ROBUST, Inference
-from steepest.model.applying import score_table, values_of
 from steepest.model.features import read_features
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
+from steepest.model.scoring import score_table, values_of
 from steepest.model.sections import MOST_SAVED
 from steepest.tables.design import Design
 from steepest.tables.names import listing

@@ -1,5 +1,5 @@
 """Files and data frames to row blocks.
 
-`sources` opens a table through `readers`; `kinds` decides what its columns hold; `batches` reads typed
-rows; `survey` makes the first pass, which fixes the `design`; `streamed` serves every later pass.
+`sources` opens a table through `readers`; `kinds` decides what its columns hold; `rows` reads typed
+rows; `survey` makes the first pass, which fixes the `design`; what is `kept` of it serves every later pass.
 """

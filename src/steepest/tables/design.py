@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from steepest.core.blocks import Block, Sparse
+from steepest.core.blocks import Block
 from steepest.tables.cells import MISSING_LEVEL
+from steepest.tables.indicators import indicators, renumbered
 from steepest.tables.kinds import CATEGORY, Kind
 from steepest.tables.names import listing
 from steepest.tables.rows import Rows
@@ -114,10 +114,6 @@ class Surprises:
 
     def __add__(self, other: Surprises) -> Surprises:
         return Surprises(self.strict, self.missing + other.missing, self.unseen + other.unseen)
-
-    def absorb(self, other: Surprises) -> None:
-        self.missing.update(other.missing)
-        self.unseen.update(other.unseen)
 
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
@@ -229,36 +225,3 @@ def _level_columns(rows: Rows, term: Category, first: int, average: int, surpris
         surprises.unseen[term.column] += int(unseen.sum())
     special = {-2: average, -1: -1}
     return np.array([special.get(at, at + first) for at in places], np.int32).take(codes)
-
-
-def indicators(codes: Sequence[np.ndarray], height: int, width: int) -> Sparse | None:
-    """Rows with a 1 in the column that each array of codes gives them, where that is not −1."""
-    if not width:
-        return None
-    table, starts = np.empty((height, len(codes)), np.int32), np.zeros(height + 1, np.int32)
-    for at, column in enumerate(codes):
-        table[:, at] = column
-        starts[1:] += column >= 0
-    columns = table.ravel()
-    if starts.cumsum(out=starts)[-1] < columns.size:
-        columns = columns.compress(columns >= 0)
-    return Sparse(np.ones(columns.size), columns, starts, width)
-
-
-def renumbered(sparse: Sparse, lookup: np.ndarray, width: int) -> Sparse | None:
-    """The same rows with column j moved to `lookup[j]`, or left out where that is −1."""
-    values, columns, starts, _ = sparse.trimmed()
-    return without_gaps(values, lookup.take(columns, mode="clip"), starts, width) if width else None
-
-
-def without_gaps(values: np.ndarray | None, columns: np.ndarray, starts: np.ndarray, width: int) -> Sparse:
-    keep = columns >= 0
-    if not keep.all():
-        before = np.zeros(keep.size + 1, np.int32)
-        np.cumsum(keep, out=before[1:])
-        values, columns, starts = (
-            None if values is None else values.compress(keep),
-            columns.compress(keep),
-            before.take(starts),
-        )
-    return Sparse(np.ones(columns.size) if values is None else values, columns, starts, width)

@@ -7,7 +7,7 @@ import numpy as np
 from steepest.core.blocks import Block
 from steepest.core.moments import Moments
 from steepest.core.sums import Sums
-from steepest.tables.design import renumbered
+from steepest.tables.indicators import renumbered
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """The levels of a text column, discovered as rows go by."""
 
+import re
+from unicodedata import normalize
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +12,7 @@ from steepest.tables.design import Category
 from steepest.tables.evidence import MANY, Evidence, examine_text
 from steepest.tables.kinds import kind_name
 from steepest.tables.limits import MAX_LEVELS
+from steepest.tables.readers.margins import TOTAL
 from steepest.tables.typed import Labels
 from steepest.tables.words import are_words
 
@@ -102,6 +106,19 @@ class Levels:
         codes = np.array([self.codes[level] for level in levels], np.intp)
         shares = self.weights[codes] / self.weights.sum()
         return Category(self.column, tuple(levels), tuple(shares.tolist()), baseline), codes
+
+
+def level_notes(term: Category) -> list[str]:
+    """On levels that may not be what they seem. Case can matter, as in the genotypes Aa and aa."""
+    notes = [
+        f"{term.column!r} has the level {level!r}. If such rows add up others, remove them from the table."
+        for level in filter(re.compile(TOTAL).match, term.levels)
+    ]
+    firsts: dict[str, str] = {}
+    for level in term.levels:
+        if (first := firsts.setdefault(normalize("NFKC", level).casefold().rstrip("."), level)) != level:
+            return [*notes, f"{term.column!r} has both {first!r} and {level!r}, which count as two levels."]
+    return notes
 
 
 def read_as_text(columns: list[Levels], na: tuple[str, ...]) -> bool:

@@ -1,6 +1,5 @@
 """From what the user names (paths, patterns, folders, standard input, frames) to the parts of one table."""
 
-import glob
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ import polars as pl
 from steepest.errors import InputError
 from steepest.tables.names import listing, match_names
 from steepest.tables.options import Reading
+from steepest.tables.paths import files_of
 from steepest.tables.readers import columnar
 from steepest.tables.readers.frames import frame_part
 from steepest.tables.readers.layout import HEAD_ROWS
@@ -34,7 +34,6 @@ T = TypeVar("T")
 Progress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is finished."""
 _JSON = re.compile(r'[\s\[]*\{\s*"[^"]*"\s*:')
-_NOT_DATA = (".md", ".json", ".crc", ".html", ".yaml", ".yml", ".log")
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,9 @@ def open_table(
             elif not isinstance(source, str | os.PathLike):
                 parts.append(frame_part(source, f"frame {number}" if len(sources) > 1 else "the frame"))
             elif source == "-":
-                parts.append(open_file(_spool(sys.stdin.buffer, stack), "standard input", reading))
+                parts.append(_open_file(_spool(sys.stdin.buffer, stack), "standard input", reading))
             else:
-                for path in _expand(os.fspath(source)):
+                for path in files_of(os.fspath(source)):
                     name, real = str(path), path.resolve()
                     if real in paths:
                         raise InputError(f"{name} is given twice, so its rows would count twice.")
@@ -116,7 +115,7 @@ def open_table(
                     if not path.is_file():
                         path = _spool(stack.enter_context(path.open("rb")), stack)
                     parts.append(
-                        open_file(path, name, reading, path != Path(source), next(iter(parts), None))
+                        _open_file(path, name, reading, path != Path(source), next(iter(parts), None))
                     )
         if not parts:
             raise InputError("No data was given.")
@@ -141,38 +140,6 @@ def _spool(stream: IO[bytes], stack: ExitStack) -> Path:
     return path
 
 
-def _expand(source: str) -> list[Path]:
-    if re.match(r"[a-zA-Z][\w+.-]+://", source):
-        raise InputError(f"{source} is a URL, and only local files are read. Download it first.")
-    path = Path(os.path.expanduser(source))
-    if source and path.exists():
-        found = [path]
-    else:
-        found = [Path(match) for match in glob.glob(str(path), recursive=True)] if source else []
-        if not found:
-            raise InputError(
-                f"No file matches {source!r}." if "*" in source else f"There is no file {source!r}."
-            )
-    files = {file for match in found for file in (_folder(match) if match.is_dir() else [match])}
-    if not files:
-        raise InputError(f"The folder {source!r} holds no data files.")
-    # Numbers in names sort as numbers, so that part-10 follows part-9.
-    return sorted(
-        files, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)), file)
-    )
-
-
-def _folder(folder: Path) -> Iterator[Path]:
-    """The files below a folder, without hidden ones and the markers and descriptions kept beside parts."""
-    for path in folder.iterdir():
-        if path.name.startswith((".", "_", "~$")) or path.name.upper().startswith(("README", "LICENSE")):
-            continue
-        if path.is_dir():
-            yield from _folder(path)
-        elif path.suffix.lower() not in _NOT_DATA:
-            yield path
-
-
 def _binary_format(path: Path, magic: bytes) -> str | None:
     if magic.startswith(b"PAR1"):
         return "parquet"
@@ -184,7 +151,7 @@ def _binary_format(path: Path, magic: bytes) -> str | None:
     return "excel" if magic.startswith(b"\xd0\xcf\x11\xe0") else None
 
 
-def open_file(
+def _open_file(
     path: Path, name: str, reading: Reading, partitioned: bool = False, first: Part | None = None
 ) -> Part:
     """The format is told by the content, whatever the name. A file like the `first` is read like it."""

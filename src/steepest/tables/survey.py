@@ -6,33 +6,25 @@ At the end a `Finish` carries both the sums and any rows that were kept over to 
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import CACHED_CELLS, Block, Sparse
+from steepest.core.blocks import Block, Sparse
 from steepest.core.sums import Sums
-from steepest.core.threads import one_blas_thread
 from steepest.errors import InputError
-from steepest.tables.design import Design, Number, Pairs, Term, indicators
+from steepest.tables.design import Design, Number, Pairs, Term
 from steepest.tables.finish import Finish
-from steepest.tables.kept import one_block
-from steepest.tables.levels import Levels
+from steepest.tables.indicators import indicators
+from steepest.tables.levels import Levels, level_notes
 from steepest.tables.limits import MAX_SUMMED
 from steepest.tables.names import listing
 from steepest.tables.outcomes import Outcomes, less_offset
-from steepest.tables.readers.margins import TOTAL
 from steepest.tables.roles import Roles
 from steepest.tables.rows import Rows
-
-_WORTH_NUMBA = 5e7
-"""Products of sparse values that take SciPy about as long as Numba takes to load."""
+from steepest.tables.summing import RunningSums
 
 
 class Survey:
@@ -57,20 +49,17 @@ class Survey:
         self.width = count if fill else 0
         self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
         self.stand_ins: np.ndarray = np.zeros(count)
-        self.products = 0.0
         self.indices = np.zeros(0, bool)
         self.summing = summing and not self.outcomes.is_classes
-        self._hurry, self._waiting = hurry, list[Block]()
-        self._sums: Sums | None = None
+        self._running = RunningSums(hurry)
 
     @property
     def sums(self) -> Sums | None:
-        self._sum_waiting()
-        return self._sums
+        return self._running.total()
 
     @sums.setter
     def sums(self, sums: Sums | None) -> None:
-        self._sums, self._waiting = sums, []
+        self._running = RunningSums(self._running.hurry, sums)
 
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
@@ -86,29 +75,11 @@ class Survey:
         block = replace(block, sparse=sparse)
         self._add_totals(block, rows.typed.sums)
         self.summing &= block.width <= MAX_SUMMED
-        if not self.summing:
-            self.sums = None
-            return block
-        # Adding sums costs as much as their matrix is large, so rows wait until they outweigh that.
-        self._waiting.append(block)
-        height, width = sum(map(len, self._waiting)), dense.shape[1]
-        if height > max(width, min(4 * width, 4096), 2 * CACHED_CELLS // (width + 8)):
-            self._sum_waiting()
-        return block
-
-    def _sum_waiting(self) -> None:
-        if not self._waiting:
-            return
-        block, self._waiting = one_block(self._waiting), []
-        # BLAS nearly keeps up with the kernel on dense columns, but SciPy does not on many levels.
-        self.products += (block.sparse.entries if block.sparse else 0) ** 2 / len(block)
-        summarise = partial(Sums.of, hurry=self.products > _WORTH_NUMBA or self._hurry)
-        if block.dense.shape[1] >= 200:
-            sums = summarise(block)  # BLAS's threads share one matrix, where ours would each have their own.
+        if self.summing:
+            self._running.add(block)
         else:
-            with one_blas_thread() if block.cells > 20_000 else nullcontext():
-                sums = Arrays(block).reduce(summarise)
-        self._sums = sums if self._sums is None else self._sums + sums
+            self.sums = None
+        return block
 
     @np.errstate(over="ignore", invalid="ignore")
     def _add_totals(self, block: Block, sums: np.ndarray | None) -> None:
@@ -186,7 +157,7 @@ class Survey:
                 f"Left out text that looks like an identifier: {listing(identifiers)}. "
                 "--categorical keeps it."
             )
-        notes += _total_notes(design)
+        notes += [note for term in design.categories for note in level_notes(term)]
         if flagged.size:
             filled = listing(roles.dense[at] for at in flagged)
             notes.append(f"Filled missing numbers with the mean, and added an indicator: {filled}.")
@@ -201,14 +172,6 @@ class Survey:
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
         return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
-
-
-def _total_notes(design: Design) -> list[str]:
-    return [
-        f"{term.column!r} has the level {level!r}. If such rows add up others, remove them from the table."
-        for term in design.categories
-        for level in filter(re.compile(TOTAL).match, term.levels)
-    ]
 
 
 def _typical(values: np.ndarray) -> float:

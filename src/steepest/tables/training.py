@@ -104,7 +104,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             data = kept.dataset(shape, finish, lambda: again(table), cleanup)
         # With so few rows, a solver works on their products with each other and not on the columns'.
         short = data.in_memory and shape.rows < shape.columns > _FEW_COLUMNS
-        sums = survey.sums if finish and survey.summing and not short else None
+        sums = survey.sums if finish and not short else None
         moments = finish.moments(sums) if finish and sums else None
         return Training(
             data, moments, design, roles, selection, ledger, table.notes + notes + ledger.notes() + more

@@ -1,7 +1,6 @@
-"""Predictions and scores for a table, a piece at a time."""
+"""Predictions for a table, a piece at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -9,18 +8,14 @@ import numpy as np
 import polars as pl
 
 from steepest.core.blocks import Block
-from steepest.core.dataset import add_each
 from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
-from steepest.core.scores import Scores
-from steepest.errors import InputError
 from steepest.model.bounds import Bounds
-from steepest.model.record import Record, Values, finite
+from steepest.model.record import Record
 from steepest.tables.ahead import map_ahead
 from steepest.tables.design import Surprises
 from steepest.tables.matching import align, with_roles
 from steepest.tables.names import distinct_names, find_columns
-from steepest.tables.outcomes import check_domain, less_offset
 from steepest.tables.output import Destination
 from steepest.tables.roles import Keys, Roles
 from steepest.tables.rows import Ledger, Rows, Selection, read_rows
@@ -29,14 +24,6 @@ from steepest.tables.sources import Table
 T = TypeVar("T")
 _RUN = 1 << 15
 """Rows whose sums stay in cache."""
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Values
-    rows_used: int
-    rows_dropped: int
-    notes: list[str]
 
 
 def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.ndarray:
@@ -58,7 +45,7 @@ def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.nda
     return eta if block.offset is None else eta + block.offset
 
 
-def _selection(missing: str) -> Selection:
+def new_rows(missing: str) -> Selection:
     one_of("missing", missing, ("fill", "error"))
     return Selection(missing)
 
@@ -76,22 +63,23 @@ def predict(
 
     If `consume` only writes them to `out`, a cluster's workers do that instead.
     """
-    selection, first_notes = _selection(missing), align(table, model.design)
+    selection, first_notes = new_rows(missing), align(table, model.design)
     if carry := [] if keep == () else find_columns(keep, table.columns, "--keep"):
         table.require(carry, "--keep needs it in every part.")
 
     def on(roles: Roles, share: Table, take: Callable[[Iterator[pl.DataFrame]], T]) -> tuple[T, tuple]:
-        ledger, surprises = Ledger(), Surprises(strict=missing == "error")
+        ledger, surprises = Ledger(), Surprises()
         bounds = None if interval is None else Bounds(model, interval)
 
         def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
-            block = model.encoder.block(rows, met := Surprises(surprises.strict))
+            block = model.encoder.block(rows, met := Surprises(strict=missing == "error"))
             return rows, block, linear_predictor(block, model.coef_with_averages, model.intercept), met
 
         def frames() -> Iterator[pl.DataFrame]:
+            nonlocal surprises
             source = read_rows(share, roles, selection, ledger, "Predicting", carry)
             for rows, block, eta, met in map_ahead(encode, source):
-                surprises.absorb(met)
+                surprises += met
                 carried = rows.carried.get_columns() if rows.carried is not None else []
                 yield _frame(model, eta, bounds.of(block, eta) if bounds else [], carried)
             if not ledger.used:
@@ -127,66 +115,3 @@ def _frame(
     names = distinct_names([column.name for column in (*own, *carried)])
     columns = [column.alias(name) for column, name in zip((*own, *carried), names, strict=True)]
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])
-
-
-def score_table(
-    model: Record, table: Table, roles: Roles, selection: Selection, back: bool = False
-) -> tuple[Values | None, Ledger, Surprises]:
-    """On the fitted scale or, if `back`, in the units of a transformed target. None if there are no rows."""
-    label = "Scoring held-out rows" if selection.held_out else "Scoring"
-
-    def on(share: Table) -> tuple[Scores, Ledger, Surprises]:
-        ledger, surprises = (
-            Ledger(),
-            Surprises(strict=selection.missing == "error" and not selection.held_out),
-        )
-        rows = read_rows(share, roles, selection, ledger, label)
-        return _score_rows(model, rows, surprises, back), ledger, surprises
-
-    scores, ledger, surprises = table.fold(on, add_each)
-    return values_of(scores) if ledger.used else None, ledger, surprises
-
-
-def _score_rows(model: Record, source: Iterator[Rows], surprises: Surprises, back: bool) -> Scores:
-    coef = model.coef_with_averages
-
-    def score(rows: Rows) -> tuple[Scores, Surprises]:
-        block = model.encoder.block(rows, met := Surprises(surprises.strict))
-        if back and model.formula:
-            eta = model.formula.response.back(linear_predictor(block, coef, model.intercept))
-            block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
-        else:
-            block = less_offset(block, model.loss)
-            eta = linear_predictor(block, coef, model.intercept)
-        y = block.y[:, 0]
-        rows.refuse(~np.isfinite(y), model.target, lambda _: f"{model.response} is not a finite number.")
-        check_domain(rows, model.target, y, model.loss)
-        return Scores.of(model.loss, y, eta, block.weights, block.offset), met
-
-    total = None
-    for scores, met in map_ahead(score, source):
-        total = scores if total is None else total + scores
-        surprises.absorb(met)
-    return total or Scores.of(model.loss, np.empty(0), np.empty(0))
-
-
-def values_of(scores: Scores) -> Values:
-    return {name: finite(value) for name, value in scores.values().items()}
-
-
-def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
-    selection, first_notes = _selection(missing), align(table, model.design)
-    back = model.formula is not None and model.formula.response.goes_back
-    first_notes = [
-        *first_notes,
-        *[f"These scores are of {model.target!r} itself, not of {model.response}."] * back,
-    ]
-
-    def run(roles: Roles, notes: list[str]) -> Evaluation:
-        scores, ledger, surprises = score_table(model, table, roles, selection, back)
-        if scores is None:
-            raise InputError(f"There is no row with a value of {model.target!r} to score.")
-        notes = first_notes + notes + ledger.notes() + surprises.notes()
-        return Evaluation(scores, ledger.used, ledger.incomplete + ledger.weightless, notes)
-
-    return with_roles(table, model.design, True, run)

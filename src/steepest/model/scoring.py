@@ -1,0 +1,80 @@
+"""Scores of a table, a piece at a time."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from steepest.core.dataset import add_each
+from steepest.core.scores import Scores
+from steepest.errors import InputError
+from steepest.model.predicting import linear_predictor, new_rows
+from steepest.model.record import Record, Values, finite
+from steepest.tables.ahead import map_ahead
+from steepest.tables.design import Surprises
+from steepest.tables.matching import align, with_roles
+from steepest.tables.outcomes import check_domain, less_offset
+from steepest.tables.roles import Roles
+from steepest.tables.rows import Ledger, Rows, Selection, read_rows
+from steepest.tables.sources import Table
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Values
+    rows_used: int
+    rows_dropped: int
+    notes: list[str]
+
+
+def score_table(
+    model: Record, table: Table, roles: Roles, selection: Selection, back: bool = False
+) -> tuple[Values | None, Ledger, Surprises]:
+    """On the fitted scale or, if `back`, in the units of a transformed target. None if there are no rows."""
+    label = "Scoring held-out rows" if selection.held_out else "Scoring"
+    strict = selection.missing == "error" and not selection.held_out
+
+    def on(share: Table) -> tuple[Scores, Surprises, Ledger]:
+        rows = read_rows(share, roles, selection, ledger := Ledger(), label)
+        nothing = Scores.of(model.loss, np.empty(0), np.empty(0)), Surprises()
+        scores, surprises = reduce(add_each, map_ahead(partial(_score, model, back, strict), rows), nothing)
+        return scores, surprises, ledger
+
+    scores, surprises, ledger = table.fold(on, add_each)
+    return values_of(scores) if ledger.used else None, ledger, surprises
+
+
+def _score(model: Record, back: bool, strict: bool, rows: Rows) -> tuple[Scores, Surprises]:
+    block, coef = model.encoder.block(rows, met := Surprises(strict)), model.coef_with_averages
+    if back and model.formula:
+        eta = model.formula.response.back(linear_predictor(block, coef, model.intercept))
+        block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
+    else:
+        block = less_offset(block, model.loss)
+        eta = linear_predictor(block, coef, model.intercept)
+    y = block.y[:, 0]
+    rows.refuse(~np.isfinite(y), model.target, lambda _: f"{model.response} is not a finite number.")
+    check_domain(rows, model.target, y, model.loss)
+    return Scores.of(model.loss, y, eta, block.weights, block.offset), met
+
+
+def values_of(scores: Scores) -> Values:
+    return {name: finite(value) for name, value in scores.values().items()}
+
+
+def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
+    selection, first_notes = new_rows(missing), align(table, model.design)
+    back = model.formula is not None and model.formula.response.goes_back
+    first_notes = [
+        *first_notes,
+        *[f"These scores are of {model.target!r} itself, not of {model.response}."] * back,
+    ]
+
+    def run(roles: Roles, notes: list[str]) -> Evaluation:
+        scores, ledger, surprises = score_table(model, table, roles, selection, back)
+        if scores is None:
+            raise InputError(f"There is no row with a value of {model.target!r} to score.")
+        notes = first_notes + notes + ledger.notes() + surprises.notes()
+        return Evaluation(scores, ledger.used, ledger.incomplete + ledger.weightless, notes)
+
+    return with_roles(table, model.design, True, run)
