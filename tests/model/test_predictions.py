@@ -26,6 +26,10 @@ def test_columns_are_matched_by_name(model):
     assert model.predict(other) == pytest.approx(expected.to_numpy())
 
 
+def test_a_long_table_predicts_the_bits_of_a_short_one(model):
+    assert (model.predict(pd.concat([SHOPS] * 800)).reshape(800, -1) == model.predict(SHOPS)).all()
+
+
 def test_a_row_predicts_the_same_bits_alone_or_in_any_company(model):
     whole = model.predict(SHOPS)
     assert [model.predict(SHOPS[at : at + 1])[0] for at in range(8)] == whole[:8].tolist()

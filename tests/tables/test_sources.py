@@ -72,6 +72,7 @@ def test_formats_are_told_by_their_content(kind, tmp_path):
         SHOPS.astype(object),
         SHOPS.astype(str),
         SHOPS.astype({"town": "category"}).set_index(SHOPS.index[::-1]),
+        SHOPS.astype({"town": pd.CategoricalDtype(["Unused", *SHOPS.town.unique(), "Bath "])}),
         POLARS,
         POLARS.lazy(),
         POLARS.cast({"town": pl.Categorical, "opened": pl.Date, "change": pl.Decimal(12, 2)}),

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from steepest.core.blocks import Block
+from steepest.core.blocks import Block, Sparse
 from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
 from steepest.model.bounds import Bounds
@@ -22,27 +22,29 @@ from steepest.tables.rows import Ledger, Rows, Selection, read_rows
 from steepest.tables.sources import Table
 
 T = TypeVar("T")
-_RUN = 1 << 15
-"""Rows whose sums stay in cache."""
+_WORTH_SCIPY = 200_000
+"""Entries in a block. Fewer are summed before SciPy would have loaded."""
 
 
 def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.ndarray:
     """Summed in a fixed order, unlike BLAS, so that a row's bits do not depend on neighbours or threads."""
-    eta, split = np.full(len(block), intercept), block.dense.shape[1]
-    if len(block) > 4 * split:
-        for begin in range(0, len(block), _RUN):
-            own, rows = eta[begin : begin + _RUN], block.dense[begin : begin + _RUN]
-            for column, factor in zip(rows.T, coef[:split].tolist(), strict=True):
-                own += column * factor
-    elif split:
-        terms = block.dense * coef[:split]
-        terms[:, 0] += intercept
-        eta = terms.cumsum(axis=1, out=terms)[:, -1].copy()
+    # Given two or more rows in column-major order, einsum adds one whole column after another.
+    dense, split = block.dense if len(block) > 1 else block.dense.repeat(2, axis=0), block.dense.shape[1]
+    dense = dense if dense.strides[0] == dense.itemsize else np.asfortranarray(dense)
+    eta = np.einsum("ij,j->i", dense, coef[:split])[: len(block)]
+    eta += intercept
     if block.sparse:
-        values, columns, starts, _ = block.sparse.trimmed()
-        owners = np.repeat(np.arange(len(block)), np.diff(starts))
-        eta += np.bincount(owners, values * coef[split:].take(columns), len(block))
+        values, columns, starts, width = block.sparse.trimmed()
+        eta += _row_sums(Sparse(values * coef[split:].take(columns), columns, starts, width))
     return eta if block.offset is None else eta + block.offset
+
+
+def _row_sums(sparse: Sparse) -> np.ndarray:
+    """Both ways add a row's entries in turn."""
+    if sparse.entries > _WORTH_SCIPY:
+        return sparse.to_scipy() @ np.ones(sparse.width)
+    lengths = np.diff(sparse.starts)
+    return np.bincount(np.repeat(np.arange(lengths.size), lengths), sparse.values, lengths.size)
 
 
 def new_rows(missing: str) -> Selection:
@@ -111,7 +113,7 @@ def _frame(
     if model.loss == "logistic":
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
     if not carried:
-        return own[0].to_frame().hstack(own[1:])
+        return pl.DataFrame(own) if own[1:] else own[0].to_frame()
     names = distinct_names([column.name for column in (*own, *carried)])
     columns = [column.alias(name) for column, name in zip((*own, *carried), names, strict=True)]
     return pl.DataFrame(columns[len(own) :] + columns[: len(own)])

@@ -112,10 +112,10 @@ def _column_notes(training: Training, formula: Formula | None) -> list[str]:
 
 def _for_new_rows(inference: Inference, encoder: Design | Formula) -> Inference:
     """With a covariance that covers the average levels, and that is small even if one category is not."""
-    if inference.spread is None:
+    if inference.spread is None or not (groups := encoder.rivals()):
         return inference
     spread = inference.spread.recoded(encoder.with_averages)
-    rivals = max(encoder.rivals(), key=len, default=np.empty(0, int))
+    rivals = max(groups, key=len)
     height, width = spread.root.shape
     if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
         spread = spread.narrowed(rivals)

@@ -92,9 +92,9 @@ def kind_name(evidence: Evidence) -> str:
     for name in ("nested", "pairs"):
         if counts[name]:
             return name
+    if counts["typed"]:  # A part that holds something else is refused by name.
+        return "date" if counts["date"] > counts["number"] else "number"
     name = "date" if counts["date"] >= max(1, counts["number"]) else "number"  # 2024 Jan is both
-    if counts["typed"]:
-        return name  # A part that holds something else is refused by name.
     if counts["labelled"] or counts["season"] == filled:
         return "category"
     if _loose_unit(evidence):

@@ -124,8 +124,11 @@ def _labels(cells: pl.Series, na: tuple[str, ...]) -> Labels:
 
 
 def _distinct(cells: pl.Series) -> Labels:
-    """The texts that occur, in order of appearance. A missing one is empty."""
-    if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Boolean):
+    """The texts that occur, and perhaps some more. A missing one is empty."""
+    dtype = cells.dtype
+    if isinstance(dtype, pl.Enum) and not cells.has_nulls() and len(dtype.categories) <= len(cells):
+        return Labels(dtype.categories, _codes(cells))
+    if isinstance(dtype, pl.Categorical | pl.Enum | pl.Boolean):
         return _coded(cells)
     text = as_text(cells)
     text = text.fill_null("") if text.has_nulls() else text
@@ -139,7 +142,7 @@ def _coded(cells: pl.Series) -> Labels:
     """For cells that are codes already, so that only the distinct ones become text."""
     distinct = cells.unique(maintain_order=True) if len(cells) > 1 else cells
     names, positions = _distinct(distinct.cast(pl.String))
-    if len(distinct) == len(cells):
+    if distinct is cells:
         return Labels(names, positions)
     keys = _codes(distinct)
     lookup = np.empty(keys.max() + 2, np.intp)

@@ -105,8 +105,8 @@ def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return pl.Series(column.to_numpy())
     if column.dtype.name == "category":
-        levels = pl.Series([*map(str, column.dtype.categories.tolist()), None], dtype=pl.Categorical)
-        return levels[column.array.codes]
+        levels = list(map(str, column.dtype.categories.tolist()))
+        return pl.Series([*levels, None], dtype=pl.Enum(list(dict.fromkeys(levels))))[column.array.codes]
     try:
         if column.dtype.name.startswith(("period", "interval", "complex")):
             raise TypeError
