@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steepest.core.lazy import lazy
 from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
 from steepest.inference.record import Inference
@@ -55,7 +55,7 @@ class Record:
         """What makes the features of any rows."""
         return self.formula or self.design
 
-    @cached_property
+    @lazy
     def coef_with_averages(self) -> np.ndarray:
         """For the columns that the encoder makes of new rows."""
         return self.encoder.with_averages(self.coef)

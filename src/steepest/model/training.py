@@ -17,16 +17,16 @@ from steepest.core.scores import Scores
 from steepest.core.settings import Settings
 from steepest.fitting import fit
 from steepest.inference.entry import Fit, infer
-from steepest.inference.record import ROBUST, Inference
+from steepest.inference.record import ROBUST
 from steepest.model.features import read_features
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
 from steepest.model.scoring import score_table, values_of
 from steepest.model.sections import MOST_SAVED
-from steepest.tables.design import Design
 from steepest.tables.names import listing
-from steepest.tables.roles import Choices
+from steepest.tables.roles import Choices, Roles
+from steepest.tables.rows import Selection
 from steepest.tables.sources import Table
 from steepest.tables.training import Purpose, Training
 
@@ -42,6 +42,26 @@ def fit_table(
     errors: str | None = None,
     formula_text: str | None = None,
 ) -> Model:
+    # The fit's own matrices are freed before the covariance is copied for new rows.
+    model, roles, selection = _fitted(table, choices, objective, settings, errors, formula_text)
+    model = _for_new_rows(model)
+    if choices.test_size is None:
+        return model
+    tested, _, surprises = score_table(model, table, roles, replace(selection, held_out=True))
+    notes = [f"In the held-out rows: {note}" for note in surprises.notes()]
+    if tested is None:
+        notes.append("The table is too small for --test-size to hold out any row.")
+    return replace(model, test_scores=tested, notes=(*model.notes, *notes))
+
+
+def _fitted(
+    table: Table,
+    choices: Choices,
+    objective: Objective,
+    settings: Settings,
+    errors: str | None,
+    formula_text: str | None,
+) -> tuple[Model, Roles, Selection]:
     errors, choices = read_errors(errors, choices)
     direct = objective.loss == "squared" and settings.solver in ("auto", "exact")
     direct &= not objective.cross_validated
@@ -65,9 +85,12 @@ def fit_table(
             not design.pairs,
             (design.offset, design.exposure) != (None, None),
         )
-        inference = _for_new_rows(infer(known, data, errors), encoder)
+        inference = infer(known, data, errors)
         if formula:
             formula = replace(formula, response=formula.response.corrected(data, coef, intercept))
+    notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
+    if objective.l1_ratio and not objective.alpha:
+        notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     model = Model(
         design,
         coef,
@@ -84,21 +107,11 @@ def fit_table(
         scores,
         cv=result.cv,
         na=table.reading.na,
+        notes=tuple(notes),
         history=result.history[0] if result.history else None,
         inputs=tuple(table.paths),
     )
-    notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
-    if objective.l1_ratio and not objective.alpha:
-        notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
-    if choices.test_size is not None:
-        tested, _, surprises = score_table(
-            model, table, training.roles, replace(training.selection, held_out=True)
-        )
-        model = replace(model, test_scores=tested)
-        notes += [f"In the held-out rows: {note}" for note in surprises.notes()]
-        if model.test_scores is None:
-            notes.append("The table is too small for --test-size to hold out any row.")
-    return replace(model, notes=tuple(notes))
+    return model, training.roles, training.selection
 
 
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:
@@ -110,16 +123,17 @@ def _column_notes(training: Training, formula: Formula | None) -> list[str]:
     return notes
 
 
-def _for_new_rows(inference: Inference, encoder: Design | Formula) -> Inference:
+def _for_new_rows(model: Model) -> Model:
     """With a covariance that covers the average levels, and that is small even if one category is not."""
+    inference, encoder = model.inference, model.encoder
     if inference.spread is None or not (groups := encoder.rivals()):
-        return inference
+        return model
     spread = inference.spread.recoded(encoder.with_averages)
     rivals = max(groups, key=len)
     height, width = spread.root.shape
     if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
         spread = spread.narrowed(rivals)
-    return replace(inference, spread=spread)
+    return replace(model, inference=replace(inference, spread=spread))
 
 
 def _block_scores(loss: str, coef: np.ndarray, intercept: float, block: Block) -> Scores:

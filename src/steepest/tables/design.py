@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from steepest.core.blocks import Block
+from steepest.core.lazy import lazy
 from steepest.tables.cells import MISSING_LEVEL
 from steepest.tables.indicators import indicators, renumbered
 from steepest.tables.kinds import CATEGORY, Kind
@@ -48,7 +48,7 @@ class Category:
         """The name that the baseline would have."""
         return f"{self.column}[{self.levels[0]}]" if self.baseline else None
 
-    @cached_property
+    @lazy
     def positions(self) -> dict[str, int]:
         """Each level's place among `names`; −1 for the baseline."""
         return {level: at - self.baseline for at, level in enumerate(self.levels)}
@@ -66,7 +66,7 @@ class Pairs:
     def names(self) -> list[str]:
         return list(map(str, self.indices))
 
-    @cached_property
+    @lazy
     def lookup(self) -> np.ndarray:
         """Each index's place among `names`, or −1, as for all past the end."""
         lookup = np.full(max(self.indices, default=0) + 2, -1, np.int32)
@@ -136,30 +136,30 @@ class Design:
     columns: tuple[str, ...] = ()
     """All that the table had, by which a file without a header is read."""
 
-    @cached_property
+    @lazy
     def kinds(self) -> dict[str, Kind]:
         return {term.column: term.kind for term in self.terms}
 
-    @cached_property
+    @lazy
     def numbers(self) -> list[Number]:
         return [term for term in self.terms if isinstance(term, Number)]
 
-    @cached_property
+    @lazy
     def categories(self) -> list[Category]:
         return [term for term in self.terms if isinstance(term, Category)]
 
-    @cached_property
+    @lazy
     def pairs(self) -> Pairs | None:
         return next((term for term in self.terms if isinstance(term, Pairs)), None)
 
-    @cached_property
+    @lazy
     def names(self) -> list[str]:
         """Of a block's columns: the numbers, then (sparse) their indicators and the levels, or the pairs."""
         flags = [term.names[1] for term in self.numbers if term.flagged]
         rest = [name for term in self.terms if not isinstance(term, Number) for name in term.names]
         return [*(term.column for term in self.numbers), *flags, *rest]
 
-    @cached_property
+    @lazy
     def _flags(self) -> dict[int, int]:
         """For each number that has an indicator, that one's sparse column."""
         flagged = [at for at, term in enumerate(self.numbers) if term.flagged]

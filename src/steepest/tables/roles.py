@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from steepest.core import options
+from steepest.core.lazy import lazy
 from steepest.errors import InputError
 from steepest.tables.kinds import CATEGORY, Census, Kind, kind_names, spell
 from steepest.tables.names import find_column, find_columns, listing
@@ -53,17 +53,17 @@ class Roles:
     clusters: tuple[str, ...] = ()
     """Rows that agree in all of these are one cluster. They may have another role too."""
 
-    @cached_property
+    @lazy
     def numeric(self) -> dict[str, int]:
         """Where each numeric column is in `Typed.numbers`."""
         names = [column for column, kind in self.kinds.items() if kind.is_numeric]
         return {column: at for at, column in enumerate(names)}
 
-    @cached_property
+    @lazy
     def dense(self) -> list[str]:
         return [column for column in self.features if self.kinds[column].is_numeric]
 
-    @cached_property
+    @lazy
     def categories(self) -> list[str]:
         return [column for column in self.features if self.kinds[column].name == "category"]
 
