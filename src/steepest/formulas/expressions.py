@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import ast
-import keyword
-import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.errors import InputError
 from steepest.formulas import transforms
+from steepest.formulas.syntax import dotted, function_of, quoted, tree_of
 from steepest.formulas.transforms import LEARNING, MOST_DEGREES, PLAIN, Means
 
 _LONGEST = 1000
-_QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\^""")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -38,38 +36,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-class Scope:
+class Scope(NamedTuple):
     """Where an expression finds its columns, and what its transforms have learnt."""
 
-    def __init__(self, column: Callable[[str], ndarray], means: Callable[[str], Means]) -> None:
-        self.column, self.means = column, means
+    column: Callable[[str], ndarray]
+    means: Callable[[str], Means]
 
 
 Value = Callable[[Scope], Any]
-
-
-def quoted(column: str) -> str:
-    """A column's name as an expression."""
-    if column.isidentifier() and not keyword.iskeyword(column) and column.isascii():
-        return column
-    if column.isalpha() and not keyword.iskeyword(column) and ast.unparse(ast.parse(column)) == column:
-        return column
-    return f"Q({column!r})" if "`" in column else f"`{column}`"
-
-
-def _python(found: re.Match[str]) -> str:
-    return "**" if found[0] == "^" else found[0] if found[1] is None else f" Q({found[1]!r}) "
-
-
-def _dotted(node: ast.expr) -> str | None:
-    if isinstance(node, ast.Attribute):
-        return (owner := _dotted(node.value)) and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def _function(node: ast.expr) -> str | None:
-    name = _dotted(node.func) if isinstance(node, ast.Call) else None
-    return name and re.sub(r"^(np|numpy)\.", "", name)
 
 
 class Expression:
@@ -91,8 +65,7 @@ class Expression:
         try:
             if len(text) > _LONGEST:
                 raise self._refusal(f"a factor may have up to {_LONGEST:,} characters")
-            tree = ast.parse(_QUOTED.sub(_python, text).strip(), mode="eval").body
-            self.text, self._value = self._whole(tree)
+            self.text, self._value = self._whole(tree_of(text))
         except InputError:
             raise
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, OverflowError):
@@ -120,7 +93,7 @@ class Expression:
         return InputError(f"The formula cannot use {self.text[:80]!r}: {why}.")
 
     def _whole(self, node: ast.expr) -> tuple[str, Value]:
-        name = _function(node)
+        name = function_of(node)
         if isinstance(node, ast.Call) and name == "C":
             return self._category(node)
         if isinstance(node, ast.Call) and name == "poly":
@@ -135,7 +108,7 @@ class Expression:
     def _arguments(self, call: ast.Call, names: tuple[str, ...]) -> dict[str, ast.expr]:
         given = dict(zip(names, call.args, strict=False)) | {str(own.arg): own.value for own in call.keywords}
         if not call.args or len(given) != len(call.args) + len(call.keywords) or set(given) - set(names):
-            raise self._refusal(f"write it as {_function(call)}({', '.join(names)})")
+            raise self._refusal(f"write it as {function_of(call)}({', '.join(names)})")
         return given
 
     def _category(self, call: ast.Call) -> tuple[str, Value]:
@@ -144,7 +117,7 @@ class Expression:
         if self.column is None:
             raise self._refusal("C takes a column's name")
         if (base := given.get("base")) is not None:
-            if isinstance(base, ast.Call) and _function(base) in ("Treatment", "contr.treatment"):
+            if isinstance(base, ast.Call) and function_of(base) in ("Treatment", "contr.treatment"):
                 (base,) = [*base.args, *(own.value for own in base.keywords)]
             level = ast.literal_eval(base)
             self.base = str(level).lower() if isinstance(level, bool) else str(level)
@@ -162,10 +135,10 @@ class Expression:
 
     def _name_of(self, node: ast.expr) -> str | None:
         """The column that a node names, if it names one."""
-        name = _dotted(node)
+        name = dotted(node)
         if (
             isinstance(node, ast.Call)
-            and _function(node) == "Q"
+            and function_of(node) == "Q"
             and len(node.args) == 1
             and not node.keywords
         ):
@@ -196,7 +169,7 @@ class Expression:
             case ast.Constant(value=int() | float() as number):
                 constant = np.float64(number)
                 return lambda _: constant
-            case ast.Attribute() if _dotted(node):
+            case ast.Attribute() if dotted(node):
                 return lambda _: np.float64(np.pi)
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return self._applied(_OPERATORS[type(op)], [operand])
@@ -204,7 +177,7 @@ class Expression:
                 return self._applied(_OPERATORS[type(op)], [left, right])
             case ast.Compare(left, [test], [right]) if type(test) in _OPERATORS:
                 return self._applied(_OPERATORS[type(test)], [left, right])
-            case ast.Call(_, args, keywords) if (name := _function(node)) in PLAIN.keys() | LEARNING.keys():
+            case ast.Call(_, args, keywords) if (name := function_of(node)) in PLAIN.keys() | LEARNING.keys():
                 assert name is not None
                 count = PLAIN[name][1] if name in PLAIN else 1
                 if keywords or len(args) != count:

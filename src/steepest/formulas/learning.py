@@ -52,7 +52,7 @@ def learn(
         if wrong := [column for column in factor.columns if column in texts]:
             raise InputError(f"The formula's {factor.text} needs numbers, but {wrong[0]!r} is a category.")
     products = tuple(code(terms, intercept, lambda factor: factor.column in categories))
-    formula = Formula(parsed.text, design, Response(response), products, {"rows": [data.shape.rows]})
+    formula = Formula(design, products, parsed.text, Response(response), {"rows": [data.shape.rows]})
     check_size(formula)
     while pending := [factor for factor in computed if f"{factor.text}: values" not in formula.learnt]:
         sums = data.reduce(partial(_sum_unknowns, formula, pending), _add_by_key)

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from steepest.errors import InputError
-from steepest.formulas.expressions import Expression, quoted
+from steepest.formulas.expressions import Expression
+from steepest.formulas.syntax import quoted
 from steepest.tables.names import find_column
 
 MOST_TERMS = 100_000

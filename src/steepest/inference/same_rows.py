@@ -31,8 +31,9 @@ def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None
 
     rows, weight, total = data.reduce(summarise, add_each)
     same = rows == moments.rows and math.isclose(weight, moments.weight) and math.isfinite(total)
-    known = from_result(result, objective.intercept, 0) if result.objective is None else None
-    value = known and known.value if result.objective is None else result.objective[0]
+    value = None if result.objective is None else result.objective[0]
+    if value is None and (summed := from_result(result, objective.intercept, 0)):
+        value = summed.value
     if same and value is not None and not math.isclose(total / weight, value, rel_tol=1e-4):
         reach = np.abs(moments.mean) @ np.append(np.abs(coef), 1)
         same = abs(total / weight - value) <= 1e-9 * moments.variance[-1] + (1e-12 * reach) ** 2

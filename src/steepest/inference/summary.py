@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from html import escape
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.lazy import lazy
 from steepest.core.options import one_of
 from steepest.inference.distributions import check_level, critical_value, p_values
 from steepest.inference.record import Inference
@@ -94,12 +94,12 @@ class Summary:
         """Of the whole fit, by name."""
         return dict(self.inference.statistics)
 
-    @cached_property
+    @lazy
     def test_statistics(self) -> ndarray:
         """t, or z where `inference.df` is None."""
         return self.estimates / np.where(self.std_errors > 0, self.std_errors, np.nan)
 
-    @cached_property
+    @lazy
     def p_values(self) -> ndarray:
         return p_values(self.test_statistics, self.inference.df)
 

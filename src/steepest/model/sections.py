@@ -96,7 +96,7 @@ def read_formula(saved: dict[str, Any], design: Design) -> Formula:
     )
     response = Response(Expression(str(saved["response"])), float(saved["correction"]))
     learnt = {str(key): [float(value) for value in values] for key, values in saved["learnt"].items()}
-    formula = Formula(str(saved["text"]), design, response, products, learnt)
+    formula = Formula(design, products, str(saved["text"]), response, learnt)
     check_size(formula)
     # Encoding one row shows that it has all the columns and the learnt values that it needs.
     formula.expand(Block(np.ones((1, design.dense)), np.ones((1, 1))))

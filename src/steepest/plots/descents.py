@@ -12,7 +12,7 @@ from steepest.charts import chart
 from steepest.core.objective import deviations
 from steepest.plots import style
 from steepest.plots.drawing import Ground, Trail, frame
-from steepest.plots.paths import Pair, choose_pair, gains
+from steepest.plots.scenes import Pair, choose_pair, gains
 from steepest.plots.surface import loss_surface
 from steepest.plots.updates import UPDATES, Course, Walk
 

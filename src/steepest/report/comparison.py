@@ -142,7 +142,7 @@ def compare(
         features = read_features(table, choices, objective, purpose, formula, cleanup)
         training, names, objective = features.training, features.encoder.names, features.objective
         if plot is not None:
-            from steepest.plots.paths import choose_pair
+            from steepest.plots.scenes import choose_pair
 
             terms = [*names, "intercept"][: len(names) + objective.intercept]
             choose_pair(parameters, terms, np.zeros(len(terms)))  # A misspelt name should not cost a race.
