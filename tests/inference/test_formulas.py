@@ -298,3 +298,20 @@ def test_other_spellings_of_a_target_are_transformed_back_too(typed, meant):
     own, other = (steepest.fit(FRAME, formula=f"{target} ~ z").predict(FRAME) for target in (typed, meant))
     np.testing.assert_allclose(own, other)
     assert own.mean() == pytest.approx(FRAME.x.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("function", ["log10", "sqrt"])
+def test_bounds_for_a_transformed_targets_mean_cover_it(function, tmp_path):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        x = random.normal(size=1500)
+        if function == "sqrt":
+            y, mean = (1 + x / 9 + random.exponential(size=x.size)) ** 2, 5
+        else:
+            y, mean = np.exp(1 + x / 9 + random.normal(size=x.size)), np.exp(1.5)
+        model = steepest.fit({"x": x, "y": y}, formula=f"{function}(y) ~ x")
+        found = model.predict({"x": [0.0]}, interval=0.9)
+        covered.append(found.mean_lower[0] < mean < found.mean_upper[0])
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)
+    model.save(tmp_path / "a.json")
+    assert steepest.load(tmp_path / "a.json").predict({"x": [0.0]}, interval=0.9) == found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class Inferring:
             raise InputError(f"A fit keeps no rows, so pass them again: summary(X, y, errors={errors!r}).")
         if X is None and not (y is None and sample_weight is None and offset is None):
             raise InputError("summary takes all that fit was given, beginning with X, or none of it.")
-        names = [label(column, self._names) for column in range(result.coef.shape[1])]
+        names = list(map(partial(label, names=self._names), range(result.coef.shape[1])))
         with nullcontext() if X is None else self._rows(X, y, sample_weight, offset, False, clusters) as data:
             if data is not None:
                 data = one_target(data, target)

@@ -23,6 +23,8 @@ class Response:
     expression: Expression
     correction: float = 0.0
     """The mean of exp(r) − 1 or, for a square root, of r²."""
+    doubt: tuple[float, float] = (0.0, 0.0)
+    """Estimating the correction adds a variance of a + b·η: to η or, for a square root, to the mean."""
 
     @property
     def is_plain(self) -> bool:
@@ -37,19 +39,35 @@ class Response:
         """With the correction that this fit's residuals call for. `data` has the formula's features."""
         if not self.goes_back:
             return self
-        unit = _LOGARITHMS.get(str(self.expression.function), (None,))[0]
+        unit = _LOGARITHMS.get(str(self.expression.function), (0.0,))[0]
 
         def summarise(block: Block) -> ndarray:
-            weights, residuals = block.row_weights(), block.y[:, 0] - block.predict(coef, intercept)
-            with np.errstate(over="ignore"):
-                return np.array(
-                    [weights @ (np.expm1(unit * residuals) if unit else residuals**2), weights.sum()]
-                )
+            w, r = block.row_weights(), block.y[:, 0] - block.predict(coef, intercept)
+            with np.errstate(over="ignore", invalid="ignore"):
+                weighted = np.array([w, w * (np.expm1(unit * r) if unit else r * r), w * r])
+                return np.vstack([weighted.sum(axis=1), np.einsum("in,jn->ij", weighted, weighted)])
 
-        total, weight = data.reduce(summarise)
-        if not np.isfinite(total):
+        sums = data.reduce(summarise)
+        if not np.isfinite(sums).all():
             raise InputError(f"The residuals of {self.expression.text} are too large to transform back.")
-        return replace(self, correction=float(total / weight))
+        (weight, total, _), products = sums[0], sums[1:] / sums[0, 0] ** 2
+        correction = total / weight
+        variance = products[1, 1] - correction * (2 * products[0, 1] - correction * products[0, 0])
+        if unit:  # The mean residual's share of it is already in the intercept's error.
+            doubt = max(variance / (unit * (1 + correction)) ** 2 - products[2, 2], 0.0), 0.0
+        else:  # Skewed residuals tie the correction to the intercept.
+            doubt = variance, 4 * (products[1, 2] - correction * products[0, 2])
+        return replace(self, correction=float(correction), doubt=(float(doubt[0]), float(doubt[1])))
+
+    def mean_bounds(self, eta: ndarray, half: ndarray, reach: float) -> list[ndarray]:
+        """From the interval η ± half, which spans `reach` standard errors."""
+        more = reach**2 * (self.doubt[0] + self.doubt[1] * eta)
+        if self.expression.function != "sqrt":
+            return [self.back(eta + way * np.sqrt(half**2 + more)) for way in (-1, 1)]
+        mean = self.back(eta)
+        squares = (np.maximum((self.back(eta + way * half) - mean) ** 2 + more, 0) for way in (-1, 1))
+        below, above = map(np.sqrt, squares)
+        return [np.maximum(mean - below, 0), mean + above]
 
     @np.errstate(over="ignore")
     def back(self, values: ndarray, mean: bool = True) -> ndarray:

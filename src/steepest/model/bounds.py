@@ -7,7 +7,7 @@ import polars as pl
 
 from steepest.core.blocks import Block
 from steepest.errors import InputError
-from steepest.inference.distributions import check_level
+from steepest.inference.distributions import check_level, critical_value
 from steepest.inference.findings import NO_ERRORS
 from steepest.model.record import Record
 from steepest.tables.names import counted
@@ -41,9 +41,12 @@ class Bounds:
         found = self.spread.intervals(block, eta, model.loss, self.level, model.inference.df)
         self.unbounded += int(np.isnan(found.mean_lower).sum())
         columns = {name: getattr(found, name) for name in self.names}
-        if model.formula:
-            back = model.formula.response.back
-            columns = {name: back(own, mean=name.startswith("mean")) for name, own in columns.items()}
+        if model.formula and (response := model.formula.response).goes_back:
+            columns = {name: response.back(columns[name], mean=False) for name in ("lower", "upper")}
+            reach = critical_value(self.level, model.inference.df)
+            columns["mean_lower"], columns["mean_upper"] = response.mean_bounds(
+                eta, found.mean_upper - eta, reach
+            )
         return [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
 
     def notes(self, unbounded: int, unweighted: int) -> list[str]:

@@ -74,6 +74,7 @@ def formula_content(formula: Formula) -> dict[str, Any]:
         "text": formula.text,
         "response": formula.response.expression.text,
         "correction": formula.response.correction,
+        "doubt": formula.response.doubt,
         "products": [
             {"factors": [factor.text for factor in factors], "full": full}
             for factors, full in formula.products
@@ -94,7 +95,8 @@ def read_formula(saved: dict[str, Any], design: Design) -> Formula:
         Product(tuple(Expression(str(text)) for text in own["factors"]), tuple(map(bool, own["full"])))
         for own in saved["products"]
     )
-    response = Response(Expression(str(saved["response"])), float(saved["correction"]))
+    constant, slope = map(float, saved.get("doubt", (0, 0)))
+    response = Response(Expression(str(saved["response"])), float(saved["correction"]), (constant, slope))
     learnt = {str(key): [float(value) for value in values] for key, values in saved["learnt"].items()}
     formula = Formula(design, products, str(saved["text"]), response, learnt)
     check_size(formula)
