@@ -13,7 +13,7 @@ from glum import GeneralizedLinearRegressor
 
 import steepest
 from benchmarks.files import File, _process
-from benchmarks.harness import HEADER, compare, duration
+from benchmarks.harness import HEADER, duration, measure, report
 
 LOSSES = {  # ours, statsmodels' and glum's
     "squared": (steepest.LinearRegression, sm.OLS, "normal"),
@@ -21,6 +21,7 @@ LOSSES = {  # ours, statsmodels' and glum's
     "poisson": (steepest.PoissonRegression, sm.Poisson, "poisson"),
 }
 KINDS = {"classical": "nonrobust", "hc1": "HC1", "hc3": "HC3", "cluster": "cluster"}
+_BUDGET = 0.3
 BOTH = ["statsmodels", "glum"]
 ERRORS = (  # title, rows, columns, loss, errors, peers, goal
     ("Classical errors, 1M × 100", 1_000_000, 100, "squared", "classical", ["statsmodels"], 25),
@@ -29,12 +30,12 @@ ERRORS = (  # title, rows, columns, loss, errors, peers, goal
     ("Clusters of 80 rows, 400k × 30", 400_000, 30, "squared", "cluster", BOTH, 2),
     ("Logistic, classical errors, 400k × 30", 400_000, 30, "logistic", "classical", ["statsmodels"], 2),
     ("Logistic, HC1 errors, 400k × 30", 400_000, 30, "logistic", "hc1", ["glum"], 2),
-    ("Classical errors, 500 × 10", 500, 10, "squared", "classical", ["statsmodels"], 1),
-    ("HC1 errors, 500 × 10", 500, 10, "squared", "hc1", ["statsmodels"], 1),
-    ("HC3 errors, 500 × 10", 500, 10, "squared", "hc3", ["statsmodels"], 1),
+    ("Classical errors alone, 500 × 10", 500, 10, "squared", "classical", ["statsmodels"], 1),
+    ("HC1 errors alone, 500 × 10", 500, 10, "squared", "hc1", ["statsmodels"], 1),
+    ("HC3 errors alone, 500 × 10", 500, 10, "squared", "hc3", ["statsmodels"], 1),
     ("Clusters of 80 rows, 2,400 × 4", 2400, 4, "squared", "cluster", ["statsmodels"], 1),
-    ("Logistic, classical errors, 500 × 10", 500, 10, "logistic", "classical", ["statsmodels"], 1),
-    ("Poisson, classical errors, 500 × 10", 500, 10, "poisson", "classical", ["statsmodels"], 1),
+    ("Logistic, classical errors alone, 500 × 10", 500, 10, "logistic", "classical", ["statsmodels"], 1),
+    ("Poisson, classical errors alone, 500 × 10", 500, 10, "poisson", "classical", ["statsmodels"], 1),
     ("HC3 errors, 15k × 20", 15_000, 20, "squared", "hc3", ["statsmodels"], 2),
     ("Poisson, clusters of 80 rows, 15k × 20", 15_000, 20, "poisson", "cluster", BOTH, 2),
     ("HC1 errors, 2M × 1", 2_000_000, 1, "squared", "hc1", ["statsmodels"], 2),
@@ -93,15 +94,12 @@ def _glum_errors(model, X, y, robust, **options):
 
 def _against(title, ours, peers, goal):
     """A peer counts as accurate if its numbers agree with ours, which the tests check, to four digits."""
-    own = np.sort(np.abs(ours()), axis=None)
-    compare(
-        title,
-        ours,
-        peers,
-        lambda found: 1 + np.abs(np.sort(np.abs(found), axis=None) / own - 1).max(),
-        goal,
-        1e-4,
-    )
+    own, runs = measure(ours, _BUDGET), {name: measure(work, _BUDGET) for name, work in peers.items()}
+
+    def loss(found):
+        return 1 + np.abs(np.sort(found) / np.sort(own.result) - 1).max()
+
+    report(title, own, runs, loss, goal, tolerance=1e-4)
 
 
 def _errors(title, rows, columns, loss, errors, peers, goal):

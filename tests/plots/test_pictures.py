@@ -210,3 +210,14 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         reload(plots)
+
+
+def test_the_optimum_of_a_formula_with_several_categories_is_the_true_one():
+    frame = pd.DataFrame(
+        {"x": X[:, 0], "a": np.where(CLASSES, "u", "v"), "b": np.array(list("pqr"))[COUNTS % 3], "y": Y}
+    )
+    formula, pair = "y ~ x * a + b", ("b[r]", "x:a[v]")
+    best, fit = (steepest.fit(frame, formula=formula, solver=solver) for solver in ("exact", "gd"))
+    assert_allclose(
+        star(plots.path(fit, frame, parameters=pair))[0], [best.coefficients[name] for name in pair]
+    )

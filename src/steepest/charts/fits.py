@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from numpy import ndarray
 
 from steepest.core.blocks import Block
@@ -48,6 +49,12 @@ class Fit:
     def block_coef(self) -> ndarray:
         """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
         return self.source.coef_with_averages if self.is_table else self.coef
+
+    @property
+    def fitted_columns(self) -> ndarray:
+        """Those of the same blocks that `coef` belongs to."""
+        formula = self.source.formula if self.is_table else None
+        return formula.fitted_columns() if formula else np.arange(self.coef.size)
 
     @contextmanager
     def reading(self, data: Any, y: Any, options: dict[str, Any], shared: bool = False) -> Iterator[Reader]:

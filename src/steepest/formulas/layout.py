@@ -136,6 +136,14 @@ class Layout:
             at += len(term.names)
         return np.concatenate(parts)
 
+    def fitted_columns(self) -> ndarray:
+        """Those among the columns of `with_averages` that are no average."""
+        parts = [np.ones(self.dense + len(self.flags), bool)]
+        for term in self.sparse_terms:
+            grid = np.ones([*(axis.kept.size for axis in term.axes), term.depth], bool)
+            parts.append(np.pad(grid, [(0, 1)] * len(term.axes) + [(0, 0)]).ravel())
+        return np.flatnonzero(np.concatenate(parts))
+
     def rivals(self) -> list[ndarray]:
         """Groups of the columns of `with_averages`, of which no row has two."""
         at, groups = self.dense + len(self.flags), []

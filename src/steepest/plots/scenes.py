@@ -108,7 +108,7 @@ def of_model(
     def keep(blocks: Iterator[Block]) -> tuple[Shape, Spill]:
         spill = cleanup.enter_context(closing(Spill()))
         for block in blocks:
-            spill.append(less_offset(block.with_columns(np.arange(fit.coef.size)), fit.objective.loss))
+            spill.append(less_offset(block.with_columns(fit.fitted_columns), fit.objective.loss))
         if not spill.rows:
             raise InputError("There are no rows to draw.")
         dense = block.dense.shape[1]
