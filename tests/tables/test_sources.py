@@ -87,6 +87,12 @@ def test_frames(frame):
         assert terms(steepest.fit(frame)) == least_squares(SHOPS)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_column_of_nan_is_empty_and_one_that_begins_with_it_is_not(frame):
+    numbers = {"x": [np.nan, 1, 2, 3], "y": [9.0, 3, 5, 7], "none": [np.nan] * 4}
+    assert terms(steepest.fit(frame(numbers))) == pytest.approx({"(intercept)": 1, "x": 2})
+
+
 def test_a_frame_is_not_modified():
     frame = pd.DataFrame({"x": [1.0, None, 3, 4], "y": [1.0, 2, 2, 5]})
     before = frame.copy()

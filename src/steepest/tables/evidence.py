@@ -37,6 +37,11 @@ class Evidence:
     """What follows the number in words such as 12V."""
     loose_words: set[str] = field(default_factory=set)
 
+    @classmethod
+    def of_numbers(cls, count: int) -> Evidence:
+        """Of so many cells that are held as numbers."""
+        return cls(Counter(filled=count, typed=count, number=count))
+
     def __add__(self, other: Evidence) -> Evidence:
         both = Evidence()
         both.absorb(self)
@@ -58,7 +63,7 @@ def examine(slab: Slab, na: tuple[str, ...], rows: int | None = None) -> dict[st
     found, texts, frame = {}, [], slab.frame.slice(0, rows)
     if slab.numbers:
         filled = _count_filled(slab.numbers.values[:rows], na).tolist()
-        alike = {count: Evidence(Counter(filled=count, typed=count, number=count)) for count in set(filled)}
+        alike = {count: Evidence.of_numbers(count) for count in set(filled)}
         found = dict(zip(slab.numbers.columns, map(alike.__getitem__, filled), strict=True))
     for column in frame.iter_columns():
         found[column.name] = evidence = Evidence()

@@ -50,8 +50,9 @@ def _merged(left: dict[str, Evidence], right: dict[str, Evidence]) -> dict[str, 
 
 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
-    if not columns:
-        return Census({}, True)
+    known = table.parts[0].with_values() if len(table.parts) == 1 and not table.reading.na else set()
+    if known.issuperset(columns):
+        return Census(dict.fromkeys(columns, Evidence.of_numbers(1)), True)
     enough = None if whole else min(SAMPLE_ROWS, max(20, _SAMPLE_CELLS // len(columns)))
     want, label = Want(columns, numbers=columns, rows=enough), "Checking every cell" if whole else "Reading"
     found, rows, unseen = dict[str, Evidence](), 0, dict.fromkeys(columns, Evidence())

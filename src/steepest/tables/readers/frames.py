@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,12 @@ class Polars(_Held):
     def stored(self) -> set[str]:
         return stored_numbers(self.columns, self._source.dtypes)
 
+    def with_values(self) -> set[str]:
+        if not self.height or len(self.stored()) < len(self.columns):
+            return set()
+        cells = zip(self.columns, self._source.row(0), strict=True)
+        return {column for column, cell in cells if cell is not None and not isnan(cell)}
+
     def _reader(self, want: Want) -> Callable[[int, int], Slab]:
         frame = self._source
         if frame.columns != self.columns:
@@ -78,6 +85,11 @@ class Pandas(_Held):
 
     def stored(self) -> set[str]:
         return set(compress(self.columns, self._numeric))
+
+    def with_values(self) -> set[str]:
+        if not (self.height and all(self._numeric)):
+            return set()
+        return set(compress(self.columns, ~np.isnan(self._source.iloc[:1].to_numpy(np.float64)[0])))
 
     def _reader(self, want: Want) -> Callable[[int, int], Slab]:
         source, stored = self._source, self.stored()

@@ -127,6 +127,10 @@ class Part(ABC):
         """The columns known to be held as numbers, which have no spelling to find out."""
         return set()
 
+    def with_values(self) -> set[str]:
+        """Those of the `stored` columns that are known to have a value, without reading a piece."""
+        return set()
+
     @abstractmethod
     def pieces(self, want: Want) -> Iterator[Piece]:
         """The rows in order."""
