@@ -138,12 +138,12 @@ class File(NamedTuple):
     def made_in(self, folder: Path) -> Path:
         path = folder / f"{'-'.join(map(str, (self.rows, *self[2:])))}.{self.suffix}"
         if not path.exists():
-            _process("-c", _MAKE, f"{path}.new", self.suffix, self.rows, *self[2:], repeats=1)
+            run_python("-c", _MAKE, f"{path}.new", self.suffix, self.rows, *self[2:], repeats=1)
             Path(f"{path}.new").rename(path)
         return path
 
 
-def _process(*arguments: object, repeats: int = 3) -> Process:
+def run_python(*arguments: object, repeats: int = 3) -> Process:
     """The fastest of some runs of Python. After two, they stop if they are slow."""
     runs = []
     while len(runs) < min(repeats, 2) or (len(runs) < repeats and sum(run.seconds for run in runs) < 3):
@@ -164,14 +164,14 @@ def _result(run: Process) -> dict | list | float:
     return json.loads("".join(line for line in run.output.splitlines() if not line.startswith("Note: ")))
 
 
-def _fit(path: Path, *options: object, repeats: int = 3) -> Process:
-    return _process("-m", "steepest", "fit", path, "--target=y", "--json", *options, repeats=repeats)
+def run_fit(path: Path, *options: object, repeats: int = 3) -> Process:
+    return run_python("-m", "steepest", "fit", path, "--target=y", "--json", *options, repeats=repeats)
 
 
 def _race(title: str, path: Path, peers: list[str], goal: float, alpha: float = 0.0) -> None:
     """A penalty of `alpha` on sums of squares, as in Ridge, is only for a file of 300 rows."""
-    own = _fit(path, *([f"--alpha={alpha / 300}", "--no-standardize"] if alpha else []))
-    runs = {name: _process("-c", FITS[name], path, alpha or 1e-9) for name in peers}
+    own = run_fit(path, *([f"--alpha={alpha / 300}", "--no-standardize"] if alpha else []))
+    runs = {name: run_python("-c", FITS[name], path, alpha or 1e-9) for name in peers}
     coef = _result(own)["coefficients"].values()
     for name, peer in runs.items():
         if max(abs(a - b) for a, b in zip(coef, _result(peer), strict=True)) > 1e-8:
@@ -181,24 +181,26 @@ def _race(title: str, path: Path, peers: list[str], goal: float, alpha: float = 
 
 def _use(title: str, path: Path, command: str) -> None:
     model, out = path.with_name("model.json"), path.with_name(f"predictions{path.suffix}")
-    _fit(File(500, "csv").made_in(path.parent), "--out", model, repeats=1)
-    own = _process("-m", "steepest", command, model, path, "--json" if command == "score" else f"--out={out}")
-    runs = {name: _process("-c", script, path, model, out) for name, script in USES[command].items()}
+    run_fit(File(500, "csv").made_in(path.parent), "--out", model, repeats=1)
+    own = run_python(
+        "-m", "steepest", command, model, path, "--json" if command == "score" else f"--out={out}"
+    )
+    runs = {name: run_python("-c", script, path, model, out) for name, script in USES[command].items()}
     if command == "score" and any(abs(_result(run) - _result(own)["r2"]) > 1e-8 for run in runs.values()):
         raise AssertionError(f"{title}: the scores disagree.")
     _against(title, own, runs, 1)
 
 
 def _parsing(title: str, path: Path) -> None:
-    own, bare = _fit(path), _process("-c", _PARSE, path)
+    own, bare = run_fit(path), run_python("-c", _PARSE, path)
     ratio = own.seconds / bare.seconds
     _row(title, own, f"only parsing it {duration(bare.seconds)}: {ratio:.2f}x as long", "1.3x", ratio <= 1.3)
 
 
 def _memory(title: str, path: Path, most: int = 600) -> None:
     model, out = path.with_name("model.json"), path.with_name(f"predictions{path.suffix}")
-    runs = {"fit": _fit(path, "--out", model, repeats=1)}
-    runs["predict"] = _process("-m", "steepest", "predict", model, path, "--out", out, repeats=1)
+    runs = {"fit": run_fit(path, "--out", model, repeats=1)}
+    runs["predict"] = run_python("-m", "steepest", "predict", model, path, "--out", out, repeats=1)
     for name, own in runs.items():
         _row(f"{title}, {name}", own, "", f"under {most:,} MB", own.megabytes < most)
 

@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
 
 import steepest
-from benchmarks.files import File, _process
+from benchmarks.files import File, run_python
 from benchmarks.harness import HEADER, duration, measure, report
 
 LOSSES = {  # ours, statsmodels' and glum's
@@ -218,13 +218,15 @@ def _streamed() -> None:
         folder = Path(os.environ.get("STEEPEST_BENCH_FILES", scratch))
         paths = [File(rows, "parquet", levels=4800).made_in(folder) for rows in (2_000_000, 8_000_000)]
         for options in STREAMED:
-            runs = [_process("-m", "steepest", "fit", path, "--json", *options, repeats=1) for path in paths]
+            runs = [
+                run_python("-m", "steepest", "fit", path, "--json", *options, repeats=1) for path in paths
+            ]
             print(
                 f"| `{options[-1]}` |",
                 *(f"{duration(run.seconds)}, {run.megabytes:.0f} MB |" for run in runs),
             )
         options = "--target=y", "--errors=cluster:town"
-        run = _process("-m", "steepest", "fit", paths[0], "--json", *options, repeats=1)
+        run = run_python("-m", "steepest", "fit", paths[0], "--json", *options, repeats=1)
         print(
             f"| Clusters on a feature of 4,800 levels | {duration(run.seconds)}, {run.megabytes:.0f} MB | |"
         )

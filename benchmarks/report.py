@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import steepest
-from benchmarks.files import File, Process, _fit
+from benchmarks.files import File, Process, run_fit
 from benchmarks.harness import Run, duration, measure, once
 
 CASES = {
@@ -46,7 +46,7 @@ def run(words: str) -> None:
         for title, (suffix, options) in CASES.items():
             if words in title:
                 path = File(10_000_000, suffix).made_in(folder)
-                bare, full = (_fit(path, *options, *more, repeats=2) for more in ([], ["--report", page]))
+                bare, full = (run_fit(path, *options, *more, repeats=2) for more in ([], ["--report", page]))
                 _row(title, bare, full, page.stat().st_size)
         for columns, first in ((3, True), (1, False), (3, False), (20, False)):
             if words in (title := f"10M × {columns} frame in memory" + ", a process's first report" * first):
