@@ -49,6 +49,8 @@ def plain(loss="squared", rows=300, columns=6, seed=0):
 
 
 def draw(seed):
+    """A negative seed gives more columns than rows."""
+    wide, seed = seed < 0, abs(seed)
     rng = np.random.default_rng(seed)
 
     def chance(probability):
@@ -59,6 +61,8 @@ def draw(seed):
         int(rng.choice([12, 60, 300, 1500, 8000], p=[0.05, 0.25, 0.35, 0.25, 0.1])),
         int(rng.integers(1, 11)),
     )
+    if wide:
+        rows, size = min(rows, 60) + int(rng.integers(40)), int(rng.integers(201, 240))
     Z = rng.standard_t(rng.choice([2, 5, 100]), (rows, size)) + rng.choice([0, 1, 10]) * rng.normal(
         size=(rows, 1)
     )
@@ -91,14 +95,14 @@ def draw(seed):
         X, y = X[order], y[order]
     weights = rng.choice([rng.integers(0, 4, rows), rng.lognormal(0, 2, rows)]) if chance(0.3) else None
     options = {"fit_intercept": intercept, "random_state": seed}
-    if chance(0.5):
+    if chance(0.9 if wide else 0.5):
         ratio = float(rng.choice([0, 0.5, 1]))
         options |= {"alpha": 10 ** rng.uniform(-6, 0) * unit ** (ratio == 1), "l1_ratio": ratio}
         options["standardize"] = chance(0.6)
     solvers = ["auto", "gd", "sgd", "minibatch"] + ["exact"] * (
         loss == "squared" and not options.get("l1_ratio")
     )
-    solver = str(rng.choice(solvers))
+    solver = str(rng.choice(solvers + ["auto"] * 4 * wide))
     chunks = (
         int(rng.integers(2, 9)) if loss == "squared" and solver in ("auto", "exact") and chance(0.3) else 0
     )

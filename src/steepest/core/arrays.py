@@ -36,25 +36,32 @@ class Arrays(Dataset):
         self._cells = self.shape.cells + whole.y.size
         work = self._cells * (1 + self.shape.dense // 64)
         self.threads = max(1, min(count_threads(n_jobs), work // _THREAD_CELLS, len(whole)))
+        self._readers = max(1, min(self.threads, self._cells // _THREAD_CELLS))
+        """Threads for a pass that does little with each cell."""
 
     @lazy
     def _lanes(self) -> list[list[Block]]:
+        return self._cut(self._readers)
+
+    def _cut(self, threads: int) -> list[list[Block]]:
         """Each thread's blocks."""
         rows = len(self.whole)
         # A summary is as long as the columns, so a block must hold many more cells than that.
         cells = max(_BLOCK_CELLS, 16 * self.shape.sparse, self.shape.dense * _wide_block(self.shape.dense))
         count = max(self._cells // cells, rows // max(_BLOCK_ROWS, 4 * self.shape.sparse))
-        per_lane = min(count // self.threads + 1, rows // self.threads)
-        if per_lane * self.threads <= 1:
+        per_lane = min(count // threads + 1, rows // threads)
+        if per_lane * threads <= 1:
             return [[self.whole]]
-        count = per_lane * self.threads
+        count = per_lane * threads
         blocks = [self.whole.slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
         return [blocks[begin : begin + per_lane] for begin in range(0, count, per_lane)]
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        if self._lanes[0][0] is self.whole:
-            return summarise(self.whole)
-        return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), self._lanes))
+        return _fold(self._lanes, summarise, merge)
+
+    def reduce_products(self, summarise: Callable[[Block], T]) -> T:
+        """As `reduce`, for a pass that multiplies every column by every other."""
+        return _fold(self._cut(self.threads), summarise, operator.add)
 
     def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
         return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)
@@ -77,7 +84,7 @@ class Arrays(Dataset):
         return Arrays(self.whole.row_major(), self.threads)
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
-        rows, lanes = len(self.whole), 1 if in_sequence else self.threads
+        rows, lanes = len(self.whole), 1 if in_sequence else self._readers
         run = _RUN if rows > 8 * _WINDOW or (not self.whole.is_row_major and rows > _WINDOW) else 1
         count = -(-rows // run)
         firsts = _shuffled(np.zeros(1, np.intp), count, count, seed) * run
@@ -97,6 +104,12 @@ class Arrays(Dataset):
                 rows = (piece[:, None] + np.arange(run)).ravel()
                 block = whole.row_major(rows[rows < len(whole)])
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
+
+
+def _fold(lanes: list[list[Block]], summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    if len(lanes) == len(lanes[0]) == 1:
+        return summarise(lanes[0][0])
+    return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), lanes))
 
 
 def predict_all(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.kernels.layout import Rows, padded, read_only
+from steepest.kernels.layout import Rows, blank, padded, read_only
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -221,6 +221,14 @@ class Block:
         for place, rows in self.walkable():
             kernels.passes.predict(rows, padded(centre[:split]), padded(vector), out[place])
         return out - centre[split:] @ vector[split:] if self.sparse else out
+
+    def transposed_dot(self, factors: ndarray, centre: ndarray) -> ndarray:
+        """(X − centre)ᵀ · factors, compiled."""
+        split, out = self.dense.shape[1], blank(self.width)
+        for place, rows in self.walkable():
+            kernels.passes.combine(rows, padded(centre[:split]), np.ascontiguousarray(factors[place]), out)
+        out[split : self.width] -= centre[split:] * factors.sum()
+        return out[: self.width]
 
     def moves(self, step: ndarray, centre: ndarray) -> ndarray:
         """How far a step of the coefficients, then the intercept, moves each live row's predictor."""

@@ -39,22 +39,34 @@ class Scores:
         offset: ndarray | None = None,
     ) -> Scores:
         """From targets and linear predictors, both of one dimension. `eta` includes the offset."""
-        w = np.ones(y.size) if weights is None else weights
-        if not w.all():
-            y, eta, offset, w = y[w > 0], eta[w > 0], None if offset is None else offset[w > 0], w[w > 0]
-        weight, kind = float(w.sum()), LOSSES[loss]
-        mean = float(y[0] + w @ (y - y[0]) / weight) if weight else 0.0
-        error = y - kind.mean(eta)
+        if weights is not None and not (live := weights > 0).all():
+            y, eta, offset, weights = (
+                y[live],
+                eta[live],
+                None if offset is None else offset[live],
+                weights[live],
+            )
+
+        # Not BLAS's dot product, whose threads would fight those that score the other blocks.
+        def total(*factors: ndarray) -> float:
+            factors += () if weights is None else (weights,)
+            return float(np.einsum(",".join("i" * len(factors)) + "->", *factors))
+
+        weight, kind = float(y.size if weights is None else weights.sum()), LOSSES[loss]
+        room = y - y[:1]
+        mean = float(y[0] + total(room) / weight) if weight else 0.0
+        scatter = total(np.subtract(y, mean, out=room), room)
         totals, ranks = np.zeros(6), np.empty((3, 0))
-        totals[:2] = w @ (error * error), w @ np.abs(error)
+        if loss != "logistic":
+            totals[:2] = total(np.subtract(y, kind.mean(eta), out=room), room), total(np.abs(room, out=room))
         if not kind.on_residuals:
-            totals[2] = w @ kind.terms(y, eta)[0]
+            totals[2] = total(kind.terms(y, eta)[0])
         if loss == "logistic":
-            totals[3], ranks = w @ ((eta > 0) == y), np.stack([eta, w * (1 - y), w * y])
+            w = 1.0 if weights is None else weights
+            totals[3], ranks = total(np.equal(eta > 0, y, out=room)), np.stack([eta, w * (1 - y), w * y])
         if loss == "poisson":
             offset = np.zeros(y.size) if offset is None else offset
-            totals[4:] = (w * y) @ (np.log(np.where(y > 0, y, 1)) - offset), w @ np.exp(offset)
-        scatter = float(w @ (y - mean) ** 2)
+            totals[4:] = total(y, np.log(np.where(y > 0, y, 1)) - offset), total(np.exp(offset))
         return cls(loss, y.size, weight, mean, scatter, totals, *_tally(ranks, rounded=False))
 
     def __add__(self, other: Scores) -> Scores:
@@ -86,6 +98,8 @@ class Scores:
 
 def _tally(ranks: ndarray, rounded: bool) -> tuple[ndarray, bool]:
     keys = ranks[0]
+    if not keys.size:
+        return ranks, rounded
     if rounded:
         keys = (np.ascontiguousarray(keys).view(np.int64) >> 42 << 42).view(np.float64)
     keys, places = np.unique(keys, return_inverse=True)

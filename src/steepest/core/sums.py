@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
+from steepest.core import tiles
+from steepest.core.arrays import Arrays
 from steepest.core.blocks import CACHED_CELLS, Block
+from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments, looks_constant
 from steepest.kernels.layout import aligned_zeros, padded
 
@@ -38,7 +41,7 @@ class Sums:
     pairs: Any
 
     @classmethod
-    def of(cls, block: Block, dtype: type = np.float64, hurry: bool | None = None) -> Sums:
+    def of(cls, block: Block, dtype: type = np.float64, hurry: bool | None = None, threads: int = 1) -> Sums:
         """Summarise a block. Wide blocks may use float32 products, for a preconditioner.
 
         `hurry` says whether the compiled route is worth loading Numba for. By default, large blocks are.
@@ -50,7 +53,7 @@ class Sums:
             )
             compiled &= block.cells + 2 * len(block) > 4 * CACHED_CELLS if hurry is None else hurry
             for _ in range(2):
-                sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype)
+                sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype, threads)
                 first = sums.inner[-1, :-1]
                 if not (first * first > 0.9 * sums.weight * sums.inner.diagonal()[:-1]).any():
                     break
@@ -88,7 +91,8 @@ class Sums:
         weight, size = self.weight, len(self.cross)
         shift = self.inner[-1, :-1] / weight
         inner = self.inner[:-1, :-1] / weight
-        inner -= shift[:, None] * shift
+        for side in tiles.spans(shift.size):
+            inner[side] -= shift[side, None] * shift
         if not size:
             return Moments(self.rows, weight, self.targets, self.origin, shift, inner)
         split = shift.size - self.targets
@@ -108,6 +112,17 @@ class Sums:
         covariance[own][constant] = covariance[:, own][:, constant] = 0
         origin, shift = np.insert(self.origin, split, np.zeros(size)), np.insert(shift, split, mean)
         return Moments(self.rows, weight, self.targets, origin, shift, covariance, blur)
+
+
+def moments_of(data: Dataset, dtype: type = np.float64) -> Moments:
+    """Means and covariances, in one pass. Wide rows in memory are summed into one matrix by all threads."""
+    summarise = partial(Sums.of, dtype=dtype)
+    if not isinstance(data, Arrays):
+        return data.reduce(summarise).moments()
+    wide = data.shape.dense > tiles.WIDE
+    return (
+        summarise(data.whole, threads=data.threads) if wide else data.reduce_products(summarise)
+    ).moments()
 
 
 def guess_origin(block: Block) -> ndarray:
@@ -172,7 +187,7 @@ def _by_kernel(block: Block, origin: ndarray) -> Sums:
     return Sums(_count_rows(block), block.y.shape[1], origin, inner, cross[:, :size], pairs)
 
 
-def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
+def _by_libraries(block: Block, origin: ndarray, dtype: type, threads: int) -> Sums:
     split, size, rows = block.dense.shape[1], origin.size + 1, _count_rows(block)
     height = max(2048, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
     room: ndarray = np.empty(
@@ -194,5 +209,7 @@ def _by_libraries(block: Block, origin: ndarray, dtype: type) -> Sums:
             inner[:, wanted] = inner[wanted].T
             inner[own, own] += np.einsum("ij,ij->j", z[:, split:-1], z[:, split:-1])
         else:
-            inner += z.T @ z
+            tiles.add_products(inner, z, threads)
+    if not _has_many_targets(block):
+        tiles.mirror(inner)
     return Sums(rows, block.y.shape[1], origin, inner, cross, _sparse_pairs(block))

@@ -1,5 +1,6 @@
 """Turns what scikit-learn users pass into a block, without copying X where that can be helped."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from steepest.kernels.layout import read_only
 
 def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | None]:
     """X's dense and sparse parts, one of which is empty. Whether values are finite is left to the passes."""
+    if (cells := _plain_frame(estimator, X, reset)) is not None:
+        return cells, None
     given, plain = X, type(X) is ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
     if plain and reset:
         estimator.n_features_in_ = X.shape[1]
@@ -36,6 +39,28 @@ def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | Non
     if sparse.issparse(X):
         return np.empty((X.shape[0], 0)), Sparse.of(X)
     return (X if X.dtype.kind in "fiub" and X.dtype.itemsize <= 8 else X.astype(np.float64)), None
+
+
+def _plain_frame(estimator: Any, X: Any, reset: bool) -> ndarray | None:
+    """The cells of a pandas frame that leaves nothing to check: NumPy's numbers, under the expected names.
+
+    scikit-learn's validation takes longer than a small fit.
+    """
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or not X.size:
+        return None
+    names = X.columns.tolist()
+    if reset:
+        suits = set(map(type, names)) == {str} and X.columns.is_unique
+    else:
+        suits = hasattr(estimator, "feature_names_in_") and names == estimator.feature_names_in_.tolist()
+    # Columns of mixed kinds would first become Python objects, a cell at a time.
+    if not suits or (len(X) > 100 and not all(kind.kind in "fiu" for kind in set(X.dtypes))):
+        return None
+    if (cells := X.to_numpy()).dtype.kind not in "fiu" or cells.dtype.itemsize > 8:
+        return None
+    if reset:
+        estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(names, object)
+    return cells
 
 
 def _check_columns(frame: Any) -> None:
@@ -104,7 +129,13 @@ def numbers(values: Any, name: str, rows: int, many: bool = False) -> ndarray:
     """A float64 value per row or, if `many`, perhaps several."""
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Drop those rows first.")
-    if type(values) is not ndarray or values.dtype != np.float64:
+    if (
+        isinstance(kind := getattr(values, "dtype", None), np.dtype)
+        and kind.kind in "fiub"
+        and np.ndim(values)
+    ):
+        values = np.asarray(values, np.float64)
+    else:
         if np.isscalar(values) and not many and name != "y":
             values = np.full(rows, values)
         values = check_array(

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from numpy import ndarray
@@ -16,19 +16,30 @@ from steepest.core.settings import Settings
 from steepest.core.splits import fold_of
 from steepest.core.sums import Sums
 from steepest.core.survey import survey, with_sparse_constants
+from steepest.core.tiles import share_out
 from steepest.errors import InputError
 from steepest.fitting import checks, routes
 from steepest.fitting.descents import descend_along, descend_each
-from steepest.solvers import lasso
+from steepest.solvers import kernelled, lasso
+from steepest.solvers.dual_path import DualPath
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
 from steepest.solvers.problem import Problem
+
+_DUAL_ROWS = 5000
+"""Past this many rows, decomposing their Gram matrix takes longer than refitting."""
 
 
 def cross_validate(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None
 ) -> tuple[CrossValidation, Moments]:
     """The path, and the moments of all the rows."""
-    if objective.loss == "squared" and data.shape.columns <= FULL_METRIC_COLUMNS:
+    squared, few_rows = objective.loss == "squared", routes.has_few_rows(data)
+    if squared and few_rows and not objective.l1_ratio and data.shape.rows <= _DUAL_ROWS:
+        moments = moments or checks.check_moments(survey(data))
+        alphas = _grid(moments, objective, np.ones(moments.columns), 1.0, 100)
+        if kernelled.suits(replace(objective, alpha=alphas[-1]), moments):
+            return _from_rows(data, objective, settings, moments, alphas), moments
+    if squared and data.shape.columns <= FULL_METRIC_COLUMNS:
         return _from_summaries(data, objective, settings)
     moments = moments or checks.check_moments(survey(data))
     return _by_refitting(data.for_many_passes(), objective, settings, moments), moments
@@ -105,6 +116,34 @@ def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarr
     return coefs
 
 
+def _from_rows(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments, alphas: ndarray
+) -> CrossValidation:
+    """Ridge on more columns than rows. Folds share one Gram matrix, unless each scales the columns."""
+    blocks, count = data.reduce(lambda block: [block]), settings.folds
+    weights = np.concatenate([block.row_weights() for block in blocks])
+    folds = fold_of(np.concatenate([block.row_ids() for block in blocks]), count, settings.seed)
+    shares = _check_folds(np.bincount(folds, weights, count))
+    whole, losses = DualPath(blocks, objective, moments, data.threads), np.empty((alphas.size, count))
+
+    def score(fold: int) -> None:
+        path, held_out = whole, folds == fold
+        if objective.standardize:
+            path = DualPath(blocks, objective, survey(_part(data, settings, fold, False)), 1)
+        duals, levels = path.fit(weights * ~held_out, alphas)
+        errors = path.gram[held_out] @ duals + levels - path.y[held_out, None]
+        losses[:, fold] = 0.5 * weights[held_out] @ errors**2 / shares[fold]
+
+    share_out(score, range(count), data.threads)
+    path = whole.parameters(*whole.fit(weights, alphas))
+    return CrossValidation(alphas, losses, losses @ shares / shares.sum(), *path)
+
+
+def _part(data: Dataset, settings: Settings, fold: int, inside: bool) -> Dataset:
+    count, seed = settings.folds, settings.seed
+    return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
+
+
 def _by_refitting(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments
 ) -> CrossValidation:
@@ -116,14 +155,16 @@ def _by_refitting(
     null = plain.evaluate(plain.null_model())
     alphas = _grid(moments, objective, null.gradient[:-1], null.curvature or 1.0, 30)
 
-    route = routes.iterative(data.shape, objective)[-1]._replace(polished=False)
+    options = routes.iterative(data, objective)
+    if not (objective.has_l1 or kernelled.suits(replace(objective, alpha=alphas[-1]), moments)):
+        options = [route for route in options if route.name != "dual-newton"]
+    # A path's fits are short, so ridge does without the routes that take long to set up.
+    route = options[-1 if objective.has_l1 else 0]._replace(polished=False, budget=np.inf)
 
     def path(rows: Dataset, own: Moments) -> ndarray:
         return descend_along(rows, objective, alphas, route, own, seed)
 
-    def part(fold: int, inside: bool) -> Dataset:
-        return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
-
+    part = partial(_part, data, settings)
     if plain.loss.name == "huber" and objective.threshold is None:
         # Losses compare only at one threshold: that of a fit with a light penalty.
         light = alphas[-1 if moments.rows > 2 * moments.columns else alphas.size // 2]

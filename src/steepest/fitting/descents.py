@@ -15,15 +15,16 @@ from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.core.splits import split
-from steepest.core.sums import Sums
+from steepest.core.sums import moments_of
 from steepest.core.survey import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.routes import Route
-from steepest.solvers import resident, unwatched
+from steepest.solvers import kernelled, resident, unwatched
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
 from steepest.solvers.judge import Judge
+from steepest.solvers.kernelled import Kernelled
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.resident import Newton, Resident
@@ -41,7 +42,7 @@ def descend_each(
     moments: Moments | None,
     start: ndarray | None,
 ) -> Result | None:
-    """None if the route ran out of its budget."""
+    """None if the route does not suit the data, or ran out of its budget."""
     data, held_out, sample = data.for_many_passes(), None, None
     if settings.validation:
         (data, held_out), moments = split(data, settings.validation, settings.seed), None
@@ -50,7 +51,9 @@ def descend_each(
     small = route.name == "newton" and resident.suits(data)
     if moments is None:
         quick = small and not data.shape.sparse and data.shape.columns < 64
-        moments = checks.check_moments(data.reduce(Sums.of).moments() if quick else survey(data))
+        moments = checks.check_moments(moments_of(data) if quick else survey(data))
+    if route.name == "dual-newton" and not kernelled.suits(objective, moments):
+        return None
     moments = moments.diagonal()
     results = []
     for target in range(data.shape.targets):
@@ -143,21 +146,22 @@ def make_method(
         return Automatic(problem, judge, Sweeps(problem, batch_size, random))
     if isinstance(problem, Resident):
         return Newton(problem, judge)
-    return (WorkingSet if route.name == "working-set" else Automatic)(problem, judge)
+    return {"working-set": WorkingSet, "dual-newton": Kernelled}.get(route.name, Automatic)(problem, judge)
 
 
 def conclude(
-    method: LinearMethod, descent: Descent, settings: Settings, route: Route, fold_constants: bool = True
+    method: LinearMethod, descent: Descent, settings: Settings, route: Route, final: bool = True
 ) -> Result:
+    """What a descent found. One that is not `final` has more rows to come, so there is no verdict."""
     problem, judge, (point, stop, history) = method.problem, method.judge, descent
     if stop is Stop.DIVERGED:
         raise checks.Unusable(method, route.name, len(history))
-    if stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
+    if final and stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
         judge.polish = 1.0
         stop = method.verdict(point, stalled=False) or stop
     stop = Stop.NO_OPTIMUM if method.escaping else stop
     parameters = problem.to_user(point.x)
-    if problem.intercept and fold_constants:
+    if problem.intercept and final:
         constant = np.flatnonzero(problem.squares == 0)
         parameters[-1] += problem.centre[constant] @ parameters[constant]
         parameters[constant] = 0
@@ -167,12 +171,12 @@ def conclude(
         parameters[None, :-1],
         parameters[-1:],
         route.name,
-        converged=stop is Stop.CONVERGED,
+        converged=final and stop is Stop.CONVERGED,
         n_iter=len(history),
         history=(history,),
         objective=np.array([point.value - method.escaping * problem.penalty.of(point.x[:-1])]),
         dependent=dependent,
-        shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings),
+        shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings) * final,
         threshold=problem.threshold if problem.loss.name == "huber" else None,
         curvature=metric.curvature if metric else None,
         updates=method.updates if isinstance(method, Textbook) else 0,
@@ -225,7 +229,8 @@ class _Budget:
             logs = self.logs
             logs.append(min([math.log(min(self.method.judge.distance, 1e300)), *logs[-1:]]))
             half = len(logs) // 2
-            if len(logs) >= max(4, 0.1 * self.passes):
+            # Only on a quadratic is the early pace a fair guide to the later one.
+            if len(logs) >= max(4, (0.1 if self.method.problem.is_quadratic else 0.5) * self.passes):
                 self.spent = (
                     logs[-1] * half > (logs[-1 - half] - logs[-1]) * self.passes
                     or len(logs) > 2 * self.passes

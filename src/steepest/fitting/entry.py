@@ -12,7 +12,7 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.sums import Sums
+from steepest.core.sums import moments_of
 from steepest.core.survey import survey
 from steepest.errors import ConvergenceWarning, InputError
 from steepest.fitting import checks, notes, offsets, routes
@@ -80,7 +80,7 @@ def solve(
             moments = moments or checks.check_moments(survey(data))
             result = dual.solve(data, moments, objective)
         elif route.name in ("exact", "coordinate"):
-            moments = known = known or checks.check_moments(data.reduce(Sums.of).moments())
+            moments = known = known or checks.check_moments(moments_of(data))
             result = (
                 lasso.solve(known, objective) if objective.has_l1 else exact.solve(data, known, objective)
             )

@@ -153,8 +153,7 @@ def _by_descent(
             method.judge.rigorous = False
             limits = Limits(40 if whole else 3, True, settings.callback)
         descent = descend(method, method.begin(start), limits)
-        result = conclude(method, descent, settings, route, fold_constants=False)
-        results.append(replace(result, converged=False, shortfall=""))
+        results.append(conclude(method, descent, settings, route, final=False))
         if not isinstance(method, Textbook) and isinstance(point := descent.point, Evaluation):
             recalls.append(problem.recall(point, method.judge.measure(point).curvature))
     return Seen(combine(results), chunks + 1, None, tuple(recalls), unfitted)

@@ -48,7 +48,7 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
     if settings.validation:
         return [Route("minibatch", "early stopping needs passes to stop between", sample_size(shape.columns))]
     if objective.loss != "squared":
-        return iterative(shape, objective)
+        return iterative(data, objective)
     if objective.has_l1:
         cheap = (
             _gram_cost(shape, shape.rows) < 25 * shape.targets * _pass_cost(shape)
@@ -56,8 +56,8 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
         )
         if has_gram or cheap or shape.columns <= (200 if data.in_memory else FULL_METRIC_COLUMNS):
             gram = Route("coordinate", "an L1 penalty on few columns needs only their Gram matrix")
-            return [gram, *iterative(shape, objective)]
-        return iterative(shape, objective)
+            return [gram, *iterative(data, objective)]
+        return iterative(data, objective)
     direct, cost = _direct(data, objective, has_gram)
     if solver == "exact" and not direct:
         raise InputError(
@@ -81,10 +81,9 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
     shape, found, cost = data.shape, [], math.inf
     if shape.columns <= GRAM_LIMIT:
         found, cost = [Route("exact", "the normal equations are cheapest")], _gram_cost(shape, shape.rows)
-    if data.in_memory and shape.rows < shape.columns and shape.columns > 200 and shape.rows <= GRAM_LIMIT:
-        products = 0.014 * shape.rows**2 * shape.dense + 6 * shape.entries**2 / max(shape.sparse, 1)
+    if has_few_rows(data):
         dual = Route("dual", "there are fewer rows than columns")
-        return [dual, *found], products + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
+        return [dual, *found], _rows_gram_cost(shape) + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
     tall = shape.dense > 300 and shape.rows >= 2 * shape.dense and not shape.sparse
     if found and tall and data.in_memory and shape.targets == 1 and not (has_gram or objective.standardize):
         rough = Route("float32", "the normal equations are cheapest, preconditioned in float32")
@@ -92,7 +91,17 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
     return found, cost
 
 
-def iterative(shape: Shape, objective: Objective) -> list[Route]:
+def has_few_rows(data: Dataset) -> bool:
+    shape = data.shape
+    return data.in_memory and shape.rows < shape.columns and shape.columns > 200 and shape.rows <= GRAM_LIMIT
+
+
+def _rows_gram_cost(shape: Shape) -> float:
+    return 0.014 * shape.rows**2 * shape.dense + 6 * shape.entries**2 / max(shape.sparse, 1)
+
+
+def iterative(data: Dataset, objective: Objective) -> list[Route]:
+    shape = data.shape
     sample = sample_size(shape.columns, generous=True)
     cost = _gram_cost(shape, min(sample, shape.rows)) / _pass_cost(shape) if sample else math.inf
     many = Route("lbfgs", "there are too many columns for Newton's method")
@@ -100,6 +109,14 @@ def iterative(shape: Shape, objective: Objective) -> list[Route]:
         few = Route("working-set", "an L1 penalty leaves most of the many columns out")
         # Sparse columns are seldom much correlated, and slow to gather.
         return [many._replace(budget=200), few] if shape.entries > shape.cells / 2 else [few]
-    if sample is None or (objective.alpha and cost > 60):
-        return [many]
-    return [Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)]
+    newton = Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)
+    if objective.alpha and not objective.l1_ratio and has_few_rows(data):
+        passes = (_rows_gram_cost(shape) + 6 * _factor_cost(shape.rows)) / _pass_cost(shape) + 25
+        dual = Route("dual-newton", "there is no closed form, and there are fewer rows than columns")
+        if passes < 100:
+            return [dual, newton if sample else many]
+        if passes < 1000:
+            return [many._replace(budget=passes), dual, newton if sample else many]
+    if sample and objective.alpha and cost > 60:
+        return [many._replace(budget=8 * cost), newton]
+    return [newton if sample else many]

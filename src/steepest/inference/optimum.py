@@ -16,7 +16,7 @@ from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
-from steepest.core.sums import Sums
+from steepest.core.sums import Sums, moments_of
 from steepest.core.survey import survey
 from steepest.inference.basis import Basis
 from steepest.inference.terms import Terms
@@ -73,7 +73,7 @@ def _least_squares(data: Dataset, objective: Objective, result: Result, limit: f
         moments, basis = found.moments, found.basis
     else:
         if moments is None or moments.covariance.ndim == 1 or moments.blur > 1e8:
-            moments = data.reduce(Sums.of).moments()
+            moments = moments_of(data)
         factor = factor_of(data, moments, intercept, limit=limit)
         basis = Basis.of(moments, factor, intercept, data.shape.dense)
     coef, bias, value = result.coef[0], float(result.intercept[0]), 0.0

@@ -84,6 +84,17 @@ def predict(rows: Rows, centre: ndarray, vector: ndarray, out: ndarray) -> None:
 
 
 @kernel
+def combine(rows: Rows, centre: ndarray, factors: ndarray, out: ndarray) -> None:
+    """out += rowsᵀ · factors, with the dense columns centred."""
+    stretch, room = stretch_of(rows), scratch()
+    for begin in range(0, rows.height, stretch):
+        count = min(stretch, rows.height - begin)
+        for r in range(count):
+            room[r] = factors[begin + r]
+        add_rows(rows, begin, count, centre, room, out)
+
+
+@kernel
 def weigh(
     rows: Rows,
     model: Model,

@@ -57,7 +57,7 @@ class LBFGS(Rule):
 
     def step(self, point: Point) -> Move:
         moved = None
-        if self.memory.pairs:
+        if self.memory.count:
             stretch = self.memory.stretch(lambda pull: pull)
             moved = self._along(point, self.memory.solve(-point.gradient, lambda pull: stretch * pull))
         if moved is None:

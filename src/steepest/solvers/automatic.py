@@ -31,7 +31,7 @@ class Automatic(LinearMethod):
         self._face: tuple[Metric, Metric] | None = None
         self._doubtful = self._reweighed = False
         self.passes = self._inferred = 0
-        self._failures, self._records = 0.0, (np.inf, np.inf, np.nan)
+        self.failures, self._records = 0.0, (np.inf, np.inf, np.nan)
         self._evaluated = np.inf
 
     def begin(self, x: ndarray | None) -> Evaluation:
@@ -47,7 +47,7 @@ class Automatic(LinearMethod):
         judge, old = self.judge, self.judge.metric
         point, then = self.problem.repenalise(alpha, point, judge.measured_at or point)
         judge.metric, judge.measured_at = old and old.repenalised(), then
-        self.memory.pairs.clear()
+        self.memory.clear()
         self.passes, self._records = 0, (np.inf, np.inf, np.nan)
         return point
 
@@ -89,33 +89,35 @@ class Automatic(LinearMethod):
         if moved:
             self.memory.record(there.x - point.x, there.gradient - point.gradient)
         else:
-            self.memory.pairs.clear()
+            self.memory.clear()
         return there, length
 
     def _is_stuck(self, point: Evaluation, metric: Metric, failed: bool) -> bool:
         """Whether passes have stopped setting records for either the value or the gap."""
         gap, (value, least_gap, threshold) = metric.gap(point), self._records
         if threshold != self.problem.threshold:
-            self._records, self._failures = (point.value, gap, self.problem.threshold), 0
+            self._records, self.failures = (point.value, gap, self.problem.threshold), 0
         elif point.value < value - 1e-12 * abs(value) or gap < 0.5 * least_gap:
-            self._records, self._failures = (min(value, point.value), min(gap, least_gap), threshold), 0
+            self._records, self.failures = (min(value, point.value), min(gap, least_gap), threshold), 0
         else:
             # Without the whole matrix, the gap rises and falls for many passes on its way down.
-            self._failures += 1 if metric.is_full or failed else 0.05
+            self.failures += 1 if metric.is_full or failed else 0.05
         allowed = 2 if self.judge.excess(point) <= 1 else _MOST_FAILURES
-        return (failed and gap == 0) or self._failures >= allowed
+        return (failed and gap == 0) or self.failures >= allowed
 
     def _metric(self, point: Evaluation) -> Metric:
         """The metric, measured again if the curvature has changed."""
-        judge, old = self.judge, self.judge.metric
-        cheap = self.problem.data.shape.cells < 200_000 and old is not None and old.is_full
-        due = old is not None and not old.is_full and self.passes.bit_count() == 1
-        if old is not None and not (due or self._doubtful or judge.drift(point) > (0.02 if cheap else 0.2)):
+        if (old := self.judge.metric) is not None and not self.is_stale(point, old):
             return old
-        metric = judge.measure(point)
+        metric = self.judge.measure(point)
         if metric.is_full and not self.problem.is_quadratic:
-            self.memory.pairs.clear()
+            self.memory.clear()
         return metric
+
+    def is_stale(self, point: Evaluation, metric: Metric) -> bool:
+        cheap = metric.is_full and self.problem.data.shape.cells < 200_000
+        due = not metric.is_full and self.passes.bit_count() == 1
+        return due or self._doubtful or self.judge.drift(point) > (0.02 if cheap else 0.2)
 
     def _inverse(self, point: Evaluation, metric: Metric) -> Callable[[ndarray], ndarray]:
         stretch = 1.0 if metric.is_full else self.memory.stretch(metric.solve)
@@ -126,6 +128,8 @@ class Automatic(LinearMethod):
     def direction(self, point: Evaluation, metric: Metric) -> ndarray:
         if not self.problem.objective.has_l1:
             return self.memory.solve(-point.gradient, self._inverse(point, metric))
+        if metric.is_full and not metric.sampled and self.sweeps is None:
+            return metric.newton_step(point)
         coef, l1 = point.x[:-1], self.problem.penalty.l1
         proximal, leaving, pull = metric.newton_step(point), np.zeros(coef.size + 1), -point.gradient
         signs = np.sign(coef + proximal[:-1])
@@ -145,15 +149,16 @@ class Automatic(LinearMethod):
         for length in 0.5 ** np.arange(1 if metric.is_full else 30):
             step = leaving + length * smooth
             step[:-1] = np.where((coef + step[:-1]) * signs > 0, step[:-1], -coef)
-            if self._slope(point, step) < 0.3 * length * promised < 0:
-                return step
+            if (slope := self._slope(point, step)) < 0.3 * length * promised < 0:
+                # On a face that is all but singular, a step can be steep and yet far too long.
+                return proximal if metric.is_full and metric.bend(step) > -10 * slope else step
         return proximal
 
     def _on(self, metric: Metric, free: ndarray) -> Metric:
         if self._face is None or self._face[0] is not metric or not np.array_equal(self._face[1].free, free):
             self._face = metric, metric.on(free)
             if metric.is_full:
-                self.memory.pairs.clear()
+                self.memory.clear()
         return self._face[1]
 
     def _slope(self, point: Evaluation, step: ndarray) -> float:

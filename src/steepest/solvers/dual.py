@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from steepest.core import tiles
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import EPS, Moments
@@ -18,7 +19,7 @@ from steepest.solvers.factor import factorize, stack_roots
 _SLAB = 512
 
 
-class _Columns:
+class Columns:
     """Z = √w·(X − centre)·diag(unit), never formed whole: dense columns by slabs, sparse ones implicitly."""
 
     def __init__(
@@ -39,12 +40,15 @@ class _Columns:
 
     def gram(self) -> ndarray:
         def lane(_: int, begins: Iterator[int]) -> ndarray:
-            return reduce(np.ndarray.__iadd__, (z @ z.T for z in self._slabs(begins)), np.zeros((size, size)))
+            out = np.zeros((size, size))
+            for z in self._slabs(begins):
+                tiles.add_products(out, z.T, self.threads)
+            return out
 
-        size, threads = self.roots.size, self.threads
-        gram = reduce(
-            np.add, in_lanes(lane, [range(k * _SLAB, self.split, threads * _SLAB) for k in range(threads)])
-        )
+        size = self.roots.size
+        lanes = 1 if size > tiles.WIDE else self.threads
+        shares = [range(k * _SLAB, self.split, lanes * _SLAB) for k in range(lanes)]
+        tiles.mirror(gram := reduce(np.add, in_lanes(lane, shares)))
         if self.blocks[0].sparse:
             from scipy.sparse import vstack
 
@@ -62,17 +66,20 @@ class _Columns:
         return gram
 
     def times(self, vectors: ndarray) -> ndarray:
-        vectors = vectors * self.unit[:, None]
+        """Z · vectors. A lone vector, of one dimension, takes the compiled route."""
+        product = Block.dot if vectors.ndim == 1 else Block.times
+        vectors = (vectors.T * self.unit).T
         return (
-            np.concatenate([block.times(vectors, self.centre) for block in self.blocks]) * self.roots[:, None]
-        )
+            np.concatenate([product(block, vectors, self.centre) for block in self.blocks]).T * self.roots
+        ).T
 
     def transposed_times(self, vectors: ndarray) -> ndarray:
-        vectors, out, begin = vectors * self.roots[:, None], np.zeros((self.unit.size, vectors.shape[1])), 0
-        for slab in (slab for block in self.blocks for slab in block.slabs()):
-            out += slab.transposed_times(vectors[begin : begin + len(slab)], self.centre)
-            begin += len(slab)
-        return out * self.unit[:, None]
+        product = Block.transposed_dot if vectors.ndim == 1 else Block.transposed_times
+        vectors, out, begin = (vectors.T * self.roots).T, np.zeros((self.unit.size, *vectors.shape[1:])), 0
+        for block in self.blocks:
+            for slab in block.slabs(len(block) if vectors.ndim == 1 else 0):
+                out += product(slab, vectors[begin : (begin := begin + len(slab))], self.centre)
+        return (out.T * self.unit).T
 
     def project(self, vectors: ndarray, floor: ndarray) -> tuple[ndarray, ndarray]:
         z = self.transposed_times(vectors)
@@ -87,7 +94,7 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
     # In these units the penalty is ‖θ‖²/2 or, without one, the norm is that of scaled columns.
     damping = 1.0 if objective.alpha else 0.0
     unit = np.divide(1, np.sqrt(ridge if damping else squares), out=np.zeros(size), where=squares > 0)
-    z = _Columns(blocks, centre[:size], unit, moments.weight, data.threads)
+    z = Columns(blocks, centre[:size], unit, moments.weight, data.threads)
     y = (np.concatenate([block.y for block in blocks]) - centre[size:]) * z.roots[:, None]
     gram = z.gram()
     typical = np.full(len(y), gram.diagonal().max())
@@ -101,9 +108,8 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
         along = objective.intercept * np.sqrt(typical[0]) * (z.roots @ vectors)
         return cross + np.sqrt(typical[0]) * np.outer(z.roots, along), np.vstack([root, along])
 
-    factor = factorize(
-        gram, np.full(len(y), damping), typical, project, z.roots * np.linalg.norm(centre[:size] * unit)
-    )
+    mean = z.roots * np.linalg.norm(centre[:size] * unit)
+    factor = factorize(gram, np.full(len(y), damping), typical, project, mean, threads=data.threads)
     coef, dual, residual, last = np.zeros((size, y.shape[1])), np.zeros(y.shape), y, np.inf
     for _ in range(12):
         change = factor.solve(residual - damping * dual)

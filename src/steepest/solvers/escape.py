@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.blocks import Block
-from steepest.core.sums import Sums
+from steepest.core.sums import moments_of
 from steepest.solvers.factor import factor_of
 from steepest.solvers.problem import Evaluation, Problem
 
@@ -60,7 +60,7 @@ def escapes(problem: Problem, point: Evaluation, step: ndarray, least: float) ->
     rest = problem.data.reweighted(stays)
     if rest.reduce(lambda block: np.count_nonzero(block.row_weights())) == problem.moments.rows:
         return False
-    moments = rest.reduce(Sums.of).moments()
+    moments = moments_of(rest)
     if not moments.weight:
         return False
     factor, varies = factor_of(rest, moments, problem.intercept), moments.squares(problem.intercept)[:-1] > 0

@@ -9,7 +9,7 @@ from steepest.core.dataset import Dataset
 from steepest.core.moments import EPS, Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Result
-from steepest.core.sums import Sums
+from steepest.core.sums import moments_of
 from steepest.solvers.factor import Factor, factor_of, factorize
 from steepest.solvers.problem import Problem
 from steepest.solvers.refinement import precise_residuals, refine
@@ -51,13 +51,15 @@ def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
 
     None if the data are too ill-conditioned for it, or outside float32's range.
     """
-    rough = data.reduce(lambda block: Sums.of(block, np.float32)).moments()
+    rough = moments_of(data, np.float32)
     size, intercept = rough.columns, objective.intercept
     squares = rough.squares(intercept)
     if not ((squares > 1e-25) & (squares < 1e25)).all():
         return None
     ridge = objective.penalty(rough).l2
-    factor = factorize(rough.products(intercept), ridge, squares[:size], limit=0.01 / _ROUGH_EPS)
+    factor = factorize(
+        rough.products(intercept), ridge, squares[:size], limit=0.01 / _ROUGH_EPS, threads=data.threads
+    )
     if factor.kept.size < size:
         return None
     problem, centre = Problem(data, objective, rough).on(data), rough.centre(intercept)

@@ -17,6 +17,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from steepest.core.blocks import CACHED_CELLS, Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import EPS, Moments
+from steepest.core.tiles import cholesky
 
 Projector = Callable[[ndarray, ndarray], tuple[ndarray, ndarray]]
 """Given V, and sizes below which its columns count as 0, returns XᵀXV and the R of XV's QR."""
@@ -68,6 +69,7 @@ def factorize(
     mean: ndarray | None = None,
     limit: float = 1e8,
     sampled: bool = False,
+    threads: int = 1,
 ) -> Factor:
     """Factor gram + diag(ridge), leaving out the columns whose mean `squares` are 0.
 
@@ -88,10 +90,10 @@ def factorize(
         out.flat[:: live.size + 1] += ridge[live] / own**2
         return out.T
 
-    triangle, failed = lapack.dpotrf(scaled(), overwrite_a=True) if live.size else (np.empty((0, 0)), 0)
-    if not failed and (norm := _inverse_norm(triangle)) <= limit:
-        return Factor(scale, live, triangle, norm, np.empty((scale.size, 0)))
-    del triangle
+    plain = cholesky(scaled(), threads) if live.size else np.empty((0, 0))
+    if plain is not None and (norm := _inverse_norm(plain)) <= limit:
+        return Factor(scale, live, plain, norm, np.empty((scale.size, 0)))
+    del plain
     whole, pivots, rank, _ = lapack.dpstrf(scaled(), tol=min(0.5, 10 / limit), overwrite_a=True)
     strong, weak = live[pivots[:rank] - 1], live[pivots[rank:] - 1]
     triangle = np.asfortranarray(np.triu(whole[:rank, :rank]))
@@ -191,4 +193,7 @@ def factor_of(
     centre, squares = moments.centre(intercept)[:size], moments.squares(intercept)[:size]
     project = projector(data, centre, moments.weight)
     ridge = np.zeros(size) if ridge is None else ridge
-    return factorize(moments.products(intercept), ridge, squares, project, centre, limit / moments.blur)
+    limit /= moments.blur
+    return factorize(
+        moments.products(intercept), ridge, squares, project, centre, limit, threads=data.threads
+    )

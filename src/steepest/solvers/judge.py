@@ -18,6 +18,8 @@ FULL_METRIC_COLUMNS = 2000
 """Past this many columns only the Hessian's diagonal is kept."""
 HUBER_SECANT = 0.01
 """Near 0 gives Newton's method, and 1 the slower but surer reweighted least squares."""
+_MOST_POLISHES = 30
+"""Passes that may go on, for the coefficients' digits, once the tolerance is met."""
 
 
 def sample_size(columns: int, generous: bool = False) -> float | None:
@@ -41,7 +43,7 @@ class Judge:
         """Whether a verdict is checked against the rows."""
         self.metric: Metric | None = None
         self.measured_at: Evaluation | None = None
-        self._settled = False
+        self._settled, self._polishes = False, 0
         self.distance = math.inf
         """The last estimate of the gap over the tolerance, which shows progress even while it exceeds J."""
 
@@ -124,7 +126,9 @@ class Judge:
                 if moved.unsettled and not stalled:
                     return None
             self._settled = self.polish < 1
-        return Stop.CONVERGED if stalled or self.excess(point) <= self.polish else None
+        self._polishes += 1
+        done = stalled or self.excess(point) <= self.polish or self._polishes > _MOST_POLISHES
+        return Stop.CONVERGED if done else None
 
     def _escapes(self, point: Evaluation, metric: Metric, moved: Trace, stalled: bool) -> bool:
         forward, backward, unsettled = moved

@@ -14,6 +14,10 @@ from steepest.core.objective import Objective, Penalty
 from steepest.core.result import Result
 from steepest.kernels.layout import PADDING
 
+_SWEPT = 5
+"""Rounds of coordinate descent. If they fail, it lets in many more columns than the rows can support."""
+_ADMITTED = 8
+
 
 def minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
     """Minimise ½·δᵀ·gram·δ − pull·δ + penalty(start + δ). Return start + δ, and whether it is optimal.
@@ -24,10 +28,15 @@ def minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> 
     room, diagonal = np.zeros(size + PADDING), gram.diagonal()
     gradient, spread = room[:size], np.sqrt(diagonal)
     gradient -= pull
-    for attempt in range(200):
-        sweeps = min(3 + 2 * attempt, 20) + np.count_nonzero(coef) // 40
-        kernels.coordinates.descend(gram, l1, l2, coef, room, int(sweeps))
-        landed = _step_on_face(gram, penalty, coef, gradient)
+    idle = 0
+    for attempt in range(200 + 2 * size):
+        # A factorisation costs as much as some sweeps, and sweeps that settle the signs save many.
+        sweeps = min(6 + 2 * attempt, 20) + min(size, 4 * int(np.count_nonzero(coef)) + 100) // 8
+        if attempt < _SWEPT:
+            kernels.coordinates.descend(gram, l1, l2, coef, room, sweeps)
+        elif not _admit(gram, penalty, coef, gradient) and (idle := idle + 1) > 12:
+            break
+        landed = _step_on_face(gram, penalty, coef, gradient, patient=attempt >= _SWEPT - 1)
         gradient[:] = gram @ (coef - start) - pull
         if landed:
             rounding = 64 * EPS * (spread * (spread @ np.abs(coef - start)) + np.abs(pull))
@@ -37,19 +46,34 @@ def minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> 
     return coef, False
 
 
-def _step_on_face(gram: ndarray, penalty: Penalty, coef: ndarray, gradient: ndarray) -> bool:
+def _admit(gram: ndarray, penalty: Penalty, coef: ndarray, gradient: ndarray) -> int:
+    """Let in, one after another, the few columns that would gain most. Return how many."""
+    (l1, l2), diagonal = penalty, gram.diagonal()
+    for count in range(_ADMITTED):
+        excess = np.maximum(np.abs(gradient) - l1, 0) * ((coef == 0) & (diagonal > 0))
+        move = excess / np.maximum(diagonal + l2, 1e-300)
+        if not excess[best := (move * excess).argmax()]:
+            return count
+        coef[best] = -np.sign(gradient[best]) * move[best]
+        gradient += coef[best] * gram[best]
+    return _ADMITTED
+
+
+def _step_on_face(gram: ndarray, penalty: Penalty, coef: ndarray, gradient: ndarray, patient: bool) -> bool:
     """Go to the best point with these signs, dropping those that reach 0 first. Say if it was reached."""
     free = np.flatnonzero(coef * gram.diagonal())
     slope = (gradient + penalty.l2 * coef + penalty.l1 * np.sign(coef))[free]
-    for _ in range(2 + 4000 // (free.size + 50)):
+    nudge = 8 * EPS * free.size
+    for _ in range(free.size + 4 if patient else 4 + 4000 // (free.size + 50)):
         if not free.size:
             return True
         face = gram.take(free, axis=0).take(free, axis=1)
         # The nudge turns a flat direction into a long step, which ends when a coefficient reaches 0.
-        face.flat[:: free.size + 1] = face.diagonal() * (1 + 8 * EPS * free.size) + penalty.l2[free]
+        face.flat[:: free.size + 1] = face.diagonal() * (1 + nudge) + penalty.l2[free]
         _, step, failed = lapack.dposv(face.T, -slope, overwrite_a=True)
-        if failed:
-            return False
+        if failed:  # Rounding in the Gram matrix has made a flat direction curve downwards.
+            nudge *= 100
+            continue
         crossing = -step / coef[free]
         first = crossing.argmax()
         if crossing[first] <= 1:

@@ -92,6 +92,11 @@ class Metric:
         own = self.separate(pull)
         return self.rejoin(self.factor.solve(own) if self.is_full else own / self.diagonal, pull)
 
+    def bend(self, step: ndarray) -> float:
+        """stepᵀ · Hessian · step, from the whole matrix."""
+        coef, level = step[:-1], step[-1] + self.shift @ step[:-1]
+        return float(coef @ (self.gram @ coef + self.problem.penalty.l2 * coef) + self.typical * level**2)
+
     def newton_step(self, point: Point) -> ndarray:
         """The step to the minimum of the quadratic model, plus the L1 term if there is one."""
         if self._last is None or self._last[0] is not point:

@@ -25,7 +25,7 @@ _MOST_PASSES = 25
 
 
 def suits(data: Dataset) -> bool:
-    return data.in_memory and data.shape.rows * (data.shape.columns + 1) <= _CELLS and data.threads == 1
+    return data.in_memory and data.shape.rows * (data.shape.columns + 1) <= _CELLS
 
 
 @dataclass

@@ -36,12 +36,12 @@ class Textbook(LinearMethod):
         self.centre = problem.centre if self.z_scores else np.zeros(problem.size)
         self._start = np.zeros(problem.size + 1)
         self.least_unfitted = 0.0
-        """A floor under the loss against which growth is judged, for when the rows at hand are too few."""
+        """For when the rows at hand are too few to judge growth by: a loss above that of no fit."""
 
     def begin(self, x: ndarray | None) -> Evaluation:
         self._start = self.zero if x is None else x
         point = super().begin(self._start)
-        if x is None:
+        if x is None or self.least_unfitted:
             self._unfitted = max(1e-300, point.value), self.problem.threshold
         return point
 

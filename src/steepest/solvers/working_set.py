@@ -21,7 +21,7 @@ class WorkingSet(Automatic):
     def direction(self, point: Evaluation, metric: Metric) -> ndarray:
         problem, coef, (l1, l2) = self.problem, point.x[:-1], self.problem.penalty
         support = int(np.count_nonzero(coef))
-        if support > 0.8 * _LARGEST or self._failures:
+        if support > 0.8 * _LARGEST or self.failures:
             return super().direction(point, metric)
         # How far each zero coefficient is from being worth its penalty.
         slack = np.where(
