@@ -61,7 +61,7 @@ class Arrays(Dataset):
 
     def reduce_products(self, summarise: Callable[[Block], T]) -> T:
         """As `reduce`, for a pass that multiplies every column by every other."""
-        return _fold(self._cut(self.threads), summarise, operator.add)
+        return _fold(self._lanes if self.threads == self._readers else self._cut(self.threads), summarise, operator.add)
 
     def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
         return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)
@@ -112,21 +112,19 @@ def _fold(lanes: list[list[Block]], summarise: Callable[[Block], T], merge: Call
     return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), lanes))
 
 
-def predict_all(
-    whole: Block, coef: np.ndarray, intercept: float | np.ndarray, n_jobs: int | None
-) -> np.ndarray:
-    """The linear predictor, on threads where the rows are many."""
+def map_rows(whole: Block, work: Callable[[Block], np.ndarray], n_jobs: int | None) -> np.ndarray:
+    """Each row's result, on threads where the rows are many."""
     if whole.cells < 2 * _THREAD_CELLS:
-        return whole.predict(coef, intercept)
-    eta = np.empty((len(whole), *coef.shape[:-1]))
+        return work(whole)
+    first = work(whole.slice(0, 1))
+    out = np.empty((len(whole), *first.shape[1:]), first.dtype)
 
     def fill(block: Block) -> int:
-        with np.errstate(invalid="ignore", over="ignore"):
-            eta[block.ids :][: len(block)] = block.predict(coef, intercept)
+        out[block.ids :][: len(block)] = work(block)
         return len(block)
 
     Arrays(whole, n_jobs).reduce(fill)
-    return eta
+    return out
 
 
 def _wide_block(columns: int) -> int:

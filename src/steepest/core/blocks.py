@@ -154,10 +154,10 @@ class Block:
     def times(self, matrix: ndarray, centre: ndarray | None = None) -> ndarray:
         """(X − centre) · matrix, in float64."""
         split = self.dense.shape[1]
+        if centre is None and matrix.size == len(matrix) and self._is_slow_in_numpy:
+            return self.dot(matrix.ravel(), np.zeros(matrix.size)).reshape(-1, *matrix.shape[1:])
         if centre is None and self.dense.dtype == np.float64:
             out = self.dense @ matrix[:split]
-        elif centre is None and matrix.size == len(matrix) and self.dense.size > 4 * CACHED_CELLS:
-            return self.dot(matrix.ravel(), np.zeros(matrix.size)).reshape(-1, *matrix.shape[1:])
         else:
             shift = np.zeros(split) if centre is None else centre[:split]
             out = np.concatenate([(slab.dense - shift) @ matrix[:split] for slab in self.slabs()])
@@ -166,6 +166,11 @@ class Block:
             if centre is not None:
                 out -= centre[split:] @ matrix[split:]
         return out
+
+    @property
+    def _is_slow_in_numpy(self) -> bool:
+        """Whether a product with a vector would make copies large enough to be worth loading Numba."""
+        return self.cells > 4 * CACHED_CELLS and (bool(self.sparse) or self.dense.dtype != np.float64)
 
     def transposed_times(self, matrix: ndarray, centre: ndarray) -> ndarray:
         """(X − centre)ᵀ · matrix, in float64. It copies the dense part, so it suits slabs."""

@@ -16,8 +16,8 @@ def _same(values: ndarray) -> ndarray:
 
 
 def _probability(eta: ndarray) -> ndarray:
-    small = np.exp(-np.abs(eta))
-    return np.where(eta > 0, 1.0, small) / (1 + small)
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-eta))
 
 
 def _log_odds(mean: ndarray) -> ndarray:

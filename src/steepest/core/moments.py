@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.lazy import lazy
+from steepest.kernels.layout import read_only
+
 EPS = float(np.finfo(np.float64).eps)
 
 
@@ -30,9 +33,9 @@ class Moments:
     def columns(self) -> int:
         return self.origin.size - self.targets
 
-    @property
+    @lazy
     def mean(self) -> ndarray:
-        return self.origin + self.shift
+        return read_only(self.origin + self.shift)
 
     @property
     def variance(self) -> ndarray:
@@ -46,8 +49,11 @@ class Moments:
         """Mean squares about the centre. They are 0 where a column varies by rounding alone."""
         if not intercept:
             return self.variance + self.mean**2
-        variance = self.variance
-        return np.where(variance > (EPS * self.mean) ** 2, variance, 0.0)
+        return self._centred_squares
+
+    @lazy
+    def _centred_squares(self) -> ndarray:
+        return read_only(np.where(self.variance > (EPS * self.mean) ** 2, self.variance, 0.0))
 
     def products(self, intercept: bool) -> ndarray:
         """Mean products about the centre."""

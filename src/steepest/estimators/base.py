@@ -1,6 +1,6 @@
 """What the estimators share: settings, fitting, and the attributes that a fit leaves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import replace
@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster, errors
 from steepest.core import options
-from steepest.core.arrays import Arrays, predict_all
+from steepest.core.arrays import Arrays, map_rows
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.objective import Objective
@@ -205,18 +205,23 @@ class LinearModel(Inferring, BaseEstimator):
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
         self.threshold_, self.reason_ = result.threshold, result.reason
 
-    def _linear_predictor(self, X: Any, offset: Any = None) -> ndarray:
+    def _linear_predictor(self, X: Any, offset: Any = None, then: Callable[[ndarray], ndarray] | None = None) -> ndarray:
+        """`then` is applied to each block's predictors, while they are in cache."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         dense, sparse = inputs.features(self, X, reset=False)
         block = Block(dense, np.empty((len(dense), 0)), None, sparse, inputs.offset(offset, len(dense)))
-        with np.errstate(invalid="ignore", over="ignore"):
-            eta = predict_all(block, self.coef_, self.intercept_, self.n_jobs)
-            # A bad value in X shows in the result, unless BLAS skipped its zero coefficient.
-            suspect = not (np.isfinite(eta.sum()) and (self.coef_.all() or np.isfinite(dense.sum())))
-        if suspect and (found := find_bad_value(block, self._names)):
-            raise InputError(found)
-        return eta
+
+        def predict(rows: Block) -> ndarray:
+            with np.errstate(invalid="ignore", over="ignore"):
+                eta = rows.predict(self.coef_, self.intercept_)
+                # A bad value in X shows in the result, unless BLAS skipped its zero coefficient.
+                suspect = not (np.isfinite(eta.sum()) and (self.coef_.all() or np.isfinite(rows.dense.sum())))
+            if suspect and find_bad_value(rows):
+                raise InputError(find_bad_value(block, self._names))
+            return eta if then is None else then(eta)
+
+        return map_rows(block, predict, self.n_jobs)
 
 
 def _draw_seed(random_state: Any) -> int:

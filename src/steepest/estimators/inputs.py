@@ -8,59 +8,57 @@ from numpy import ndarray
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from steepest import kernels
 from steepest.core.blocks import Block, Sparse
 from steepest.core.dataset import Shape
 from steepest.errors import InputError
-from steepest.kernels.layout import read_only
+from steepest.estimators.compressed import compressed_rows
 
 
 def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | None]:
     """X's dense and sparse parts, one of which is empty. Whether values are finite is left to the passes."""
-    if (cells := _plain_frame(estimator, X, reset)) is not None:
-        return cells, None
-    given, plain = X, type(X) is ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
-    if plain and reset:
-        estimator.n_features_in_ = X.shape[1]
+    if type(X) is not ndarray and sparse.issparse(X):
+        X = compressed_rows(X)
+    cells, names = _plain(X)
+    if cells is not None and reset:
+        estimator.n_features_in_ = cells.shape[1]
         vars(estimator).pop("feature_names_in_", None)
-    elif not plain or X.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_"):
-        if np.ma.is_masked(X):
-            raise InputError("X has masked values. Drop or fill them first.")
-        if sparse.issparse(X):
-            X = _compressed_rows(X)
-        try:
-            X = validate_data(
-                estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
-            )
-            X = X.astype(np.float64) if X.dtype == object else X
-        except (TypeError, ValueError):
-            _check_columns(given)
-            raise
-    if sparse.issparse(X):
-        return np.empty((X.shape[0], 0)), Sparse.of(X)
-    return (X if X.dtype.kind in "fiub" and X.dtype.itemsize <= 8 else X.astype(np.float64)), None
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+    elif cells is None or not _is_expected(estimator, cells.shape[1], names):
+        cells = _validated(estimator, X, reset)
+    if not isinstance(cells, ndarray):
+        return np.empty((cells.shape[0], 0)), Sparse.of(cells)
+    return (cells if cells.dtype.kind in "fiub" and cells.itemsize <= 8 else cells.astype(np.float64)), None
 
 
-def _plain_frame(estimator: Any, X: Any, reset: bool) -> ndarray | None:
-    """The cells of a pandas frame that leaves nothing to check: NumPy's numbers, under the expected names.
+def _plain(X: Any) -> tuple[Any, list[str]]:
+    """The cells and column names, where scikit-learn's slow checks would have nothing to do."""
+    names: list[str] = []
+    if type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None):
+        # Columns of mixed kinds would first become Python objects, a cell at a time.
+        numeric = len(X) <= 100 or all(kind.kind in "fiu" for kind in set(X.dtypes))
+        names = X.columns.tolist()
+        X = X.to_numpy() if numeric and set(map(type, names)) == {str} and X.columns.is_unique else None
+    elif type(X) is getattr(sys.modules.get("polars"), "DataFrame", None):
+        names, X = X.columns, X.to_numpy() if all(kind.is_numeric() for kind in X.dtypes) else None
+    elif type(X) is not ndarray and not sparse.issparse(X):
+        X = None
+    return X if X is not None and X.ndim == 2 and all(X.shape) and X.dtype.kind in "fiub" else None, names
 
-    scikit-learn's validation takes longer than a small fit.
-    """
-    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or not X.size:
-        return None
-    names = X.columns.tolist()
-    if reset:
-        suits = set(map(type, names)) == {str} and X.columns.is_unique
-    else:
-        suits = hasattr(estimator, "feature_names_in_") and names == estimator.feature_names_in_.tolist()
-    # Columns of mixed kinds would first become Python objects, a cell at a time.
-    if not suits or (len(X) > 100 and not all(kind.kind in "fiu" for kind in set(X.dtypes))):
-        return None
-    if (cells := X.to_numpy()).dtype.kind not in "fiu" or cells.dtype.itemsize > 8:
-        return None
-    if reset:
-        estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(names, object)
-    return cells
+
+def _is_expected(estimator: Any, columns: int, names: list[str]) -> bool:
+    return columns == estimator.n_features_in_ and names == list(getattr(estimator, "feature_names_in_", ()))
+
+
+def _validated(estimator: Any, X: Any, reset: bool) -> Any:
+    if np.ma.is_masked(X):
+        raise InputError("X has masked values. Drop or fill them first.")
+    try:
+        cells = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False)
+        return cells.astype(np.float64) if cells.dtype == object else cells
+    except (TypeError, ValueError):
+        _check_columns(X)
+        raise
 
 
 def _check_columns(frame: Any) -> None:
@@ -74,55 +72,6 @@ def _check_columns(frame: Any) -> None:
                 f"The column {name!r} holds something other than numbers. Estimators take numbers only; "
                 "steepest.fit takes tables with text, dates and missing values."
             ) from error
-
-
-def _compressed_rows(X: Any) -> Any:
-    """Well-formed CSR with float values and no repeated entries. Nothing checks bounds later."""
-    if X.ndim != 2:
-        raise InputError(f"X must have 2 dimensions, but has the shape {X.shape}.")
-    unordered = X.format in ("csr", "csc", "bsr") and _check_compressed(X)
-    if X.format == "coo":
-        for index, size in zip(X.coords, X.shape, strict=True):
-            if index.shape != X.data.shape or (index.size and not 0 <= index.min() <= index.max() < size):
-                raise InputError("The sparse matrix is malformed: its coordinates do not fit its shape.")
-    if X.format != "csr":
-        X = X.tocsr()
-        unordered = _check_compressed(X)
-    if X.dtype.kind in "iub" or (X.dtype.kind == "f" and X.dtype not in (np.float32, np.float64)):
-        X = sparse.csr_array((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
-    parts = [np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr)]
-    if unordered and kernels.indices.has_repeats(*map(read_only, parts[1:]), np.full(X.shape[1], -1)):
-        X = sparse.csr_array(tuple(parts), shape=X.shape, copy=True)
-        X.sum_duplicates()
-    elif not all(part.flags.c_contiguous for part in (X.data, X.indices, X.indptr)):
-        X = sparse.csr_array(tuple(parts), shape=X.shape)
-    return X
-
-
-def _check_compressed(X: Any) -> bool:
-    """Refuse bad indices, and say whether any are out of order."""
-    major, minor = X.shape[::-1] if X.format == "csc" else X.shape
-    if X.format == "bsr":
-        major, minor = major // X.blocksize[0], minor // X.blocksize[1]
-    starts, indices = X.indptr, X.indices
-    whole = (
-        starts.dtype.kind == indices.dtype.kind == "i" and starts.shape == (major + 1,) and indices.ndim == 1
-    )
-    if (
-        not whole
-        or starts[0] != 0
-        or starts[-1] > min(indices.size, len(X.data))
-        or (starts[1:] < starts[:-1]).any()
-    ):
-        raise InputError(
-            "The sparse matrix is malformed: indptr must rise from 0 to the number of stored values."
-        )
-    outside, unordered = kernels.indices.count_faults(read_only(indices), read_only(starts), minor)
-    if outside:
-        raise InputError(
-            f"The sparse matrix is malformed: {outside:,} of its indices are outside 0 to {minor - 1}."
-        )
-    return unordered > 0
 
 
 def numbers(values: Any, name: str, rows: int, many: bool = False) -> ndarray:

@@ -1,6 +1,5 @@
 """Least squares and Huber regression."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 from numpy import ndarray
@@ -78,7 +77,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def _objective(self) -> Objective:
         options.one_of("loss", self.loss, ("squared", "huber"))
-        return replace(super()._objective(), loss=self.loss, threshold=self.threshold)
+        return Objective(self.loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize, self.threshold)
 
     def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
         y = inputs.numbers(y, "y", rows, many=True)

@@ -72,22 +72,26 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         """The likelier class. With an `interval` and a `summary`, the second's probability and its bounds."""
         if interval is not None:
             return self._intervals(X, interval, summary)
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(np.intp)]
+        return self._linear_predictor(X, then=lambda eta: self.classes_.take(eta[:, 0] > 0))
 
     @spread.lazy_on_dask
     def predict_proba(self, X: Any) -> ndarray:
-        return LOSSES[self._loss].mean(self._linear_predictor(X) * [-1, 1])
+        return self._linear_predictor(X, then=_both_chances)
 
     @spread.lazy_on_dask
     def predict_log_proba(self, X: Any) -> ndarray:
-        return -np.logaddexp(0, self._linear_predictor(X) * [1, -1])
+        return self._linear_predictor(X, then=lambda eta: -np.logaddexp(0, eta * [1, -1]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         if is_collection(X):
             return spread.score(self, X, y, sample_weight, None, "accuracy")
         return super().score(X, y, sample_weight)
+
+
+def _both_chances(eta: ndarray) -> ndarray:
+    """Each is computed apart, so that a chance near 0 keeps its digits."""
+    return np.column_stack([LOSSES["logistic"].mean(side) for side in (-eta[:, 0], eta[:, 0])])
 
 
 def _is_missing(label: Any) -> bool:

@@ -58,7 +58,7 @@ class PoissonRegression(RegressorMixin, LinearModel):
         known = _known_term(exposure, offset)
         if interval is not None:
             return self._intervals(X, interval, summary, known)
-        return LOSSES[self._loss].mean(self._linear_predictor(X, known))
+        return self._linear_predictor(X, known, LOSSES[self._loss].mean)
 
     def summary(self, *rows: Any, exposure: Any = None, offset: Any = None, **options: Any) -> Any:
         """As `LinearRegression.summary`, with the exposure and the offset of the fit."""

@@ -112,7 +112,7 @@ def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarr
             return ((cross * unit) @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T * unit
     coefs, coef = np.empty((alphas.size, cross.size)), np.zeros(cross.size)
     for row, alpha in zip(coefs, alphas, strict=True):
-        row[:] = coef = lasso.minimise(gram, cross - gram @ coef, Penalty(alpha * l1, alpha * l2), coef)[0]
+        row[:] = coef = lasso.minimise(gram, cross - lasso.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef)[0]
     return coefs
 
 
@@ -127,16 +127,19 @@ def _from_rows(
     whole, losses = DualPath(blocks, objective, moments, data.threads), np.empty((alphas.size, count))
 
     def score(fold: int) -> None:
+        """Fold −1 holds no row out."""
         path, held_out = whole, folds == fold
+        if fold < 0:
+            return fitted.extend(whole.parameters(*whole.fit(weights, alphas)))
         if objective.standardize:
             path = DualPath(blocks, objective, survey(_part(data, settings, fold, False)), 1)
         duals, levels = path.fit(weights * ~held_out, alphas)
         errors = path.gram[held_out] @ duals + levels - path.y[held_out, None]
         losses[:, fold] = 0.5 * weights[held_out] @ errors**2 / shares[fold]
 
-    share_out(score, range(count), data.threads)
-    path = whole.parameters(*whole.fit(weights, alphas))
-    return CrossValidation(alphas, losses, losses @ shares / shares.sum(), *path)
+    fitted: list[ndarray] = []
+    share_out(score, range(-1, count), data.threads)
+    return CrossValidation(alphas, losses, losses @ shares / shares.sum(), *fitted)
 
 
 def _part(data: Dataset, settings: Settings, fold: int, inside: bool) -> Dataset:

@@ -11,14 +11,15 @@ def count_faults(columns: ndarray, starts: ndarray, width: int) -> tuple[int, in
     """How many indices are out of range, and how many do not exceed the one before them in their row."""
     outside = unordered = 0
     own = columns[starts[0] : starts[-1]]
-    for k in range(1, own.size):
-        outside += (own[k] < 0) | (own[k] >= width)
-        unordered += own[k] <= own[k - 1]
+    before, after = own[:-1], own[1:]
+    for k in range(after.size):
+        outside += (after[k] < 0) | (after[k] >= width)
+        unordered += after[k] <= before[k]
     if own.size:
         outside += (own[0] < 0) | (own[0] >= width)
     for i in range(1, starts.size - 1):
         if starts[0] < starts[i] < starts[i + 1]:
-            unordered -= columns[starts[i]] <= columns[starts[i] - 1]
+            unordered -= columns[np.uint64(starts[i])] <= columns[np.uint64(starts[i] - 1)]
     return outside, unordered
 
 

@@ -22,8 +22,38 @@ _ADMITTED = 8
 def minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
     """Minimise ½·δᵀ·gram·δ − pull·δ + penalty(start + δ). Return start + δ, and whether it is optimal.
 
-    Columns whose diagonal element is 0 stay where they are.
+    Columns whose diagonal element is 0 stay where they are. Of many, a few at a time are worked on.
     """
+    coef, gradient, optimal, (l1, l2) = start.copy(), -pull, False, penalty
+    for _ in range(50 if start.size > 200 and l1.all() else 0):
+        chosen = most_tempting(coef, gradient, l1, gram.diagonal(), start.size)
+        if 2 * chosen.size > start.size:
+            break
+        few = gram.take(chosen, axis=0).take(chosen, axis=1)
+        coef[chosen], optimal = _minimise(few, -gradient[chosen], Penalty(l1[chosen], l2[chosen]), coef[chosen])
+        gradient = times(gram, coef - start) - pull
+        if not np.delete((np.abs(gradient) > l1) & (gram.diagonal() > 0), chosen).any():
+            return coef, optimal
+    return _minimise(gram, -gradient, penalty, coef)
+
+
+def times(gram: ndarray, coef: ndarray) -> ndarray:
+    """gram · coef, which is quicker if most coefficients are 0."""
+    used = coef.nonzero()[0]
+    return coef[used] @ gram[used] if 4 * used.size < coef.size else gram @ coef
+
+
+def most_tempting(coef: ndarray, gradient: ndarray, l1: ndarray, diagonal: ndarray, limit: int) -> ndarray:
+    """The columns in use, and those nearest to being worth their penalty (Johnson and Guestrin, 2015)."""
+    slack = np.divide(l1 - np.abs(gradient), np.sqrt(diagonal), out=np.full(coef.size, np.inf), where=diagonal > 0)
+    slack[coef != 0] = -np.inf
+    support = int(np.count_nonzero(coef))
+    wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
+    size = min(wanted, limit, int(np.count_nonzero(slack < np.inf)))
+    return np.sort(np.argpartition(slack, size - 1)[:size])
+
+
+def _minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
     coef, (l1, l2), size = start.copy(), penalty, start.size
     room, diagonal = np.zeros(size + PADDING), gram.diagonal()
     gradient, spread = room[:size], np.sqrt(diagonal)

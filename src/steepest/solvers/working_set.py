@@ -1,4 +1,4 @@
-"""Proximal Newton steps on the few columns that an L1 penalty may let in (Johnson and Guestrin, 2015)."""
+"""Proximal Newton steps on the few columns that an L1 penalty may let in."""
 
 import operator
 from functools import reduce
@@ -23,19 +23,11 @@ class WorkingSet(Automatic):
         support = int(np.count_nonzero(coef))
         if support > 0.8 * _LARGEST or self.failures:
             return super().direction(point, metric)
-        # How far each zero coefficient is from being worth its penalty.
-        slack = np.where(
-            metric.free,
-            (l1 - np.abs(metric.separate(point.gradient))) / np.sqrt(metric.diagonal).clip(max=1e150),
-            np.inf,
-        )
-        slack[coef != 0] = -np.inf
-        wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
-        size = min(wanted, _LARGEST, int(np.count_nonzero(slack < np.inf)))
-        chosen = np.sort(np.argpartition(slack, size - 1)[:size])
+        diagonal = np.where(metric.free, metric.diagonal, 0.0)
+        chosen = lasso.most_tempting(coef, metric.separate(point.gradient), l1, diagonal, _LARGEST)
 
         def summarise(block: Block) -> Sums:
-            slabs = block.slabs(len(block) if block.sparse else max(1024, 2_000_000 // max(size, 1)))
+            slabs = block.slabs(len(block) if block.sparse else max(1024, 2_000_000 // max(chosen.size, 1)))
             return reduce(operator.add, (Sums.of(slab.with_columns(chosen), hurry=True) for slab in slabs))
 
         curvature = problem.bent(point).reduce(summarise).moments()
