@@ -61,7 +61,9 @@ class Arrays(Dataset):
 
     def reduce_products(self, summarise: Callable[[Block], T]) -> T:
         """As `reduce`, for a pass that multiplies every column by every other."""
-        return _fold(self._lanes if self.threads == self._readers else self._cut(self.threads), summarise, operator.add)
+        return _fold(
+            self._lanes if self.threads == self._readers else self._cut(self.threads), summarise, operator.add
+        )
 
     def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
         return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)

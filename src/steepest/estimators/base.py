@@ -22,7 +22,7 @@ from steepest.core.objective import Objective
 from steepest.core.result import History, Result
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.errors import InputError
-from steepest.estimators import inputs, spread
+from steepest.estimators import inputs, scoring, spread
 from steepest.estimators.inferring import Inferring
 from steepest.estimators.labels import cluster_keys
 from steepest.estimators.progress import with_progress_bar
@@ -205,7 +205,13 @@ class LinearModel(Inferring, BaseEstimator):
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
         self.threshold_, self.reason_ = result.threshold, result.reason
 
-    def _linear_predictor(self, X: Any, offset: Any = None, then: Callable[[ndarray], ndarray] | None = None) -> ndarray:
+    def _score(self, X: Any, y: Any, weights: Any, offset: Any = None) -> float:
+        summarise = spread.scores if cluster.is_collection(X) else scoring.summarise
+        return scoring.value(self._loss, summarise(self, X, y, weights, offset))
+
+    def _linear_predictor(
+        self, X: Any, offset: Any = None, then: Callable[[ndarray], ndarray] | None = None
+    ) -> ndarray:
         """`then` is applied to each block's predictors, while they are in cache."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)

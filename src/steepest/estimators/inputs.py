@@ -41,6 +41,8 @@ def _plain(X: Any) -> tuple[Any, list[str]]:
         X = X.to_numpy() if numeric and set(map(type, names)) == {str} and X.columns.is_unique else None
     elif type(X) is getattr(sys.modules.get("polars"), "DataFrame", None):
         names, X = X.columns, X.to_numpy() if all(kind.is_numeric() for kind in X.dtypes) else None
+    elif type(X) is list:
+        X = np.asarray(X)
     elif type(X) is not ndarray and not sparse.issparse(X):
         X = None
     return X if X is not None and X.ndim == 2 and all(X.shape) and X.dtype.kind in "fiub" else None, names
@@ -54,7 +56,9 @@ def _validated(estimator: Any, X: Any, reset: bool) -> Any:
     if np.ma.is_masked(X):
         raise InputError("X has masked values. Drop or fill them first.")
     try:
-        cells = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False)
+        cells = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
+        )
         return cells.astype(np.float64) if cells.dtype == object else cells
     except (TypeError, ValueError):
         _check_columns(X)

@@ -5,7 +5,6 @@ from typing import Any, Self
 from numpy import ndarray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from steepest.cluster import is_collection
 from steepest.core import options
 from steepest.core.objective import Objective
 from steepest.core.schedules import InverseTime
@@ -77,7 +76,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def _objective(self) -> Objective:
         options.one_of("loss", self.loss, ("squared", "huber"))
-        return Objective(self.loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize, self.threshold)
+        return Objective(
+            self.loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize, self.threshold
+        )
 
     def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
         y = inputs.numbers(y, "y", rows, many=True)
@@ -102,9 +103,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets."""
-        if is_collection(X):
-            return spread.score(self, X, y, sample_weight, None, "r2")
-        return super().score(X, y, sample_weight)
+        return self._score(X, y, sample_weight)
 
     def fit_normal(self, X: Any, y: Any) -> Self:
         """Fit by the normal equations."""

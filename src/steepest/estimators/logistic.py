@@ -8,7 +8,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from steepest.cluster import is_collection
 from steepest.core.losses import LOSSES
 from steepest.errors import InputError
 from steepest.estimators import inputs, spread
@@ -31,7 +30,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
         labels = inputs.one_column(y)
-        if labels.dtype.kind == "f":
+        if labels.dtype.kind == "f" and not np.isfinite(labels).all():
             assert_all_finite(labels, input_name="y")
         if labels.dtype == object and (absent := [label for label in set(labels) if _is_missing(label)]):
             raise InputError(f"y has a missing label, {absent[0]!r}. Drop those rows first.")
@@ -84,9 +83,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
-        if is_collection(X):
-            return spread.score(self, X, y, sample_weight, None, "accuracy")
-        return super().score(X, y, sample_weight)
+        return self._score(X, y, sample_weight)
 
 
 def _both_chances(eta: ndarray) -> ndarray:

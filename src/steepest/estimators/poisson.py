@@ -7,9 +7,8 @@ from sklearn.base import RegressorMixin
 
 from steepest.cluster import is_collection
 from steepest.core.losses import LOSSES
-from steepest.core.scores import Scores
 from steepest.errors import InputError
-from steepest.estimators import inputs, spread
+from steepest.estimators import spread
 from steepest.estimators.base import LinearModel
 
 
@@ -68,17 +67,7 @@ class PoissonRegression(RegressorMixin, LinearModel):
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> float:
         """D², the share of the deviance that the model explains."""
-        known = _known_term(exposure, offset)
-        if is_collection(X):
-            return spread.score(self, X, y, sample_weight, known, "d2")
-        eta = self._linear_predictor(X, known)
-        y = self._targets(y, eta.size, reset=False)
-        if not (np.isfinite(y) & LOSSES[self._loss].allows(y)).all():
-            raise InputError("The poisson loss needs a target that is finite and 0 or more.")
-        weights = None if sample_weight is None else inputs.numbers(sample_weight, "sample_weight", y.size)
-        if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
-            raise InputError("Weights must be finite and 0 or more.")
-        return Scores.of(self._loss, y, eta, weights, inputs.offset(known, y.size)).values()["d2"]
+        return self._score(X, y, sample_weight, _known_term(exposure, offset))
 
 
 def _known_term(exposure: Any, offset: Any) -> Any:

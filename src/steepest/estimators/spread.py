@@ -20,11 +20,9 @@ from steepest import cluster
 from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset, Shape, add_each
-from steepest.core.losses import LOSSES
 from steepest.core.scores import Scores
 from steepest.errors import InputError
-from steepest.estimators import inputs
-from steepest.fitting.checks import find_bad_value
+from steepest.estimators import inputs, scoring
 
 if TYPE_CHECKING:
     from steepest.cluster.partitions import Aligned
@@ -145,33 +143,11 @@ def shards(
 
 
 def _scores(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
-    """One for each target. For classes, the mean is the share of right answers."""
     with _from_row(first):
-        loss, eta = estimator._loss, estimator._linear_predictor(X, offset)
-        eta = eta.reshape(len(eta), -1)
-        if is_classifier(estimator):
-            loss, y = "squared", _hits(estimator, X, y, weights, eta[:, 0])
-        y = inputs.numbers(y, "y", len(eta), many=True)
-        block = inputs.block((np.empty((len(eta), 0)), None), y, weights, inputs.offset(offset, len(eta)))
-        if found := find_bad_value(block):
-            raise InputError(found)
-    if block.y.shape != eta.shape:
-        raise InputError(f"y has {block.y.shape[1]} targets, but the fit had {eta.shape[1]}.")
-    if not LOSSES[loss].allows(block.y).all():
-        raise InputError(f"The {loss} loss needs a target that is {LOSSES[loss].domain}.")
-    pairs = zip(block.y.T, eta.T, strict=True)
-    return tuple(Scores.of(loss, own, predicted, block.weights, block.offset) for own, predicted in pairs)
+        return scoring.summarise(estimator, X, y, weights, offset)
 
 
-def _hits(estimator: Any, X: Any, y: Any, weights: Any, eta: ndarray) -> ndarray:
-    try:
-        return estimator._targets(y, len(eta), reset=False) == (eta > 0)
-    except InputError:  # Whether a strange label is a miss or a mistake is decided as in memory.
-        return np.full(len(eta), estimator.score(X, y, weights))
-
-
-def score(estimator: Any, X: Any, y: Any, weights: Any, offset: Any, name: str) -> float:
-    """The score of this name, averaged over the targets."""
+def scores(estimator: Any, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
     check_is_fitted(estimator)
     with _aligned(estimator, X, y=y, sample_weight=weights, offset=offset) as rows:
         from steepest.cluster.partitions import assembled
@@ -179,16 +155,7 @@ def score(estimator: Any, X: Any, y: Any, weights: Any, offset: Any, name: str) 
         calls = [run.call for run in rows.runs()]
         rows.workers.release(calls)
         work = assembled(partial(_scores, _for_workers(estimator, "_seen")))
-        found = rows.workers.fold(work, calls, add_each, "score")
-    if not found[0].weight:
-        raise InputError("All sample weights are zero, so there is nothing to score.")
-    if name == "accuracy":
-        return found[0].mean
-    if name == "r2":  # As in scikit-learn, a constant target scores 1 if it is met exactly, and else 0.
-        return float(
-            np.mean([own.values()[name] if own.scatter else not own.values()["rmse"] for own in found])
-        )
-    return found[0].values()[name]
+        return rows.workers.fold(work, calls, add_each, "score")
 
 
 def lazy_on_dask(method: Method) -> Method:

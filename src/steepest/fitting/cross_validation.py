@@ -39,7 +39,8 @@ def cross_validate(
         alphas = _grid(moments, objective, np.ones(moments.columns), 1.0, 100)
         if kernelled.suits(replace(objective, alpha=alphas[-1]), moments):
             return _from_rows(data, objective, settings, moments, alphas), moments
-    if squared and data.shape.columns <= FULL_METRIC_COLUMNS:
+    sparing = few_rows and objective.l1_ratio and data.shape.columns > 4 * data.shape.rows
+    if squared and data.shape.columns <= FULL_METRIC_COLUMNS and not sparing:
         return _from_summaries(data, objective, settings)
     moments = moments or checks.check_moments(survey(data))
     return _by_refitting(data.for_many_passes(), objective, settings, moments), moments
@@ -112,7 +113,9 @@ def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarr
             return ((cross * unit) @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T * unit
     coefs, coef = np.empty((alphas.size, cross.size)), np.zeros(cross.size)
     for row, alpha in zip(coefs, alphas, strict=True):
-        row[:] = coef = lasso.minimise(gram, cross - lasso.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef)[0]
+        row[:] = coef = lasso.minimise(
+            gram, cross - lasso.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef
+        )[0]
     return coefs
 
 
@@ -130,7 +133,8 @@ def _from_rows(
         """Fold −1 holds no row out."""
         path, held_out = whole, folds == fold
         if fold < 0:
-            return fitted.extend(whole.parameters(*whole.fit(weights, alphas)))
+            fitted.extend(whole.parameters(*whole.fit(weights, alphas)))
+            return
         if objective.standardize:
             path = DualPath(blocks, objective, survey(_part(data, settings, fold, False)), 1)
         duals, levels = path.fit(weights * ~held_out, alphas)

@@ -30,7 +30,9 @@ def minimise(gram: ndarray, pull: ndarray, penalty: Penalty, start: ndarray) -> 
         if 2 * chosen.size > start.size:
             break
         few = gram.take(chosen, axis=0).take(chosen, axis=1)
-        coef[chosen], optimal = _minimise(few, -gradient[chosen], Penalty(l1[chosen], l2[chosen]), coef[chosen])
+        coef[chosen], optimal = _minimise(
+            few, -gradient[chosen], Penalty(l1[chosen], l2[chosen]), coef[chosen]
+        )
         gradient = times(gram, coef - start) - pull
         if not np.delete((np.abs(gradient) > l1) & (gram.diagonal() > 0), chosen).any():
             return coef, optimal
@@ -45,7 +47,9 @@ def times(gram: ndarray, coef: ndarray) -> ndarray:
 
 def most_tempting(coef: ndarray, gradient: ndarray, l1: ndarray, diagonal: ndarray, limit: int) -> ndarray:
     """The columns in use, and those nearest to being worth their penalty (Johnson and Guestrin, 2015)."""
-    slack = np.divide(l1 - np.abs(gradient), np.sqrt(diagonal), out=np.full(coef.size, np.inf), where=diagonal > 0)
+    slack = np.divide(
+        l1 - np.abs(gradient), np.sqrt(diagonal), out=np.full(coef.size, np.inf), where=diagonal > 0
+    )
     slack[coef != 0] = -np.inf
     support = int(np.count_nonzero(coef))
     wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
