@@ -10,7 +10,7 @@ from itertools import product as every
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
+from steepest.core.blocks import Block, Sparse
 from steepest.core.lazy import lazy
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.layout import Layout
@@ -86,24 +86,35 @@ class Formula(Layout):
         dense = np.empty((len(raw), self.dense), order="F")
         for at, feature in enumerate(own for term in self.dense_terms for own in features(term.numbers)):
             dense[:, at] = feature
+        sparse = self._sparse(raw, features, averages)
+        return replace(raw, dense=dense, sparse=sparse, y=self.response.expression.values(scope)[0][:, None])
+
+    def _sparse(
+        self, raw: Block, features: Callable[[list[Expression]], list[ndarray]], averages: bool
+    ) -> Sparse | None:
         flagged, codes = self._decode(raw)
-        columns, values = np.empty((len(raw), self.entries), np.int32), np.ones((len(raw), self.entries))
+        columns, values = np.empty((len(raw), self.entries), np.int32), np.empty((len(raw), self.entries))
         slot = width = len(self.flags)
-        columns[:, :slot] = np.where(flagged.T, np.arange(slot), -1)
+        columns[:, :slot], values[:, :slot] = np.arange(slot), flagged.T
         for term in self.sparse_terms:
-            cell, absent, cells = np.zeros(len(raw), np.int32), np.zeros(len(raw), bool), 1
+            cell, present, cells = np.zeros(1, np.int32), np.ones(1, bool), 1
             for category, kept in term.axes:
                 places = np.full(len(category.levels) + 1, -1, np.int32)
                 places[kept], places[-1] = np.arange(kept.size), kept.size
                 place, size = places.take(codes[category.column]), kept.size + averages
-                cell, absent, cells = cell * size + place, absent | (place < 0), cells * size
+                cell, present, cells = cell * size + place, present & (place >= 0), cells * size
+            first = cell * present * term.depth + width
             for at, feature in enumerate(features(term.numbers)):
-                columns[:, slot] = np.where(absent, -1, width + cell * term.depth + at)
-                values[:, slot], slot = feature, slot + 1
+                columns[:, slot], values[:, slot], slot = first + at, feature * present, slot + 1
             width += cells * term.depth
         starts = np.arange(len(raw) + 1, dtype=np.int32) * slot
-        sparse = without_gaps(values.ravel(), columns.ravel(), starts, width) if width else None
-        return replace(raw, dense=dense, sparse=sparse, y=self.response.expression.values(scope)[0][:, None])
+        if not width:
+            return None
+        if averages:  # New rows are multiplied once, which is quicker than taking out their baselines' zeros.
+            return Sparse(values.ravel(), columns.ravel(), starts, width)
+        return without_gaps(
+            values.ravel(), np.where(values == 0, np.int32(-1), columns).ravel(), starts, width
+        )
 
     def _decode(self, raw: Block) -> tuple[ndarray, dict[str, ndarray]]:
         """Which numbers were missing, and each category's levels, in which the average comes last."""

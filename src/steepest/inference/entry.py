@@ -58,7 +58,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         moved = replace(fit, result=move.result(fit.result), names=names, dense=dense)
         return move.back(infer(moved, move.data(data), errors))
     # Passes run on threads of our own, which BLAS's would fight; the algebra of many columns needs BLAS's.
-    with one_blas_thread() if data and data.shape.cells > 20_000 and size < 500 else nullcontext():
+    with one_blas_thread() if data and data.shape.cells > 20_000 and size < 1500 else nullcontext():
         if data is None:
             optimum = from_result(fit.result, fit.objective.intercept, fit.dense)
             why = "this fit kept too little to tell them. Pass its rows, as in summary(X, y)"
