@@ -9,14 +9,20 @@ from sklearn import linear_model as sk
 
 from benchmarks import problems
 from benchmarks.harness import HEADER, compare
-from steepest import LinearRegression, LogisticRegression
+from steepest import LinearRegression, LogisticRegression, PoissonRegression
 
 FORMS = {
     "float32": lambda X: X.astype(np.float32),
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "read-only": lambda X: np.frombuffer(X.tobytes()).reshape(X.shape),
     "integers": lambda X: (100 * X).astype(np.int64),
-    "pandas": pd.DataFrame,
+    "pandas": lambda X: pd.DataFrame(X).add_prefix("x"),
     "Polars": lambda X: pl.DataFrame(X, orient="row"),
+}
+PAIRS = {
+    "squared": lambda: (LinearRegression(), sk.LinearRegression()),
+    "logistic": lambda: (LogisticRegression(), sk.LogisticRegression(C=np.inf, tol=1e-10)),
+    "poisson": lambda: (PoissonRegression(), sk.PoissonRegressor(alpha=0, tol=1e-10)),
 }
 dense = cache(problems.dense)
 
@@ -33,17 +39,12 @@ def fit(title, X, y, weights=None, goal=1):
     compare(title, lambda: LinearRegression().fit(X, y, weights), peers, error, goal)
 
 
-def apply(title, method, X, y, rows, goal=1):
-    ours, peer = LinearRegression().fit(X[:500], y[:500]), sk.LinearRegression().fit(X[:500], y[:500])
+def apply(title, method, X, y, rows, goal=1, loss="squared"):
+    ours, peer = (model.fit(X[:500], y[:500]) for model in PAIRS[loss]())
+    peer.coef_, peer.intercept_ = ours.coef_.astype(peer.coef_.dtype), ours.intercept_
     given = (X[:rows], y[:rows])[: 1 + (method == "score")]
-    peers = {"`LinearRegression`": lambda: getattr(peer, method)(*given)}
+    peers = {"scikit-learn": lambda: getattr(peer, method)(*given)}
     compare(title, lambda: getattr(ours, method)(*given), peers, lambda out: np.mean(np.abs(out)), goal, 1e-4)
-
-
-def small(title, ours, peer, loss, rows, **penalty):
-    X, y = dense(rows, 13, loss)
-    judge = problems.objective(X, y, loss, **penalty)
-    compare(title, lambda: ours.fit(X, y), {"scikit-learn": lambda: peer.fit(X, y)}, judge, 1)
 
 
 def targets(rows, columns, count):
@@ -72,26 +73,17 @@ CASES = {
     "`predict`, 10M × 10, float32": lambda title: apply(
         title, "predict", *converted("float32", 10_000_000, 10), None
     ),
+    "`predict`, 1 × 13, pandas": lambda title: apply(title, "predict", *converted("pandas", 500, 13), 1),
+    "`predict`, sparse 3M × 2,000": lambda title: apply(
+        title, "predict", *problems.words(3_000_000, 2000, 8, "uniform"), None
+    ),
+    "`predict_proba`, 10M × 10": lambda title: apply(
+        title, "predict_proba", *problems.dense(10_000_000, 10, "logistic"), None, loss="logistic"
+    ),
     "`score`, 2 × 13": lambda title: apply(title, "score", *dense(500, 13), 2),
     "`score`, 10M × 10": lambda title: apply(title, "score", *dense(10_000_000, 10), None),
-    **{
-        f"Logistic, {rows:,} × 13": lambda title, rows=rows: small(
-            title,
-            LogisticRegression(),
-            sk.LogisticRegression(C=np.inf, solver="newton-cholesky"),
-            "logistic",
-            rows,
-        )
-        for rows in (500, 20_000)
-    },
-    "Lasso, 500 × 13": lambda title: small(
-        title,
-        LinearRegression(alpha=0.01, l1_ratio=1),
-        sk.Lasso(0.01),
-        "squared",
-        500,
-        alpha=0.01,
-        l1_ratio=1,
+    "`score`, Poisson, 10M × 10": lambda title: apply(
+        title, "score", *problems.dense(10_000_000, 10, "poisson"), None, loss="poisson"
     ),
 }
 

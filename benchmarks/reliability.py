@@ -1,14 +1,18 @@
-"""5,000 seeded, awkward problems, each judged against an independent optimum in extended precision."""
+"""Seeded, awkward problems, each judged against an independent optimum in extended precision."""
 
 import sys
 from collections import Counter
 from pathlib import Path
+
+OUTCOMES = ("right", "no optimum", "short", "wrong")
 
 
 def run(words):
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     import generated
 
-    print("| Outcome | Problems |\n|---|---|")
-    for outcome, count in Counter(map(generated.judge, range(int(words or 5000)))).most_common():
-        print(f"| {outcome} | {count:,} |")
+    count = int(words or 5000)
+    print("| Problems | " + " | ".join(OUTCOMES) + " |\n|---|---|---|---|---|")
+    for title, seeds in (("Few columns", range(count)), ("More columns than rows", range(-count // 25, 0))):
+        found = Counter(map(generated.judge, seeds))
+        print(f"| {title} | " + " | ".join(f"{found[outcome]:,}" for outcome in OUTCOMES) + " |")

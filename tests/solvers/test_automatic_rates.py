@@ -93,6 +93,11 @@ def test_generated_problems_are_never_wrong(first):
     assert {generated.judge(seed) for seed in range(first, first + 20)} <= {"right", "no optimum"}
 
 
+@pytest.mark.parametrize("seed", [-1, -2, -48, -74, -75, -77, -176, -197])
+def test_generated_problems_with_more_columns_than_rows_converge(seed):
+    assert generated.judge(seed) == "right"
+
+
 @pytest.mark.parametrize("seed", [675, 2788, 2912, 5731, 14634, 15323])
 def test_rows_that_a_step_has_thrown_far_out_still_show_that_there_is_no_optimum(seed):
     assert generated.judge(seed) == "no optimum"

@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import generated
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import excess, terms
+from reference import Reference, excess, terms
 from scipy import sparse
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_score
@@ -50,6 +52,37 @@ def test_the_best_alpha_is_refitted_and_the_path_kept(loss, solver, l1_ratio):
     )
     losses = terms(loss, y, X @ np.ravel(refit.coef_) + refit.intercept_, 1.0)[0]
     assert path.fold_losses[best, 1] == pytest.approx(np.average(losses, weights=weights * test), rel=1e-3)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_ridge_on_more_columns_than_rows_equals_refits(standardize, fit_intercept, wrap):
+    X, y = generated.plain(rows=30, columns=210)
+    X, weights = X / X.std(axis=0) * np.linspace(1, 3, 210), np.arange(30.0) % 4
+    options = {"standardize": standardize, "fit_intercept": fit_intercept}
+    path = LinearRegression(alpha="cv", **options).fit(wrap(X), y, weights).cv_
+
+    def refit(alpha, weights):
+        unit = StandardScaler().fit(X, sample_weight=weights).scale_ if standardize else 1
+        peer = Ridge(alpha * weights.sum(), fit_intercept=fit_intercept).fit(X / unit, y, weights)
+        return peer.predict(X / unit)
+
+    test = fold_of(np.arange(30), 5, 0) == 2
+    for at in (10, 50, 99):
+        errors = (refit(path.alphas[at], weights * ~test) - y) ** 2 / 2
+        assert path.fold_losses[at, 2] == pytest.approx(np.average(errors, weights=weights * test), rel=1e-8)
+        assert_allclose(X @ path.coefs[at] + path.intercepts[at], refit(path.alphas[at], weights), atol=1e-8)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+@pytest.mark.parametrize("shape", [(200, 5), (12_000, 10), (30, 210)])
+def test_each_fit_on_a_path_is_at_its_optimum(loss, shape):
+    X, y = generated.plain(loss, *shape)
+    path = generated.estimator(loss, alpha="cv", standardize=True, folds=2).fit(X, y).cv_
+    for at in (3, 15, 29):
+        truth = Reference(X, y, loss=loss, alpha=path.alphas[at], standardize=True)
+        assert truth.excess(SimpleNamespace(coef_=path.coefs[at], intercept_=path.intercepts[at])) <= 1
 
 
 def test_the_path_reaches_columns_in_small_units():

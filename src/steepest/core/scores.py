@@ -57,16 +57,19 @@ class Scores:
         mean = float(y[0] + total(room) / weight) if weight else 0.0
         scatter = total(np.subtract(y, mean, out=room), room)
         totals, ranks = np.zeros(6), np.empty((3, 0))
-        if loss != "logistic":
-            totals[:2] = total(np.subtract(y, kind.mean(eta), out=room), room), total(np.abs(room, out=room))
-        if not kind.on_residuals:
-            totals[2] = total(kind.terms(y, eta)[0])
+        if kind.on_residuals:
+            errors = np.subtract(eta, y, out=room)
+        else:
+            losses, errors, _ = kind.terms(y, eta)
+            totals[2] = total(losses)
+        totals[:2] = total(errors, errors), total(np.abs(errors, out=room))
         if loss == "logistic":
             w = 1.0 if weights is None else weights
             totals[3], ranks = total(np.equal(eta > 0, y, out=room)), np.stack([eta, w * (1 - y), w * y])
         if loss == "poisson":
-            offset = np.zeros(y.size) if offset is None else offset
-            totals[4:] = total(y, np.log(np.where(y > 0, y, 1)) - offset), total(np.exp(offset))
+            totals[4:] = total(y, np.log(y + (y == 0), out=room)), weight
+            if offset is not None:
+                totals[4:] = totals[4] - total(y, offset), total(np.exp(offset))
         return cls(loss, y.size, weight, mean, scatter, totals, *_tally(ranks, rounded=False))
 
     def __add__(self, other: Scores) -> Scores:

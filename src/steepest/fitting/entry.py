@@ -77,7 +77,7 @@ def solve(
         if route.name == "float32":
             result = exact.solve_from_float32(data, objective)
         elif route.name == "dual":
-            moments = moments or checks.check_moments(survey(data))
+            moments = moments or checks.check_moments(survey(data, hurry=data.shape.cells > 4_000_000))
             result = dual.solve(data, moments, objective)
         elif route.name in ("exact", "coordinate"):
             moments = known = known or checks.check_moments(moments_of(data))

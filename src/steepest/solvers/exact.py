@@ -15,7 +15,9 @@ from steepest.solvers.problem import Problem
 from steepest.solvers.refinement import precise_residuals, refine
 
 _SMALL = 30_000
-"""Up to this many cells a refinement costs next to nothing, so every coefficient gets all its digits."""
+"""Up to this many cells a refinement costs little, so even the smallest coefficient gets ten digits."""
+_TINY = 3000
+"""Up to this many it costs next to nothing, even without Numba, so each gets thirteen."""
 _ROUGH_EPS = float(np.finfo(np.float32).eps)
 
 
@@ -26,13 +28,16 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
     factor = factor_of(data, moments, intercept, ridge, 1e4 if small else 1e8)
     coef, bias, value = _from_moments(factor, moments, intercept)
     centre, error = moments.centre(intercept), EPS * moments.blur * factor.inverse_norm
+    allowed = 2e-13 if data.shape.cells <= _TINY else 1e-10
     for target, square in enumerate(moments.squares(intercept)[size:].tolist() if factor.kept.size else ()):
         sizes = np.abs(coef[target] * factor.scale)[factor.kept]
         reach = max(sizes.max(), square**0.5)
         doubtful = error > 1e-10 or value[target] < (1e-4 if small else 1e-10) * reach**2
-        if small and not (doubtful := doubtful or error * reach > 2e-13 * sizes.min()):
+        if small and not (doubtful := doubtful or error * reach > allowed * sizes.min()):
             leverage = np.abs(centre[:size] / factor.scale)[factor.kept].sum()
-            doubtful = error * reach * leverage + EPS * abs(centre[size + target]) > 2e-13 * abs(bias[target])
+            doubtful = error * reach * leverage + EPS * abs(centre[size + target]) > allowed * abs(
+                bias[target]
+            )
         if doubtful:
             residuals, own = (
                 precise_residuals(data, moments, intercept, target),
