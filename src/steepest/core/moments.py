@@ -78,7 +78,10 @@ class Moments:
         return (other.origin - self.origin) + (other.shift - self.shift)
 
     def diagonal(self) -> Moments:
-        return replace(self, covariance=self.variance.copy())
+        return self if self.covariance.ndim == 1 else replace(self, covariance=self.variance.copy())
+
+    def of_target(self, target: int) -> Moments:
+        return self if self.targets == 1 else self.select(np.arange(self.columns), target)
 
     def select(self, columns: ndarray, target: int | None = None) -> Moments:
         """These features, in this order, with all the targets or with one."""

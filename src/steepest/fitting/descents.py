@@ -14,7 +14,7 @@ from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.splits import split
+from steepest.core.splits import seeds_from, split
 from steepest.core.sums import moments_of
 from steepest.core.survey import survey
 from steepest.errors import InputError
@@ -57,8 +57,7 @@ def descend_each(
     moments = moments.diagonal()
     results = []
     for target in range(data.shape.targets):
-        own = moments.select(np.arange(moments.columns), target) if data.shape.targets > 1 else moments
-        problem = (Resident if small else Problem)(one_target(data, target), objective, own)
+        problem = (Resident if small else Problem)(one_target(data, target), objective, moments.of_target(target))
         method = make_method(problem, settings, route, sample and _keep(target)(sample))
         limits = Limits(
             settings.max_iter, settings.tol is not None, settings.callback, None, settings.patience
@@ -110,7 +109,7 @@ def _head_start(method: LinearMethod, route: Route) -> Point | None:
         return None
     pilot = problem.on(few, Resident if resident.suits(few) else Problem)
     pilot.add_ridge(1 / size)
-    judge = Judge(pilot, 1e-3, math.inf, method.judge.random)
+    judge = Judge(pilot, 1e-3, math.inf, method.judge.seeds)
     judge.rigorous = False
     quick = Newton(pilot, judge) if isinstance(pilot, Resident) else Automatic(pilot, judge)
     # The fit with no features only sets scales, for which the sample's will do.
@@ -133,8 +132,8 @@ def _keep(target: int) -> Callable[[Block], Block]:
 def make_method(
     problem: Problem, settings: Settings, route: Route, sample: Block | None = None
 ) -> LinearMethod:
-    random = np.random.default_rng(settings.seed)
-    judge = Judge(problem, settings.tol, route.sample, random)
+    seeds = seeds_from(settings.seed)
+    judge = Judge(problem, settings.tol, route.sample, seeds)
     if settings.rate is not None:
         return Unwatched(problem, judge, settings, sample) if sample else Textbook(problem, judge, settings)
     if route.sample is not None:
@@ -143,7 +142,7 @@ def make_method(
         judge.polish = 1e-14 if judge.sample == math.inf else 1e-5
     if route.name in ("sgd", "minibatch"):
         batch_size = settings.batch_size if route.name == "minibatch" else None
-        return Automatic(problem, judge, Sweeps(problem, batch_size, random))
+        return Automatic(problem, judge, Sweeps(problem, batch_size, seeds))
     if isinstance(problem, Resident):
         return Newton(problem, judge)
     return {"working-set": WorkingSet, "dual-newton": Kernelled}.get(route.name, Automatic)(problem, judge)

@@ -21,7 +21,7 @@ from steepest.fitting import checks, notes
 from steepest.fitting.descents import combine, conclude, make_method, one_target
 from steepest.fitting.entry import solve
 from steepest.fitting.routes import GRAM_LIMIT, Route
-from steepest.solvers import running
+from steepest.solvers import running, unwatched
 from steepest.solvers.driver import Limits, descend
 from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
 from steepest.solvers.problem import Evaluation, Problem
@@ -41,7 +41,7 @@ class Seen:
     root: ndarray | None = None
     recalls: tuple[Recall, ...] = ()
     unfitted: float = 0.0
-    """For given rates: the largest loss that no fit at all has had on a chunk."""
+    """For given rates: the loss up to which a chunk shows no divergence."""
 
 
 def partial_fit(
@@ -119,7 +119,7 @@ def _by_descent(
     name = settings.solver if settings.solver in DESCENTS else "minibatch"
     results, recalls, unfitted = [], [], seen.unfitted if seen else 0.0
     for target in range(total.targets):
-        rows, moments = one_target(data, target), total.select(np.arange(size), target)
+        rows, moments = one_target(data, target), total.of_target(target)
         problem = Recalling(
             rows,
             objective,
@@ -133,7 +133,8 @@ def _by_descent(
         route = Route(name, "rows arrive in chunks", sample_size(size) if whole else None)
         if route.sample:
             route = route._replace(sample=route.sample * total.weight / chunk.weight)
-        method = make_method(problem, settings, route)
+        sample = rows.sample(256) if unwatched.suits(rows, objective, settings) else None
+        method = make_method(problem, settings, route, sample)
         if method.retuning and seen and start is not None:
             # One chunk says little about the residuals' scale, so it is averaged with the past's.
             share, known = chunk.weight / total.weight, seen.result.threshold
@@ -142,7 +143,7 @@ def _by_descent(
             problem.threshold, method.retuning = (before + share * (now - before)) or 1.0, False
         if isinstance(method, Textbook):
             problem.weight, method.updates = chunk.weight, seen.result.updates if seen else 0
-            method.least_unfitted = unfitted = max(unfitted, 100 * problem.evaluate(method.zero).value)
+            method.floor = unfitted
             limits = Limits(1, False, settings.callback)
         else:
             if not (problem.is_quadratic and whole):
@@ -154,7 +155,9 @@ def _by_descent(
             limits = Limits(40 if whole else 3, True, settings.callback)
         descent = descend(method, method.begin(start), limits)
         results.append(conclude(method, descent, settings, route, final=False))
-        if not isinstance(method, Textbook) and isinstance(point := descent.point, Evaluation):
+        if isinstance(method, Textbook):
+            unfitted = method.floor or 0.0
+        elif isinstance(point := descent.point, Evaluation):
             recalls.append(problem.recall(point, method.judge.measure(point).curvature))
     return Seen(combine(results), chunks + 1, None, tuple(recalls), unfitted)
 
@@ -166,13 +169,12 @@ def _recall(seen: Seen | None, rows: Dataset, objective: Objective, target: int)
     result = seen.result
     if result.moments is None:
         return None
-    columns = np.arange(result.moments.columns)
-    then = Problem(rows, replace(objective, alpha=result.alpha), result.moments.select(columns, target))
+    then = Problem(rows, replace(objective, alpha=result.alpha), result.moments.of_target(target))
     curvature = result.curvature or then.moments
     coef, (l1, l2) = result.coef[target], then.penalty
     loss = 0.0 if result.objective is None else max(result.objective[target] - then.penalty.of(coef), 0)
     gradient = -np.append(l1 * np.sign(coef) + l2 * coef, 0) * then.weight
-    curvature = curvature.diagonal() if columns.size > _RECALLED_COLUMNS else curvature
+    curvature = curvature.diagonal() if then.size > _RECALLED_COLUMNS else curvature
     return Recall(
         then.from_user(coef, result.intercept[target]),
         then.centre,

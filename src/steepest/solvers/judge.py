@@ -4,6 +4,7 @@ The gap to the optimum is about gᵀH⁻¹g/2, where H is the Hessian of a sampl
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -31,9 +32,9 @@ def sample_size(columns: int, generous: bool = False) -> float | None:
 
 class Judge:
     def __init__(
-        self, problem: Problem, tol: float | None, sample: float | None, random: np.random.Generator
+        self, problem: Problem, tol: float | None, sample: float | None, seeds: Iterator[int]
     ) -> None:
-        self.problem, self.random, self.tol = problem, random, TOLERANCE if tol is None else tol
+        self.problem, self.seeds, self.tol = problem, seeds, TOLERANCE if tol is None else tol
         self.sample = math.inf if sample is not None and problem.moments.rows <= 1.5 * sample else sample
         self.margin = 100.0 if self.sample not in (None, math.inf) else 1.0 if problem.is_quadratic else 4.0
         """What the estimate of the gap is multiplied by, for safety."""
@@ -60,7 +61,7 @@ class Judge:
         """Estimate the Hessian at this point."""
         problem = self.problem
         if self.metric is None or not (problem.is_quadratic or self.measured_at is point):
-            curvature = problem.curvature(point, self.sample, int(self.random.integers(1 << 62)))
+            curvature = problem.curvature(point, self.sample, next(self.seeds))
             project = problem.projector(point, curvature.centre(problem.intercept)[:-1], problem.weight)
             self.metric, self.measured_at = (
                 Metric(problem, curvature, project, self.sample != math.inf),

@@ -46,9 +46,9 @@ class _Pace(NamedTuple):
 
 
 class Sweeps:
-    def __init__(self, problem: Problem, batch_size: int | str | None, random: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, batch_size: int | str | None, seeds: Iterator[int]) -> None:
         """`batch_size` is None for single rows."""
-        self.problem, self.random, shape = problem, random, problem.data.shape
+        self.problem, self.seeds, shape = problem, seeds, problem.data.shape
         self.batched, self.batch_size = batch_size is not None, batch_size
         self.row_cells = max(1.0, shape.cells / shape.rows)
         self.lane_rows = shape.rows
@@ -124,7 +124,7 @@ class Sweeps:
             covered = -np.expm1(np.log1p(-rate * period) * (periods - 0.5 * (not batched))).sum()
             return average[:size] * period, covered * period, rate * rows
 
-        lanes = problem.data.sweep(walk, int(self.random.integers(1 << 62)))
+        lanes = problem.data.sweep(walk, next(self.seeds))
         moves, covered, progress = reduce(add_each, lanes)
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)

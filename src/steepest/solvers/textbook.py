@@ -35,17 +35,16 @@ class Textbook(LinearMethod):
         self.scale = deviations(problem.moments) ** -2 if self.z_scores else np.ones(problem.size)
         self.centre = problem.centre if self.z_scores else np.zeros(problem.size)
         self._start = np.zeros(problem.size + 1)
-        self.least_unfitted = 0.0
-        """For when the rows at hand are too few to judge growth by: a loss above that of no fit."""
+        self.floor: float | None = None
+        """One chunk's rows are too few to judge growth by, so any loss up to this is let pass."""
 
     def begin(self, x: ndarray | None) -> Evaluation:
         self._start = self.zero if x is None else x
-        point = super().begin(self._start)
-        if x is None or self.least_unfitted:
-            self._unfitted = max(1e-300, point.value), self.problem.threshold
-        return point
+        if self.batch_size and not self.retuning:  # Only batch descent steps on the starting gradient.
+            return Evaluation(self._start, np.nan, np.full(self._start.size, np.nan))
+        return super().begin(self._start)
 
-    @property
+    @lazy
     def zero(self) -> ndarray:
         return self.problem.from_user(np.zeros(self.problem.size), 0.0)
 
@@ -54,9 +53,14 @@ class Textbook(LinearMethod):
         return self._no_fit(self.problem), self.problem.threshold
 
     def growth(self, point: Point) -> float:
+        if self.floor is not None:
+            if not point.value < self.floor:
+                self.floor = max(self.floor, 100 * self.problem.evaluate(self.zero).value)
+            if point.value < self.floor:
+                return point.value / self.floor
         if self._unfitted[1] != self.problem.threshold:
             del self._unfitted
-        return point.value / max(self._unfitted[0], self.least_unfitted)
+        return point.value / max(self._unfitted[0], self.floor or 0.0)
 
     def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
         x = self._sweep(point.x)[0] if self.batch_size else self._batch_step(point)
@@ -112,10 +116,11 @@ class Textbook(LinearMethod):
             run(rows, order[:0])
 
         # A single lane runs in this process, so it can update the model where it lies.
-        problem.data.sweep(walk, int(self.judge.random.integers(1 << 62)), in_sequence=True)
+        problem.data.sweep(walk, next(self.judge.seeds), in_sequence=True)
         self.updates += int(totals[book.UPDATES])
         coef, loss = model.coef[: problem.size], totals[book.LOSS] / problem.moments.rows
         return np.append(coef, totals[book.BIAS] + apart @ coef), loss, totals[book.RATES]
 
     def _no_fit(self, problem: Problem) -> float:
-        return max(1e-300, *(problem.evaluate(x).value for x in (self._start, self.zero)))
+        starts = [self.zero] + [self._start] * (self._start is not self.zero)
+        return max(1e-300, *(problem.evaluate(x).value for x in starts))

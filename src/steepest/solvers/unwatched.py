@@ -27,9 +27,9 @@ class Unwatched(Textbook):
         self.sample = problem.on(Arrays(sample, 1))
 
     def begin(self, x: ndarray | None) -> Evaluation:
-        self._start = self.zero if x is None else x
+        point = super().begin(x)
         self._sample_unfitted = self._no_fit(self.sample)
-        return Evaluation(self._start, np.nan, np.full(self._start.size, np.nan))
+        return point
 
     def growth(self, point: Point) -> float:
         """On all the rows only if the losses on the way, or a sample of the rows, give cause for doubt."""
