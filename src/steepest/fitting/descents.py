@@ -7,31 +7,26 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments
 from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
-from steepest.core.settings import DESCENTS, Settings
-from steepest.core.splits import seeds_from, split
+from steepest.core.settings import Settings
+from steepest.core.splits import split
 from steepest.core.sums import moments_of
 from steepest.core.survey import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
+from steepest.fitting.methods import head_start, make_method
 from steepest.fitting.routes import Route
 from steepest.solvers import kernelled, resident, unwatched
-from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
-from steepest.solvers.judge import Judge
-from steepest.solvers.kernelled import Kernelled
 from steepest.solvers.linear import LinearMethod
-from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.resident import Newton, Resident
-from steepest.solvers.sweeps import Sweeps
+from steepest.solvers.problem import Problem
+from steepest.solvers.resident import Resident
 from steepest.solvers.textbook import Textbook
 from steepest.solvers.unwatched import Unwatched
-from steepest.solvers.working_set import WorkingSet
 
 
 def descend_each(
@@ -57,7 +52,9 @@ def descend_each(
     moments = moments.diagonal()
     results = []
     for target in range(data.shape.targets):
-        problem = (Resident if small else Problem)(one_target(data, target), objective, moments.of_target(target))
+        problem = (Resident if small else Problem)(
+            one_target(data, target), objective, moments.of_target(target)
+        )
         method = make_method(problem, settings, route, sample and _keep(target)(sample))
         limits = Limits(
             settings.max_iter, settings.tol is not None, settings.callback, None, settings.patience
@@ -66,59 +63,12 @@ def descend_each(
             limits = limits._replace(validate=_validator(problem, one_target(held_out, target)))
         watch = _Budget(method, route.budget, settings.callback)
         begin = None if start is None else problem.from_user(start[target, :-1], start[target, -1])
-        point = _head_start(method, route) if begin is None and route.name == "newton" else None
+        point = head_start(method, route) if begin is None and route.name == "newton" else None
         descent = descend(method, point or method.begin(begin), limits._replace(callback=watch))
         if watch.spent:
             return None
         results.append(conclude(method, descent, settings, route))
     return replace(combine(results), moments=moments if sample is None else None)
-
-
-def descend_along(
-    data: Dataset, objective: Objective, alphas: ndarray, route: Route, moments: Moments, seed: int
-) -> ndarray:
-    """The coefficients and intercept at each alpha, each fit going on from the one before."""
-    kind = Resident if route.name == "newton" and resident.suits(data) else Problem
-    problem = kind(data, replace(objective, alpha=float(alphas[0])), moments.diagonal())
-    method = make_method(problem, Settings(seed=seed), route._replace(polished=False))
-    assert isinstance(method, Automatic)
-    method.judge.rigorous = False
-    point, found = method.begin(None), []
-    for alpha in alphas.tolist():
-        point = method.repenalise(alpha, point)
-        if method.judge.metric is None or method.judge.excess(point) > 1:
-            reached, stop, history = descend(method, point, Limits(200))
-            if stop is Stop.DIVERGED:
-                raise checks.Unusable(method, route.name, len(history))
-            assert isinstance(reached, Evaluation)
-            point = reached
-        found.append(problem.to_user(point.x))
-    return np.array(found)
-
-
-def _head_start(method: LinearMethod, route: Route) -> Point | None:
-    """Newton's first, long steps are as well taken on a few of the rows."""
-    problem = method.problem
-    size = min(int(route.sample or 0) // 2, problem.moments.rows // 8)
-    if size < max(1000, 20 * problem.size) or problem.is_quadratic or isinstance(problem, Resident):
-        return None
-    sample, few = problem.data.sample(size), problem.data.thinned(size)
-    if sample is not None:
-        few = Arrays(sample if sample.is_row_major else sample.row_major(), 1)
-    if few is None:
-        return None
-    pilot = problem.on(few, Resident if resident.suits(few) else Problem)
-    pilot.add_ridge(1 / size)
-    judge = Judge(pilot, 1e-3, math.inf, method.judge.seeds)
-    judge.rigorous = False
-    quick = Newton(pilot, judge) if isinstance(pilot, Resident) else Automatic(pilot, judge)
-    # The fit with no features only sets scales, for which the sample's will do.
-    method.judge.null = null = quick.begin(None)
-    point = method.begin(descend(quick, null, Limits(12)).point.x)
-    if point is not null and point.value < null.value:
-        return point
-    method.judge.objective_changed()
-    return None
 
 
 def one_target(data: Dataset, target: int) -> Dataset:
@@ -127,25 +77,6 @@ def one_target(data: Dataset, target: int) -> Dataset:
 
 def _keep(target: int) -> Callable[[Block], Block]:
     return lambda block: replace(block, y=np.ascontiguousarray(block.y[:, target : target + 1]))
-
-
-def make_method(
-    problem: Problem, settings: Settings, route: Route, sample: Block | None = None
-) -> LinearMethod:
-    seeds = seeds_from(settings.seed)
-    judge = Judge(problem, settings.tol, route.sample, seeds)
-    if settings.rate is not None:
-        return Unwatched(problem, judge, settings, sample) if sample else Textbook(problem, judge, settings)
-    if route.sample is not None:
-        judge.margin = 100.0
-    if route.name not in DESCENTS and route.sample is not None and route.polished:
-        judge.polish = 1e-14 if judge.sample == math.inf else 1e-5
-    if route.name in ("sgd", "minibatch"):
-        batch_size = settings.batch_size if route.name == "minibatch" else None
-        return Automatic(problem, judge, Sweeps(problem, batch_size, seeds))
-    if isinstance(problem, Resident):
-        return Newton(problem, judge)
-    return {"working-set": WorkingSet, "dual-newton": Kernelled}.get(route.name, Automatic)(problem, judge)
 
 
 def conclude(

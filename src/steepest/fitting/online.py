@@ -18,8 +18,9 @@ from steepest.core.settings import DESCENTS, Settings
 from steepest.core.survey import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
-from steepest.fitting.descents import combine, conclude, make_method, one_target
+from steepest.fitting.descents import combine, conclude, one_target
 from steepest.fitting.entry import solve
+from steepest.fitting.methods import make_method
 from steepest.fitting.routes import GRAM_LIMIT, Route
 from steepest.solvers import running, unwatched
 from steepest.solvers.driver import Limits, descend
@@ -133,7 +134,7 @@ def _by_descent(
         route = Route(name, "rows arrive in chunks", sample_size(size) if whole else None)
         if route.sample:
             route = route._replace(sample=route.sample * total.weight / chunk.weight)
-        sample = rows.sample(256) if unwatched.suits(rows, objective, settings) else None
+        sample = unwatched.sample_of(rows) if unwatched.suits(rows, objective, settings) else None
         method = make_method(problem, settings, route, sample)
         if method.retuning and seen and start is not None:
             # One chunk says little about the residuals' scale, so it is averaged with the past's.

@@ -14,6 +14,7 @@ from steepest.core.arrays import Arrays
 from steepest.core.blocks import Block
 from steepest.core.objective import Objective, deviations
 from steepest.core.settings import Settings
+from steepest.core.splits import seeds_from
 from steepest.core.survey import survey
 from steepest.fitting import fit
 from steepest.solvers.divergence import explain
@@ -74,7 +75,7 @@ class Course:
         settings = replace(self.settings, solver=solver, learning_rate=rate, batch_size=self.batch_size)
         data = _Trickle(self.rows, 1 if solver == "sgd" else self.batch_size, settings.seed)
         problem = self.problem.on(data)
-        return Textbook(problem, Judge(problem, None, None, np.random.default_rng(0)), settings)
+        return Textbook(problem, Judge(problem, None, None, seeds_from(0)), settings)
 
     def _updates(self, solver: str, rate: float) -> Iterator[tuple[ndarray, float]]:
         """Unlike the driver, this goes on past the first sign of divergence, which is worth seeing."""

@@ -19,7 +19,8 @@ def explain(method: Textbook, solver: str, passes: int) -> DivergenceError:
     )
     ridge = float((problem.penalty.l2 * method.scale).max())
     if method.batch_size:
-        safe = 1 / (curvature * _largest_row(method) + ridge)
+        # At the rate that just satisfies the largest row, single steps are stable but as noisy as no fit.
+        safe = min(1.0, method.batch_size / 10) / (curvature * _largest_row(method) + ridge)
         advice = f"A rate of {safe:.4g} or less is safe."
     elif problem.is_quadratic:
         safe = 2 / _largest_eigenvalue(method, problem)

@@ -6,8 +6,6 @@ The gap to the optimum is about gᵀH⁻¹g/2, where H is the Hessian of a sampl
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from steepest.core.lazy import lazy
 from steepest.core.settings import TOLERANCE
 from steepest.solvers.driver import Stop

@@ -49,6 +49,11 @@ def suits(data: Dataset, objective: Objective, settings: Settings) -> bool:
     return fixed and not (scaled or tuned) and data.shape.cells > _WATCHED_CELLS
 
 
+def sample_of(data: Dataset) -> Block | None:
+    """Enough rows to show that a fit has run away."""
+    return data.sample(min(256, 8 + data.shape.rows // 32))
+
+
 def glance(data: Dataset) -> tuple[Block | None, Moments | None]:
     """A sample of the rows, and moments that hold only their count and weight. No feature is read twice.
 
@@ -61,7 +66,7 @@ def glance(data: Dataset) -> tuple[Block | None, Moments | None]:
         return int(np.count_nonzero(block.weights)), float(block.weights.sum())
 
     rows, weight = data.reduce(count, add_each)
-    sample = data.sample(256)
+    sample = sample_of(data)
     if sample is None:
         return None, None
     seen = survey(Arrays(sample))

@@ -1,0 +1,43 @@
+"""What every way of cross-validating shares: the alphas to try, and the folds."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.dataset import Dataset
+from steepest.core.moments import Moments
+from steepest.core.objective import Objective
+from steepest.core.settings import Settings
+from steepest.core.splits import fold_of
+from steepest.errors import InputError
+
+
+def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: float, count: int) -> ndarray:
+    """From a penalty that leaves no column in to one that barely touches any, whatever their units."""
+    l1, l2 = replace(objective, alpha=1.0).penalty(moments)
+    squares, tall = moments.squares(objective.intercept)[:-1], moments.rows > 2 * moments.columns
+    live = squares > 0
+    if not (gradient[live].any()):
+        return np.ones(1)
+    top, bottom = 0.0, np.inf
+    if objective.l1_ratio < 1:
+        ratios = curvature * squares[live] / l2[live]
+        top, bottom = 1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios)
+    if objective.l1_ratio:
+        spread, pull, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), l1[live]
+        typical = np.min(spread / l1) if tall else np.median(spread / l1)
+        top, own = np.max(pull / l1) * (1 + 1e-12), (1e-4 if tall else 1e-2) * np.max(pull / spread) * typical
+        bottom = min(own, 1e-2 * top, 100 * bottom)
+    return np.geomspace(top, bottom, count)
+
+
+def check_folds(weights: ndarray) -> ndarray:
+    if not weights.all():
+        raise InputError(f"There are too few rows for {weights.size}-fold cross-validation: a fold is empty.")
+    return weights
+
+
+def part_of(data: Dataset, settings: Settings, fold: int, inside: bool) -> Dataset:
+    count, seed = settings.folds, settings.seed
+    return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
