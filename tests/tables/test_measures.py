@@ -90,6 +90,7 @@ def test_levels_that_may_be_one_are_named(twin):
 @given(st.from_regex(r"(Q|R|kr|Rs|EUR|US|Mar|Tue|zł|A|inf|nan)[ .$€]?[-0-9 ,./]{0,9}", fullmatch=True))
 @example("Q1 2024")
 @example("R$ 5")
+@example("inf")
 @example("Tue 2024-01-02")
 def test_the_quick_test_for_words_takes_no_value_for_one(cell):
     cells = pl.Series([cell.strip()])

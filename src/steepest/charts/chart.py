@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-BLUE, RED, GREEN, PINK, AMBER, SKY = COLOURS
+BLUE, RED, GREEN, _, AMBER, _ = COLOURS
 INK, GREY, EDGE, FAINT = "#1f2933", "#66727f", "#b8c0c8", "#e4e8ec"
 _LONGEST = 40
 

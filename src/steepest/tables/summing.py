@@ -6,6 +6,7 @@ from steepest.core.arrays import Arrays
 from steepest.core.blocks import CACHED_CELLS, Block
 from steepest.core.dataset import own_threads
 from steepest.core.sums import Sums
+from steepest.core.threads import count_threads
 from steepest.tables.kept import one_block
 
 _WORTH_NUMBA = 5e7
@@ -38,6 +39,7 @@ class RunningSums:
         self._products += (block.sparse.entries if block.sparse else 0) ** 2 / len(block)
         summarise = partial(Sums.of, hurry=self._products > _WORTH_NUMBA or self.hurry)
         if block.dense.shape[1] >= 200:
-            return summarise(block)  # BLAS's threads share one matrix, where ours would each have their own.
+            # BLAS's threads share one matrix, as ours do only on the tiles of a very wide one.
+            return summarise(block, threads=count_threads(None))
         with own_threads(data := Arrays(block)):
             return data.reduce(summarise)

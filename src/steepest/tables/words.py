@@ -8,7 +8,7 @@ from steepest.tables.numbers import CURRENCY
 
 # A number or a date has a digit, and few letters can come before that.
 _LEADS = rf"{CURRENCY}|{QUARTER}|(?i:{MONTHS}|{WEEKDAYS})"
-_WORD = re.compile(rf"(?!(?i:inf(?:inity)?|nan)\s*$)[^\W\d_]\D*|(?!{_LEADS})[A-Za-z][ -#%-~]*")
+_WORD = re.compile(rf"(?!(?i:inf(?:inity)?|nan)\s*$)(?:[^\W\d_]\D*|(?!{_LEADS})[A-Za-z][ -#%-~]*)")
 
 
 def are_words(cells: Iterable[str]) -> bool:
