@@ -69,9 +69,10 @@ def draw(seed):
     Z /= Z.std(axis=0)
     if near := size > 1 and chance(0.2):
         Z[:, 1] = Z[:, 0] + 10 ** rng.uniform(-6, -2) * rng.normal(size=rows)
-    if chance(0.3):
+    if rare := chance(0.3):
         Z[:, -1] = np.isin(np.arange(rows), rng.integers(rows, size=rng.integers(1, 8)))
     eta = Z @ rng.normal(size=size) / np.sqrt(size) + rng.normal()
+    eta += 20 * Z[:, -1] * (rare and LOSSES[loss].on_residuals and seed % 2)
     y = target(loss, eta, rng, rng.choice([0, 1e-6, 0.1, 1, 10]))
     if chance(0.2):
         Z[rng.integers(rows), rng.integers(size)] *= 10 ** rng.uniform(1, 4)

@@ -75,12 +75,14 @@ class Reference:
                 step[face] = _solve_normal(rows[:, face], -(gradient + self.l1 * signs)[face])
                 crossing = (self.l1 > 0) & (start * step < 0)
                 stops = np.where(crossing, -start / np.where(crossing, step, 1), np.inf)
+                least = before
                 for length in [*np.sort(stops[stops < 1])[:3], *(0.5 ** np.arange(40))]:
                     trial = np.where(stops == length, 0, start + length * step)
                     if (value := self.value(trial)) < best:
                         x, best = trial, value
-                    elif best < before and length not in stops:
+                    if value >= least and least < before and length not in stops:
                         break
+                    least = min(least, value)
             if before - best <= 1e-13 * abs(best):
                 break
         return x

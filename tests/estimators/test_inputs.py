@@ -3,6 +3,7 @@ import tracemalloc
 import generated
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -172,3 +173,12 @@ def test_a_malformed_sparse_matrix_is_refused(make, part, at, value):
         LinearRegression("sgd").fit(matrix, Y)
     with pytest.raises(ValueError, match="malformed"):
         LinearRegression().fit(X, Y).predict(matrix)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_dates_are_refused_as_features_and_as_the_target(series):
+    dates = series(np.array(["2020-01-01", "NaT", "2020-01-03"], "datetime64[ms]"))
+    with pytest.raises(ValueError, match="dates"):
+        LinearRegression().fit(dates.to_frame(), [1, 2, 3])
+    with pytest.raises(ValueError, match="dates"):
+        LinearRegression().fit([[1], [2], [3]], dates)

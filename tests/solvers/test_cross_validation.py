@@ -61,7 +61,8 @@ def test_ridge_on_more_columns_than_rows_equals_refits(standardize, fit_intercep
     X, y = generated.plain(rows=30, columns=210)
     X, weights = X / X.std(axis=0) * np.linspace(1, 3, 210), np.arange(30.0) % 4
     options = {"standardize": standardize, "fit_intercept": fit_intercept}
-    path = LinearRegression(alpha="cv", **options).fit(wrap(X), y, weights).cv_
+    filled = np.where(weights[:, None] > 0, X, 1e200)
+    path = LinearRegression(alpha="cv", **options).fit(wrap(filled), y, weights).cv_
 
     def refit(alpha, weights):
         unit = StandardScaler().fit(X, sample_weight=weights).scale_ if standardize else 1

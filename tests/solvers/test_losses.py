@@ -108,6 +108,14 @@ def test_poisson_with_exposure_matches_statsmodels(solver):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+def test_a_rare_group_that_lies_wholly_past_the_threshold_keeps_its_effect(solver):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=200), np.arange(200) < 4])
+    model = generated.estimator("huber", solver, alpha=0.01, l1_ratio=0.5, standardize=True)
+    assert 8 < model.fit(X, X @ [1, 10] + rng.normal(size=200)).coef_[1] < 11
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("rows", [60, 40_000])
 @pytest.mark.parametrize("kind", ["separable", "one group separable", "a level of zeros"])
 def test_a_problem_with_no_optimum_says_so_and_still_predicts(solver, rows, kind):

@@ -126,3 +126,16 @@ def test_a_refused_chunk_loses_nothing():
     with pytest.raises(ValueError, match="NaN"):
         model.partial_fit(X[:5] * np.nan, y[:5])
     assert_allclose(model.partial_fit(X[150:], y[150:]).coef_, LinearRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_chunk_after_a_fit_in_float32_is_near_the_optimum_and_claims_no_more(fit_intercept):
+    rng = np.random.default_rng(0)
+    X = 0.03 * rng.normal(size=(903, 320)) + rng.normal(size=(903, 1))
+    y = X[:, :5].sum(axis=1) + rng.normal(3, size=903)
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X[:900], y[:900]).partial_fit(X[900:], y[900:])
+    ones = np.column_stack([X, np.full(903, fit_intercept)])
+    assert ((model.predict(X) - y) ** 2).sum() == pytest.approx(
+        ((ones @ np.linalg.lstsq(ones, y)[0] - y) ** 2).sum(), rel=1e-6
+    )
+    assert not model.converged_

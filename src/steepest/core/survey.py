@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steepest import kernels
-from steepest.core.blocks import Block
+from steepest.core.blocks import CACHED_CELLS, Block
 from steepest.core.dataset import Dataset
 from steepest.core.moments import Moments, looks_constant
 from steepest.core.sums import guess_origin
@@ -62,7 +62,7 @@ def _survey_block(block: Block, hurry: bool = True) -> Moments:
             for _, rows in block.walkable():
                 kernels.passes.survey(rows, padded(origin[:split]), first, second)
         else:
-            for slab in block.slabs():
+            for slab in block.live_slabs(1 + CACHED_CELLS // (1 + split)):
                 centred = slab.dense - origin[:split]
                 first[:split] += slab.row_weights() @ centred
                 second[:split] += slab.row_weights() @ np.square(centred, out=centred)

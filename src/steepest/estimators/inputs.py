@@ -59,10 +59,17 @@ def _validated(estimator: Any, X: Any, reset: bool) -> Any:
         cells = validate_data(
             estimator, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
         )
+        _refuse_times(cells, "X")
         return cells.astype(np.float64) if cells.dtype == object else cells
     except (TypeError, ValueError):
         _check_columns(X)
         raise
+
+
+def _refuse_times(values: Any, name: str) -> None:
+    """As numbers they would be in an unseen unit, and a missing one would be −9·10¹⁸."""
+    if hasattr(values, "__array__") and np.asarray(values).dtype.kind in "mM":
+        raise InputError(f"{name} holds dates or durations. Convert them to numbers, or use steepest.fit.")
 
 
 def _check_columns(frame: Any) -> None:
@@ -89,6 +96,7 @@ def numbers(values: Any, name: str, rows: int, many: bool = False) -> ndarray:
     ):
         values = np.asarray(values, np.float64)
     else:
+        _refuse_times(values, name)
         if np.isscalar(values) and not many and name != "y":
             values = np.full(rows, values)
         values = check_array(

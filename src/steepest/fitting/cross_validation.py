@@ -97,7 +97,7 @@ def _from_rows(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments, alphas: ndarray
 ) -> CrossValidation:
     """Ridge on more columns than rows. Folds share one Gram matrix, unless each scales the columns."""
-    blocks, count = data.reduce(lambda block: [block]), settings.folds
+    blocks, count = data.reduce(lambda block: [block.live()]), settings.folds
     weights = np.concatenate([block.row_weights() for block in blocks])
     folds = fold_of(np.concatenate([block.row_ids() for block in blocks]), count, settings.seed)
     shares = check_folds(np.bincount(folds, weights, count))

@@ -31,6 +31,8 @@ from steepest.solvers.textbook import Textbook
 
 _RECALLED_COLUMNS = 1000
 """Up to this many columns, stochastic fits recall the whole curvature of past rows; beyond, its diagonal."""
+_ROUGH = 1e7
+"""Moments with more roundings' worth of error than this come from a fit in float32, and prove nothing."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Mome
         root = running.join(before, past, root, chunk)
     rows = running.stand_in(root, total, objective.intercept)
     result = (_with_l1 if objective.has_l1 else running.solve)(rows, total, objective)
+    if total.blur > _ROUGH:
+        result = replace(result, converged=False)
     return Seen(result, seen.chunks + 1 if seen else 1, root)
 
 

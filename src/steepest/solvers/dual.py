@@ -23,9 +23,16 @@ class Columns:
     """Z = √w·(X − centre)·diag(unit), never formed whole: dense columns by slabs, sparse ones implicitly."""
 
     def __init__(
-        self, blocks: list[Block], centre: ndarray, unit: ndarray, weight: float, threads: int
+        self, blocks: list[Block], objective: Objective, moments: Moments, weight: float, threads: int
     ) -> None:
-        self.blocks, self.centre, self.unit, self.threads = blocks, centre, unit, threads
+        self.blocks, self.threads, size = blocks, threads, moments.columns
+        self.centre, squares = (
+            moments.centre(objective.intercept)[:size],
+            moments.squares(objective.intercept)[:size],
+        )
+        # In these units the penalty is ‖θ‖²/2 or, without one, the norm is that of scaled columns.
+        sizes = objective.penalty(moments).l2 if objective.alpha else squares
+        self.unit = np.divide(1, np.sqrt(sizes), out=np.zeros(size), where=squares > 0)
         self.roots = np.sqrt(np.concatenate([block.row_weights() for block in blocks]) / weight)
         self.split = blocks[0].dense.shape[1]
 
@@ -34,8 +41,8 @@ class Columns:
             own = slice(begin, min(begin + _SLAB, self.split))
             z = np.concatenate([block.dense[:, own] for block in self.blocks], dtype=np.float64)
             z -= self.centre[own]
-            z *= self.unit[own]
             z *= self.roots[:, None]
+            z *= self.unit[own]
             yield z
 
     def gram(self) -> ndarray:
@@ -52,26 +59,21 @@ class Columns:
         if self.blocks[0].sparse:
             from scipy.sparse import vstack
 
-            unit = self.unit[self.split :]
-            matrix: Any = (
-                vstack([block.sparse.to_scipy() for block in self.blocks if block.sparse])
-                .multiply(unit)
-                .tocsr()
-            )
+            unit, roots = self.unit[self.split :], self.roots
+            matrix: Any = vstack([block.sparse.to_scipy() for block in self.blocks if block.sparse])
+            matrix = matrix.multiply(roots[:, None]).multiply(unit).tocsr()
             centre = self.centre[self.split :] * unit
-            overlap = matrix @ centre - 0.5 * centre @ centre
-            gram += ((matrix @ matrix.T).toarray() - overlap - overlap[:, None]) * np.outer(
-                self.roots, self.roots
-            )
+            overlap = np.outer(matrix @ centre - 0.5 * (centre @ centre) * roots, roots)
+            gram += (matrix @ matrix.T).toarray() - overlap - overlap.T
         return gram
 
     def times(self, vectors: ndarray) -> ndarray:
         """Z · vectors. A lone vector, of one dimension, takes the compiled route."""
         product = Block.dot if vectors.ndim == 1 else Block.times
         vectors = (vectors.T * self.unit).T
-        return (
-            np.concatenate([product(block, vectors, self.centre) for block in self.blocks]).T * self.roots
-        ).T
+        with np.errstate(over="ignore", invalid="ignore"):  # A row of weight 0 may hold any number.
+            found = np.concatenate([product(block, vectors, self.centre) for block in self.blocks])
+            return np.where(self.roots > 0, found.T * self.roots, 0.0).T
 
     def transposed_times(self, vectors: ndarray) -> ndarray:
         product = Block.transposed_dot if vectors.ndim == 1 else Block.transposed_times
@@ -90,11 +92,10 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
     """None if a ridge penalty is too weak, beside the largest columns, to be resolved this way."""
     blocks = data.reduce(lambda block: [block])
     size, centre = moments.columns, moments.centre(objective.intercept)
-    squares, ridge = moments.squares(objective.intercept)[:size], objective.penalty(moments).l2
-    # In these units the penalty is ‖θ‖²/2 or, without one, the norm is that of scaled columns.
-    damping = 1.0 if objective.alpha else 0.0
-    unit = np.divide(1, np.sqrt(ridge if damping else squares), out=np.zeros(size), where=squares > 0)
-    z = Columns(blocks, centre[:size], unit, moments.weight, data.threads)
+    damping, z = (
+        1.0 if objective.alpha else 0.0,
+        Columns(blocks, objective, moments, moments.weight, data.threads),
+    )
     y = (np.concatenate([block.y for block in blocks]) - centre[size:]) * z.roots[:, None]
     gram = z.gram()
     typical = np.full(len(y), gram.diagonal().max())
@@ -108,7 +109,7 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
         along = objective.intercept * np.sqrt(typical[0]) * (z.roots @ vectors)
         return cross + np.sqrt(typical[0]) * np.outer(z.roots, along), np.vstack([root, along])
 
-    mean = z.roots * np.linalg.norm(centre[:size] * unit)
+    mean = z.roots * np.linalg.norm(z.centre * z.unit)
     factor = factorize(gram, np.full(len(y), damping), typical, project, mean, threads=data.threads)
     coef, dual, residual, last = np.zeros((size, y.shape[1])), np.zeros(y.shape), y, np.inf
     for _ in range(12):
@@ -123,5 +124,5 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
             break
         last = moved
     value = 0.5 * ((residual**2).sum(axis=0) + damping * (coef**2).sum(axis=0))
-    coef = coef.T * unit
+    coef = coef.T * z.unit
     return Result(coef, centre[size:] - coef @ centre[:size], "exact", objective=value, moments=moments)

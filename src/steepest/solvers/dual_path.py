@@ -15,12 +15,8 @@ class DualPath:
     """Holds K = ZZᵀ, where Z is unweighted and in the units in which these moments state the penalty."""
 
     def __init__(self, blocks: list[Block], objective: Objective, moments: Moments, threads: int) -> None:
-        size, self.intercept = moments.columns, objective.intercept
-        self.centre = moments.centre(self.intercept)[:size]
-        unit = (moments.squares(self.intercept)[:size] > 0) / np.sqrt(
-            replace(objective, alpha=1.0).penalty(moments).l2
-        )
-        self.z = Columns([replace(block, weights=None) for block in blocks], self.centre, unit, 1.0, threads)
+        unweighted, self.intercept = [replace(block, weights=None) for block in blocks], objective.intercept
+        self.z = Columns(unweighted, replace(objective, alpha=1.0), moments, 1.0, threads)
         self.gram, self.y = self.z.gram(), np.concatenate([block.y[:, 0] for block in blocks])
 
     def fit(self, weights: ndarray, alphas: ndarray) -> tuple[ndarray, ndarray]:
@@ -42,4 +38,4 @@ class DualPath:
     def parameters(self, duals: ndarray, levels: ndarray) -> tuple[ndarray, ndarray]:
         """The coefficients and intercept at each alpha."""
         coefs = self.z.transposed_times(duals).T * self.z.unit
-        return coefs, levels - coefs @ self.centre
+        return coefs, levels - coefs @ self.z.centre

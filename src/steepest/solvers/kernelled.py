@@ -34,9 +34,8 @@ class Kernelled(Automatic):
     def _columns(self) -> tuple[Columns, ndarray, float]:
         """Z, in units that make the penalty ‖θ‖²/2, its Gram matrix, and that penalty's alpha."""
         problem = self.problem
-        unit = (problem.squares > 0) / np.sqrt(problem.penalty.l2)
         blocks = problem.data.reduce(lambda block: [block])
-        z = Columns(blocks, problem.centre, unit, problem.weight, problem.data.threads)
+        z = Columns(blocks, problem.objective, problem.moments, problem.weight, problem.data.threads)
         return z, z.gram(), float(problem.objective.alpha)
 
     def is_stale(self, point: Evaluation, metric: Metric) -> bool:

@@ -79,6 +79,12 @@ class Hessian(Metric):
         scaled.flat[:: ridge.size + 1] += ridge * self.units
         self.triangle, failed = lapack.dpotrf(scaled.T * self.units, overwrite_a=True)
         self.condition = np.inf if failed else 1 / max(lapack.dpocon(self.triangle, 1.0)[0], 1e-300)
+        # A ridge can hide a column with no curvature of its own, which an L1 step would never move.
+        if (
+            problem.objective.has_l1
+            and (self.gram.diagonal() < self.typical * problem.squares / _CONDITION).any()
+        ):
+            self.condition = np.inf
 
     def repenalised(self) -> None:
         """Measuring afresh costs as little."""

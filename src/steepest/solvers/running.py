@@ -51,8 +51,12 @@ def root_from_fit(result: Result, objective: Objective) -> ndarray:
     keep = values > 1e-15 * size
     values, vectors = np.sqrt(values[keep, None]), vectors.T[keep]
     root, rest = values * vectors * scale, covariance[:size, size:] - covariance[:size, :size] @ coef.T
-    if result.solver == "exact" and objective.intercept and result.alpha == objective.alpha:
-        rest = (objective.penalty(moments).l2 * coef).T
+    if result.solver == "exact" and result.alpha == objective.alpha:
+        # The fit's own equations give what is left of each product, however the Gram matrix was rounded.
+        mean = moments.mean - moments.centre(objective.intercept)
+        rest = (objective.penalty(moments).l2 * coef).T - np.outer(
+            mean[:size], mean[size:] - coef @ mean[:size]
+        )
     return np.hstack([root, root @ coef.T + (vectors / scale) @ rest / values]) * np.sqrt(moments.weight)
 
 
