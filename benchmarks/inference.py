@@ -203,17 +203,17 @@ FORMULAS = (
 
 
 def run(words: str) -> None:
-    print(HEADER)
+    if words in "Streamed":  # First, since a child's peak memory starts from its parent's.
+        _streamed()
+    print(f"\n{HEADER}")
     groups = (_errors, ERRORS), (_summary, SUMMARIES), (_intervals, INTERVALS)
     for work, *row in [*((work, *row) for work, rows in groups for row in rows), *FORMULAS]:
         if words in row[0]:
             work(*row)
-    if words in "Streamed":
-        _streamed()
 
 
 def _streamed() -> None:
-    print("\n| Streamed Parquet, whole process | 2M × 20 | 8M × 20 |\n|---|---|---|")
+    print("| Streamed Parquet, whole process | 2M × 20 | 8M × 20 |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(os.environ.get("STEEPEST_BENCH_FILES", scratch))
         paths = [File(rows, "parquet", levels=4800).made_in(folder) for rows in (2_000_000, 8_000_000)]
