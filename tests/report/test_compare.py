@@ -101,6 +101,12 @@ def test_a_loss_with_no_exact_solver_has_a_stand_in(words):
     assert max(trial["loss_gap"] for trial in trials) <= 1e-6
 
 
+def test_at_the_rates_chosen_for_a_picture_each_descent_arrives(tmp_path):
+    ends = [steps(ax) for ax in steepest.compare(HOUSES).plot(tmp_path / "a.png").axes]
+    batch, *others = (moves.sum(axis=0) for _, moves in ends)
+    assert max(np.linalg.norm(own - batch) for own in others) < 0.1 * np.linalg.norm(batch)
+
+
 def test_a_gif_is_animated(tmp_path):
     steepest.compare(FOUR_ROWS, no_intercept=True, plot=tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as gif:

@@ -17,7 +17,7 @@ from steepest.core.settings import Settings
 from steepest.core.splits import seeds_from
 from steepest.core.survey import survey
 from steepest.fitting import fit
-from steepest.solvers.divergence import explain
+from steepest.solvers.divergence import CALM_BATCH, explain
 from steepest.solvers.judge import Judge
 from steepest.solvers.problem import Problem
 from steepest.solvers.textbook import Textbook
@@ -80,7 +80,7 @@ class Course:
     def _updates(self, solver: str, rate: float) -> Iterator[tuple[ndarray, float]]:
         """Unlike the driver, this goes on past the first sign of divergence, which is worth seeing."""
         method = self._method(solver, rate)
-        point = method.begin(None)
+        point = method.problem.evaluate(method.begin(None).x)
         ceiling = 1e30 * point.value
         while point.value <= ceiling:
             yield method.problem.to_user(point.x), point.value
@@ -122,7 +122,7 @@ class Course:
 
     def at_suitable_rates(self) -> list[Walk]:
         """Small enough for a smooth line, and with as much ground to cover for each descent."""
-        problem, batch, single = self.problem, self._safe_rate("gd"), self._safe_rate("sgd")
+        problem, batch, single = self.problem, self._safe_rate("gd"), CALM_BATCH * self._safe_rate("sgd")
         batch *= 0.2 if problem.is_quadratic else 0.5
         if (
             problem.loss.curvature is None

@@ -10,6 +10,9 @@ from steepest.errors import DivergenceError
 from steepest.solvers.problem import Problem
 from steepest.solvers.textbook import Textbook
 
+CALM_BATCH = 10
+"""At the rate that just satisfies the largest row, smaller batches are stable but as noisy as no fit."""
+
 
 def explain(method: Textbook, solver: str, passes: int) -> DivergenceError:
     problem = method.problem
@@ -19,8 +22,7 @@ def explain(method: Textbook, solver: str, passes: int) -> DivergenceError:
     )
     ridge = float((problem.penalty.l2 * method.scale).max())
     if method.batch_size:
-        # At the rate that just satisfies the largest row, single steps are stable but as noisy as no fit.
-        safe = min(1.0, method.batch_size / 10) / (curvature * _largest_row(method) + ridge)
+        safe = min(1.0, method.batch_size / CALM_BATCH) / (curvature * _largest_row(method) + ridge)
         advice = f"A rate of {safe:.4g} or less is safe."
     elif problem.is_quadratic:
         safe = 2 / _largest_eigenvalue(method, problem)
