@@ -19,13 +19,16 @@ def features(estimator: Any, X: Any, reset: bool) -> tuple[ndarray, Sparse | Non
     if type(X) is not ndarray and sparse.issparse(X):
         X = compressed_rows(X)
     cells, names = _plain(X)
-    if cells is not None and reset:
+    if cells is None or not (reset or _is_expected(estimator, cells.shape[1], names)):
+        cells = _validated(estimator, X, reset)
+        # scikit-learn 1.7 does not see the names of a Polars frame.
+        if names and not reset and names != (known := list(getattr(estimator, "feature_names_in_", names))):
+            raise InputError(f"X must have the columns of the fit, in the same order: {known}.")
+    elif reset:
         estimator.n_features_in_ = cells.shape[1]
         vars(estimator).pop("feature_names_in_", None)
-        if names:
-            estimator.feature_names_in_ = np.array(names, object)
-    elif cells is None or not _is_expected(estimator, cells.shape[1], names):
-        cells = _validated(estimator, X, reset)
+    if names and reset:
+        estimator.feature_names_in_ = np.array(names, object)
     if not isinstance(cells, ndarray):
         return np.empty((cells.shape[0], 0)), Sparse.of(cells)
     return (cells if cells.dtype.kind in "fiub" and cells.itemsize <= 8 else cells.astype(np.float64)), None
@@ -38,7 +41,8 @@ def _plain(X: Any) -> tuple[Any, list[str]]:
         # Columns of mixed kinds would first become Python objects, a cell at a time.
         numeric = len(X) <= 100 or all(kind.kind in "fiu" for kind in set(X.dtypes))
         names = X.columns.tolist()
-        X = X.to_numpy() if numeric and set(map(type, names)) == {str} and X.columns.is_unique else None
+        names = names if set(map(type, names)) == {str} and X.columns.is_unique else []
+        X = X.to_numpy() if numeric and names else None
     elif type(X) is getattr(sys.modules.get("polars"), "DataFrame", None):
         names, X = X.columns, X.to_numpy() if all(kind.is_numeric() for kind in X.dtypes) else None
     elif type(X) is list:
