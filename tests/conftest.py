@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # scikit-learn's check of array API dispatch is skipped unless this is set before SciPy loads.
@@ -14,3 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Threads even for data so small that one would be quicker."""
+    monkeypatch.setattr("steepest.core.arrays._THREAD_CELLS", 20_000)

@@ -68,6 +68,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_nothing_behind():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.usefixtures("eager_threads")
 def test_fits_on_several_threads_and_after_a_fork_repeat_exactly():
     def fit_on_two_threads(solver):
         return LinearRegression(solver, n_jobs=2).fit(X, y).coef_

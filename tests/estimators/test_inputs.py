@@ -61,6 +61,7 @@ FORMS = generated.CONTAINERS | {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.usefixtures("eager_threads")
 def test_the_container_does_not_matter_and_is_not_changed(form, monkeypatch):
     monkeypatch.setattr("steepest.core.arrays._BLOCK_CELLS", 1 << 17)
     X, y = generated.plain(rows=40_000, columns=11)
@@ -90,6 +91,7 @@ def test_a_timestamp_in_a_sparse_matrix_keeps_its_digits(solver):
 
 @pytest.mark.parametrize("way", WAYS[:5])
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.usefixtures("eager_threads")
 def test_a_large_x_is_not_copied(way, order):
     X = np.asarray(np.random.default_rng(0).random((300_000, 100), np.float32), order=order)
     y = X[:, :5].sum(axis=1, dtype=float) + np.arange(300_000) % 2

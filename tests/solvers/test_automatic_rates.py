@@ -114,6 +114,7 @@ def test_any_batch_size_converges(batch_size):
 
 
 @pytest.mark.parametrize("solver", ["sgd", "minibatch"])
+@pytest.mark.usefixtures("eager_threads")
 def test_the_seed_fixes_the_result(solver):
     X, y = generated.plain(rows=80_000)
     first, again, other = (

@@ -41,6 +41,7 @@ def test_nist_certified_digits(name, wrap):
 
 @public_data.needed
 @pytest.mark.parametrize("name", ["Wampler5", "Filip"])
+@pytest.mark.usefixtures("eager_threads")
 def test_digits_hold_on_many_rows_in_threads(name):
     X, y, _, certified, _ = public_data.nist(name)
     model = LinearRegression(n_jobs=3).fit(np.tile(X, (6000, 1)), np.tile(y, 6000))

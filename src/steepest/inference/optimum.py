@@ -104,7 +104,7 @@ def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float
         step = _newton_step(problem, point, curvature, factor)
         # A step this short, in standard errors, cannot move far any row that counts.
         length = np.sqrt(abs(step @ point.gradient) * problem.moments.rows / max(point.curvature, 1e-300))
-        move = length if 100 * length < _SETTLED else _largest_move(problem, step)
+        move = length if 100 * length < _SETTLED else problem.largest_move(step)
         if move < _SETTLED or 0.5 * last < move < 1e-4:
             parameters = problem.to_user(point.x + step)
             basis = Basis.of(curvature, factor, objective.intercept, data.shape.dense)
@@ -122,16 +122,6 @@ def _newton_step(problem: Problem, point: Evaluation, curvature: Moments, factor
     gap, gradient = curvature.centre(problem.intercept)[:-1] - problem.centre, point.gradient
     step = factor.solve(gradient[:-1] - gap * gradient[-1])
     return np.append(step, gradient[-1] - gap @ step) * (-problem.weight / curvature.weight)
-
-
-def _largest_move(problem: Problem, step: ndarray) -> float:
-    """Of any row's predictor."""
-    centre = problem.centre
-
-    def summarise(block: Block) -> float:
-        return float(np.abs((block.dot(step[:-1], centre) + step[-1]) * (block.row_weights() > 0)).max())
-
-    return problem.data.reduce(summarise, max)
 
 
 def _walk(problem: Problem, point: Evaluation, curvature: Moments, factor: Factor) -> Evaluation:
