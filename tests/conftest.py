@@ -20,4 +20,4 @@ settings.load_profile("seeded")
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Threads even for data so small that one would be quicker."""
-    monkeypatch.setattr("steepest.core.arrays._THREAD_CELLS", 20_000)
+    monkeypatch.setattr("steepest.data.arrays._THREAD_CELLS", 20_000)

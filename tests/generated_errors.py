@@ -218,7 +218,7 @@ def _by_table(problem, asked, folder):
         source = [folder / f"{at}.parquet" for at in range(3)]
         for path, part in zip(source, frame.iter_slices(len(frame) // 3 + 1), strict=True):
             part.write_parquet(path)
-    with mock.patch("steepest.tables.kept.MEMORY_BYTES", 1 << 26 if source is frame else 0):
+    with mock.patch("steepest.design.kept.MEMORY_BYTES", 1 << 26 if source is frame else 0):
         model = steepest.fit(source, fit_intercept=problem.intercept, **options)
     if model.inference.errors is None:
         return model.summary(), None

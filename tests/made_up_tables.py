@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steepest.tables import kept, kinds, streamed
-from steepest.tables.readers import columnar, svmlight, text
+from steepest.data import streamed
+from steepest.design import kept
+from steepest.readers import kinds
+from steepest.readers.formats import columnar, delimited, svmlight
 
 
 def shops(rows=300, seed=0):
@@ -57,7 +59,7 @@ def terms(model):
 def in_small_pieces(cells=400, memory=0):
     """Make a table of a few hundred rows take the paths of one that is larger than memory."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (columnar, svmlight, text):
+        for module in (columnar, svmlight, delimited):
             patch.setattr(module, "PIECE_CELLS", cells)
         patch.setattr(columnar, "_SMALL_FILE", 0)
         patch.setattr(kinds, "SAMPLE_ROWS", 30)

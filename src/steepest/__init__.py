@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from steepest.api import load as load
     from steepest.core.schedules import InverseScaling as InverseScaling
     from steepest.core.schedules import InverseTime as InverseTime
-    from steepest.estimators.linear import LinearRegression as LinearRegression
-    from steepest.estimators.logistic import LogisticRegression as LogisticRegression
-    from steepest.estimators.poisson import PoissonRegression as PoissonRegression
+    from steepest.estimators.classifier import LogisticRegression as LogisticRegression
+    from steepest.estimators.generalized import PoissonRegression as PoissonRegression
+    from steepest.estimators.regressor import LinearRegression as LinearRegression
     from steepest.optimize import check_gradient as check_gradient
     from steepest.optimize import maximize as maximize
     from steepest.optimize import minimize as minimize
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "InverseScaling": "core.schedules",
     "InverseTime": "core.schedules",
-    "LinearRegression": "estimators.linear",
-    "LogisticRegression": "estimators.logistic",
-    "PoissonRegression": "estimators.poisson",
+    "LinearRegression": "estimators.regressor",
+    "LogisticRegression": "estimators.classifier",
+    "PoissonRegression": "estimators.generalized",
     "check_gradient": "optimize",
     "compare": "report.comparison",
     "fit": "api",

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from steepest.cluster import open_table
-from steepest.core.objective import Objective
 from steepest.core.options import flag
 from steepest.core.schedules import Rate
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.model import file
 from steepest.model.model import Model
+from steepest.readers.output import Destination, check_destination
+from steepest.readers.reading import Reading
+from steepest.readers.roles import Choices, Key, Keys
+from steepest.readers.rows import Selection
+from steepest.readers.sources import Progress
 from steepest.report import check_report
-from steepest.tables.options import Reading
-from steepest.tables.output import Destination, check_destination
-from steepest.tables.roles import Choices, Key, Keys
-from steepest.tables.rows import Selection
-from steepest.tables.sources import Progress
+from steepest.solvers.objective import Objective
 
 
 def fit(

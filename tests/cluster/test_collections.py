@@ -18,8 +18,8 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
-from steepest.cluster import dataset, partitions
-from steepest.estimators import spread
+from steepest.cluster import partitions, shards
+from steepest.estimators import distributed
 
 pytestmark = pytest.mark.usefixtures("client", "unjoined")
 ROWS = 3000
@@ -95,7 +95,7 @@ def test_newtons_head_start_on_thinned_shards_saves_passes_over_all_the_rows(mon
     X, y = problem("logistic", rows=100_000)
     rows = cut(X[y.argsort()], np.sort(y), rows=50_000)
     plain = LogisticRegression().fit(*rows)
-    monkeypatch.setattr(dataset, "_WORTH_THINNING", 0)
+    monkeypatch.setattr(shards, "_WORTH_THINNING", 0)
     quick = LogisticRegression().fit(*rows)
     assert quick.n_iter_ < plain.n_iter_
     assert_allclose(quick.predict_proba(X), plain.predict_proba(X), atol=1e-4)
@@ -204,7 +204,7 @@ def test_as_many_partitions_need_not_be_cut_alike():
 def test_many_small_partitions_are_one_shard_and_wide_rows_need_no_gram_matrix(monkeypatch):
     X, y = problem()
     monkeypatch.undo()
-    with spread.shards(LinearRegression(), *cut(X, y, rows=100), None, None, reset=True) as data:
+    with distributed.shards(LinearRegression(), *cut(X, y, rows=100), None, None, reset=True) as data:
         assert len(data.shards) == 1
     X = np.random.default_rng(0).normal(size=(20, 30_000))
     here, there = (LinearRegression("exact").fit(*rows) for rows in ((X, y[:20]), cut(X, y[:20], rows=7)))

@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import InputError
 from steepest.cluster.files import deal
-from steepest.tables.options import Reading
-from steepest.tables.readers.part import Want
-from steepest.tables.sources import open_table
+from steepest.readers.formats.part import Want
+from steepest.readers.reading import Reading
+from steepest.readers.sources import open_table
 
 
 @pytest.fixture(autouse=True)

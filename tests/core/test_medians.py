@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.medians import median
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.medians import median
 
 
 class InPieces(Arrays):

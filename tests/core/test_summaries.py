@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import metrics
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block, Sparse
 from steepest.core.scores import Scores
-from steepest.core.splits import fold_of, held_out
-from steepest.core.sums import Sums
-from steepest.core.survey import survey
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block, Sparse
+from steepest.data.splits import fold_of, held_out
+from steepest.data.sums import Sums
+from steepest.data.variances import survey
 
 cuts = st.sets(st.integers(1, 149), max_size=5).map(lambda inner: list(pairwise([0, *sorted(inner), 150])))
 

@@ -63,7 +63,7 @@ FORMS = generated.CONTAINERS | {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.usefixtures("eager_threads")
 def test_the_container_does_not_matter_and_is_not_changed(form, monkeypatch):
-    monkeypatch.setattr("steepest.core.arrays._BLOCK_CELLS", 1 << 17)
+    monkeypatch.setattr("steepest.data.arrays._BLOCK_CELLS", 1 << 17)
     X, y = generated.plain(rows=40_000, columns=11)
     X = np.round(10 * X / X.std(axis=0))
     given, expected = FORMS[form](X), LinearRegression().fit(X, y)

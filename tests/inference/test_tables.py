@@ -240,7 +240,7 @@ print({"numba", "scipy.stats", "pandas", "formulaic", "sklearn"} & set(sys.modul
 
 
 def test_a_wide_table_is_not_factorised_to_learn_that_it_has_no_errors(monkeypatch):
-    monkeypatch.delattr("steepest.inference.entry.locate")
+    monkeypatch.delattr("steepest.inference.infer.locate")
     cells = np.random.default_rng(0).normal(size=(601, 30))
     model = steepest.fit({f"x{at}": column for at, column in enumerate(cells)})
     assert any("no degrees of freedom" in note for note in model.notes)

@@ -16,9 +16,9 @@ from sklearn.metrics import roc_auc_score
 import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, plots
 from steepest.charts.sampling import Pool
-from steepest.core.blocks import Block
-from steepest.core.objective import Objective, Penalty
+from steepest.data.blocks import Block
 from steepest.plots.surface import loss_surface
+from steepest.solvers.objective import Objective, Penalty
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 3))

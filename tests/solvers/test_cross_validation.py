@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from steepest import LinearRegression
 from steepest.core.losses import LOSSES
-from steepest.core.splits import fold_of
+from steepest.data.splits import fold_of
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])

@@ -9,8 +9,8 @@ from reference import terms
 from scipy import sparse
 
 from steepest import DivergenceError, InverseScaling, InverseTime, LinearRegression
-from steepest.core.arrays import Arrays
 from steepest.core.losses import LOSSES
+from steepest.data.arrays import Arrays
 
 X4, Y4 = np.array([[1.0, 4], [2, 5], [5, 1], [4, 2]]), np.array([19.0, 26, 19, 20])
 

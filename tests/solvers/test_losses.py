@@ -66,7 +66,7 @@ def test_the_median_is_exact_when_the_residuals_cannot_be_held(monkeypatch):
     X, y = generated.plain(rows=500)
     weights = 1 + np.arange(500) % 3
     held = LinearRegression(loss="huber").fit(np.repeat(X, weights, axis=0), np.repeat(y, weights))
-    monkeypatch.setattr("steepest.core.medians._HELD", 5)
+    monkeypatch.setattr("steepest.data.medians._HELD", 5)
     assert LinearRegression(loss="huber").fit(X, y, weights).threshold_ == pytest.approx(
         held.threshold_, rel=1e-8
     )

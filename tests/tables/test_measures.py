@@ -12,9 +12,9 @@ from made_up_tables import in_small_pieces, least_squares, terms
 
 import steepest
 from steepest import InputError
-from steepest.tables.dates import DATE
-from steepest.tables.numbers import readings
-from steepest.tables.words import are_words
+from steepest.readers.dates import DATE
+from steepest.readers.numbers import readings
+from steepest.readers.words import are_words
 
 Y = np.random.default_rng(0).normal(size=40)
 QUARTERS = pd.period_range("2015-01", periods=40, freq="Q")

@@ -9,8 +9,8 @@ from made_up_tables import design_matrix, in_small_pieces, least_squares, shops,
 
 import steepest
 from steepest import InputError
-from steepest.tables import levels
-from steepest.tables.readers import part
+from steepest.design import levels
+from steepest.readers.formats import part
 
 SHOPS = shops()
 
@@ -147,7 +147,7 @@ def test_an_offset_is_taken_from_the_target():
 
 
 def test_the_held_out_rows_take_no_part_in_the_fit():
-    from steepest.core.splits import held_out
+    from steepest.data.splits import held_out
 
     test = held_out(np.arange(300), 0.25, 3)
     model = steepest.fit(SHOPS, test_size=0.25, seed=3)

@@ -10,10 +10,10 @@ import pytest
 from made_up_tables import in_small_pieces, least_squares, shops, terms
 
 import steepest
-from steepest.core.blocks import Block, Sparse
-from steepest.core.dataset import Shape
-from steepest.tables.spill import Spill
-from steepest.tables.streamed import Streamed
+from steepest.data.blocks import Block, Sparse
+from steepest.data.dataset import Shape
+from steepest.data.spill import Spill
+from steepest.data.streamed import Streamed
 
 
 def readings(path, **options):

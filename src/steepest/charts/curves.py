@@ -8,7 +8,7 @@ import numpy as np
 from steepest.charts.chart import COLOURS, GREY, RED, Chart, Mark, short
 from steepest.charts.fits import Fit, as_fit, labelled, no_descent
 from steepest.core import options
-from steepest.core.moments import EPS
+from steepest.data.moments import EPS
 from steepest.errors import InputError
 from steepest.optimize import Outcome
 

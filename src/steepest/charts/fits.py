@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation, History
+from steepest.data.blocks import Block
 from steepest.errors import InputError
 from steepest.optimize import Outcome
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.model.model import Model
-    from steepest.tables.rows import Selection
-    from steepest.tables.sources import Table
+    from steepest.readers.rows import Selection
+    from steepest.readers.sources import Table
 
 T = TypeVar("T")
 Reader = Callable[[Callable[[Iterator[Block]], Any]], Any]
@@ -59,7 +59,7 @@ class Fit:
     @contextmanager
     def reading(self, data: Any, y: Any, options: dict[str, Any], shared: bool = False) -> Iterator[Reader]:
         if self.is_table:
-            from steepest.tables.rows import Selection
+            from steepest.readers.rows import Selection
 
             if y is not None:
                 raise InputError("A table model takes the table alone, with its target among the columns.")
@@ -76,11 +76,11 @@ class Fit:
 
 def table_reader(model: Model, table: Table, selection: Selection, shared: bool = False) -> Reader:
     """If `shared`, a cluster's workers each consume their own rows, and the results are added."""
-    from steepest.tables.ahead import map_ahead
-    from steepest.tables.design import Surprises
-    from steepest.tables.matching import align, with_roles
-    from steepest.tables.roles import Roles
-    from steepest.tables.rows import Ledger, read_rows
+    from steepest.design.encoding import Surprises
+    from steepest.design.matching import align, with_roles
+    from steepest.readers.ahead import map_ahead
+    from steepest.readers.roles import Roles
+    from steepest.readers.rows import Ledger, read_rows
 
     def read(consume: Callable[[Iterator[Block]], T]) -> T:
         def run(roles: Roles, _: list[str]) -> T:

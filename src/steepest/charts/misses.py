@@ -9,9 +9,9 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.charts.sampling import Pool
-from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
-from steepest.core.moments import Moments
+from steepest.data.blocks import Block
+from steepest.data.moments import Moments
 
 SAMPLE, TAIL = 50_000, 15
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import steepest
-from steepest.cli import options
+from steepest.cli import flags
 from steepest.cli.compare import compare
 from steepest.cli.terminal import print_json, print_notes, working
 
@@ -30,20 +30,20 @@ def main() -> None:
 
 
 @main.command()
-@options.data
-@options.columns
-@options.inference
-@options.objective
-@options.solving
-@options.reading
-@options.cluster
+@flags.data
+@flags.columns
+@flags.inference
+@flags.objective
+@flags.solving
+@flags.reading
+@flags.cluster
 @click.option("--out", metavar="FILE", help="Save the model, as JSON.")
 @click.option("--report", metavar="FILE", help="Write the summary and its pictures as one .html page.")
-@options.as_json
+@flags.as_json
 def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Fit a model to a table and print it."""
     with working() as bar:
-        model = steepest.fit(data, progress=bar, **options.given(keywords))
+        model = steepest.fit(data, progress=bar, **flags.given(keywords))
     if keywords["out"] == "-":
         print_notes(model.notes)
     else:
@@ -51,36 +51,34 @@ def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
 
 
 @main.command()
-@options.model
-@options.data
+@flags.model
+@flags.data
 @click.option("--out", metavar="FILE", default="-", help="A .csv, .tsv or .parquet file. Default: print CSV.")
 @click.option("--keep", metavar="A,B", multiple=True, help="Copy these columns of the input to the output.")
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds of this level, such as 0.95.")
-@options.new_rows
+@flags.new_rows
 def predict(model_file: str, data: tuple[str, ...], out: str, **keywords: Any) -> None:
     """Predict every row of a table, in order."""
-    from steepest.tables.output import check_destination
+    from steepest.readers.output import check_destination
 
     with working() as bar:
         check_destination(out, [model_file])
-        notes = steepest.load(model_file).write_predictions(
-            data, out, progress=bar, **options.given(keywords)
-        )
+        notes = steepest.load(model_file).write_predictions(data, out, progress=bar, **flags.given(keywords))
     print_notes(notes)
 
 
 @main.command()
-@options.model
-@options.data
-@options.new_rows
-@options.as_json
+@flags.model
+@flags.data
+@flags.new_rows
+@flags.as_json
 def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Score a model on a table that has its target."""
     from steepest.inference.summary import score_line
-    from steepest.tables.names import counted
+    from steepest.readers.names import counted
 
     with working() as bar:
-        found = steepest.load(model_file).evaluate(data, progress=bar, **options.given(keywords))
+        found = steepest.load(model_file).evaluate(data, progress=bar, **flags.given(keywords))
     if as_json:
         counts = {"rows_used": found.rows_used, "rows_dropped": found.rows_dropped}
         print_json(found.scores | counts | {"notes": found.notes})
@@ -90,8 +88,8 @@ def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any
 
 
 @main.command()
-@options.model
-@options.as_json
+@flags.model
+@flags.as_json
 def show(model_file: str, as_json: bool) -> None:
     """Print a saved model."""
     with working():

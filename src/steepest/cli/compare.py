@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import steepest
-from steepest.cli import options
+from steepest.cli import flags
 from steepest.cli.terminal import print_json, print_notes, working
 
 
@@ -19,7 +19,7 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 
 
 @click.command()
-@options.data
+@flags.data
 @click.option(
     "--plot", metavar="FILE", help="Draw the descents' paths: .png, .svg, .pdf, or an animated .gif."
 )
@@ -31,22 +31,22 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
     help="Run the textbook descents at each of these rates. Default: automatic.",
 )
 @click.option("--parameters", metavar="A,B", help="The picture's axes: two terms, or one and intercept.")
-@options.columns
-@options.formula
-@options.objective
-@click.option("--batch-size", type=options.NumberOr("auto", "auto"), help="Rows per minibatch update.")
+@flags.columns
+@flags.formula
+@flags.objective
+@click.option("--batch-size", type=flags.NumberOr("auto", "auto"), help="Rows per minibatch update.")
 @click.option(
     "--max-iter", type=float, metavar="N", help="The most passes. Default: 1000; at a given rate, 100."
 )
-@click.option("--tol", type=options.NumberOr("none", None), help="Relative gap to the optimum.")
+@click.option("--tol", type=flags.NumberOr("none", None), help="Relative gap to the optimum.")
 @click.option("--seed", type=int, metavar="N", help="For the shuffles. Default: 0.")
-@options.reading
-@options.as_json
+@flags.reading
+@flags.as_json
 def compare(data: tuple[str, ...], as_json: bool, parameters: str | None, **keywords: Any) -> None:
     """Race the four solvers on a table, and draw the descents."""
     pair = None if parameters is None else [name.strip() for name in parameters.split(",")]
     with working() as bar:
-        found = steepest.compare(data, parameters=pair, progress=bar, **options.given(keywords))
+        found = steepest.compare(data, parameters=pair, progress=bar, **flags.given(keywords))
     if as_json:
         print_json(found.to_dict())
     else:

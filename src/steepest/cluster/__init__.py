@@ -13,8 +13,8 @@ from steepest.extras import require_cluster_extra
 if TYPE_CHECKING:
     from steepest.cluster.workers import Workers
     from steepest.core.settings import Settings
-    from steepest.tables.options import Reading
-    from steepest.tables.sources import Progress, Table
+    from steepest.readers.reading import Reading
+    from steepest.readers.sources import Progress, Table
 
 IN_SEQUENCE = (
     "A given learning rate means updates one after another, which a cluster cannot share out. "
@@ -49,7 +49,7 @@ def open_table(
     repeatable: bool = False,
 ) -> Iterator[Table]:
     """As `tables.sources.open_table`, but shared among workers if a cluster or a Dask frame is given."""
-    from steepest.tables import sources
+    from steepest.readers import sources
 
     given = list(data) if isinstance(data, list | tuple) else [data]
     if not is_wanted(cluster, *given):
@@ -59,7 +59,7 @@ def open_table(
     if settings and settings.rate is not None and settings.solver in ("sgd", "minibatch"):
         raise InputError(IN_SEQUENCE)  # Before any row is read.
     with connect(cluster, *given) as workers:
-        from steepest.cluster.frames import Partitions, source_of
+        from steepest.cluster.dask_frames import Partitions, source_of
         from steepest.cluster.tables import spread
 
         given = [source_of(workers, source) if is_collection(source) else source for source in given]

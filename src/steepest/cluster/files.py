@@ -8,9 +8,9 @@ from pathlib import Path
 
 from steepest.cluster.workers import whoever
 from steepest.errors import InputError
-from steepest.tables.readers.columnar import Sliced
-from steepest.tables.readers.part import Part, Piece, RowError, Slab, Want
-from steepest.tables.scan import Place
+from steepest.readers.formats.columnar import Sliced
+from steepest.readers.formats.part import Part, Piece, RowError, Slab, Want
+from steepest.readers.scan import Place
 
 _SLACK = 0.02
 """A share may be this much off its size, rather than cut a file."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from steepest.core.sums import Sums
-from steepest.tables.limits import MAX_SUMMED
-from steepest.tables.survey import Survey
+from steepest.data.sums import Sums
+from steepest.design.survey import Survey
+from steepest.readers.limits import MAX_SUMMED
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -13,12 +13,12 @@ import polars as pl
 from dask.task_spec import TaskRef
 
 from steepest.cluster.workers import Workers, whoever
-from steepest.core.dataset import add_each
+from steepest.data.dataset import add_each
 from steepest.errors import InputError
-from steepest.tables import output
-from steepest.tables.output import Destination
-from steepest.tables.readers.columnar import piece_rows
-from steepest.tables.sources import Table
+from steepest.readers import output
+from steepest.readers.formats.columnar import piece_rows
+from steepest.readers.output import Destination
+from steepest.readers.sources import Table
 
 Frames = Iterator[pl.DataFrame]
 Predict = Callable[[Table, Callable[[Frames], Any]], tuple[Any, tuple]]

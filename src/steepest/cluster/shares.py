@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import finalize
 
+from steepest.cluster.dask_frames import partition
 from steepest.cluster.files import Stretch
-from steepest.cluster.frames import partition
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, Shape, Walk
 from steepest.core.lazy import lazy
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, Shape, Walk
+from steepest.data.spill import Spill
+from steepest.data.streamed import Streamed
 from steepest.errors import InputError
-from steepest.tables.names import listing
-from steepest.tables.options import Reading
-from steepest.tables.readers.part import Want
-from steepest.tables.sources import Table
-from steepest.tables.spill import Spill
-from steepest.tables.streamed import Streamed
+from steepest.readers.formats.part import Want
+from steepest.readers.names import listing
+from steepest.readers.reading import Reading
+from steepest.readers.sources import Table
 
 T = TypeVar("T")
 

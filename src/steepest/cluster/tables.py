@@ -13,22 +13,22 @@ import cloudpickle
 from dask.task_spec import TaskRef
 
 from steepest.cluster import predictions
-from steepest.cluster.dataset import Held, Shards
+from steepest.cluster.dask_frames import Partitions
 from steepest.cluster.files import deal
-from steepest.cluster.frames import Partitions
 from steepest.cluster.merging import joined
+from steepest.cluster.shards import Held, Shards
 from steepest.cluster.shares import Share, Spilled, run_share
 from steepest.cluster.workers import Workers
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, Shape
-from steepest.tables.kept import one_block
-from steepest.tables.output import Destination
-from steepest.tables.readers.part import Want
-from steepest.tables.rows import Ledger, Selection, read_rows
-from steepest.tables.scan import scan
-from steepest.tables.sources import Table
-from steepest.tables.survey import Survey
-from steepest.tables.totals import SHEET_ROWS, Totals
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, Shape
+from steepest.design.kept import one_block
+from steepest.design.survey import Survey
+from steepest.readers.formats.part import Want
+from steepest.readers.output import Destination
+from steepest.readers.rows import Ledger, Selection, read_rows
+from steepest.readers.scan import scan
+from steepest.readers.sources import Table
+from steepest.readers.totals import SHEET_ROWS, Totals
 
 T = TypeVar("T")
 

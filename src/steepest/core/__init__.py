@@ -1,1 +1,1 @@
-"""Small frozen values and mergeable summaries that every layer shares."""
+"""Settings, checks of options, and threads: what every layer shares."""

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from steepest.core.lazy import lazy
 from steepest.kernels import losses as formulas
-from steepest.kernels.layout import read_only
+from steepest.kernels.memory import read_only
 
 
 def _same(values: ndarray) -> ndarray:

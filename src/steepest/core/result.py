@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.moments import Moments
+from steepest.data.moments import Moments
 
 
 class Progress(NamedTuple):

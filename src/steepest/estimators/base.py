@@ -15,14 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster, errors
 from steepest.core import options
-from steepest.core.arrays import Arrays, map_rows
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.objective import Objective
 from steepest.core.result import History, Result
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
+from steepest.data.arrays import Arrays, map_rows
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
 from steepest.errors import InputError
-from steepest.estimators import inputs, scoring, spread
+from steepest.estimators import distributed, inputs, scoring
 from steepest.estimators.inferring import Inferring
 from steepest.estimators.labels import cluster_keys
 from steepest.estimators.progress import with_progress_bar
@@ -31,6 +30,7 @@ from steepest.fitting.checks import find_bad_value
 from steepest.fitting.online import Seen, partial_fit
 from steepest.kernels.extended import correlate_residuals
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
+from steepest.solvers.objective import Objective
 
 # The command fits once, and would rather not load Numba. Estimators are fitted again and again.
 correlate_residuals.allowance = 0
@@ -131,7 +131,7 @@ class LinearModel(Inferring, BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if cluster.is_wanted(self.cluster, X):
-            return spread.shards(self, X, y, weights, offset, reset, clusters)
+            return distributed.shards(self, X, y, weights, offset, reset, clusters)
         data = self._data(X, y, weights, offset, reset)
         if clusters is not None:
             data = Arrays(replace(data.whole, clusters=cluster_keys(clusters, data.shape.rows)), data.threads)
@@ -206,7 +206,7 @@ class LinearModel(Inferring, BaseEstimator):
         self.threshold_, self.reason_ = result.threshold, result.reason
 
     def _score(self, X: Any, y: Any, weights: Any, offset: Any = None) -> float:
-        summarise = spread.scores if cluster.is_collection(X) else scoring.summarise
+        summarise = distributed.scores if cluster.is_collection(X) else scoring.summarise
         return scoring.value(self._loss, summarise(self, X, y, weights, offset))
 
     def _linear_predictor(

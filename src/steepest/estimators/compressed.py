@@ -7,7 +7,7 @@ from scipy import sparse
 
 from steepest import kernels
 from steepest.errors import InputError
-from steepest.kernels.layout import read_only
+from steepest.kernels.memory import read_only
 
 
 def compressed_rows(X: Any) -> Any:

@@ -11,19 +11,19 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from steepest.core import options
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
 from steepest.errors import InputError
 from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
-    from steepest.inference.spread import Intervals
+    from steepest.inference.covariance import Intervals
     from steepest.inference.summary import Summary
 
 
@@ -85,7 +85,7 @@ class Inferring:
         fit can do without them. `errors` is "classical" (the default), "hc1", "hc3" or "cluster"; `clusters`
         has a label, or a row of labels, for each row. `target` picks one of several, from 0.
         """
-        from steepest.inference.entry import Fit, infer
+        from steepest.inference.infer import Fit, infer
         from steepest.inference.same_rows import check_same_rows
         from steepest.inference.statistics import sum_log_weights
         from steepest.inference.summary import INTERCEPT, TITLES, Summary, solver_line

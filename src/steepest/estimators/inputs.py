@@ -8,8 +8,8 @@ from numpy import ndarray
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from steepest.core.blocks import Block, Sparse
-from steepest.core.dataset import Shape
+from steepest.data.blocks import Block, Sparse
+from steepest.data.dataset import Shape
 from steepest.errors import InputError
 from steepest.estimators.compressed import compressed_rows
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy import ndarray
 from sklearn.metrics import accuracy_score
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.dataset import add_each
 from steepest.core.losses import LOSSES
 from steepest.core.scores import Scores
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import add_each
 from steepest.errors import InputError
 from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value

@@ -1,5 +1,5 @@
 """The one entry to the solvers, for every source of rows."""
 
-from steepest.fitting.entry import fit
+from steepest.fitting.solve import fit
 
 __all__ = ["fit"]

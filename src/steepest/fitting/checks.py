@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, Shape
 from steepest.core.losses import LOSSES
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.settings import Settings
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, Shape
+from steepest.data.moments import Moments
 from steepest.errors import InputError
 from steepest.fitting.notes import label
-from steepest.solvers.textbook import Textbook
+from steepest.solvers.given_rate import Textbook
+from steepest.solvers.objective import Objective
 
 LARGEST, SMALLEST = 1e140, 1e-140
 """The sizes of columns whose squares can be summed in float64."""

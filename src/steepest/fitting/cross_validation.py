@@ -7,22 +7,23 @@ from functools import reduce
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective, Penalty
 from steepest.core.result import CrossValidation
 from steepest.core.settings import Settings
-from steepest.core.splits import fold_of
-from steepest.core.sums import Sums
-from steepest.core.survey import survey, with_sparse_constants
 from steepest.core.tiles import share_out
-from steepest.fitting import checks, routes
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, add_each
+from steepest.data.moments import Moments
+from steepest.data.splits import fold_of
+from steepest.data.sums import Sums
+from steepest.data.variances import survey, with_sparse_constants
+from steepest.fitting import checks, planner
 from steepest.fitting.folds import check_folds, grid, part_of
 from steepest.fitting.refitting import by_refitting
-from steepest.solvers import kernelled, lasso
+from steepest.linalg import coordinate_descent
+from steepest.solvers import kernelled
 from steepest.solvers.dual_path import DualPath
 from steepest.solvers.judge import FULL_METRIC_COLUMNS
+from steepest.solvers.objective import Objective, Penalty
 
 _DUAL_ROWS = 5000
 """Past this many rows, decomposing their Gram matrix takes longer than refitting."""
@@ -32,7 +33,7 @@ def cross_validate(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None
 ) -> tuple[CrossValidation, Moments]:
     """The path, and the moments of all the rows."""
-    squared, few_rows = objective.loss == "squared", routes.has_few_rows(data)
+    squared, few_rows = objective.loss == "squared", planner.has_few_rows(data)
     if squared and few_rows and not objective.l1_ratio and data.shape.rows <= _DUAL_ROWS:
         moments = moments or checks.check_moments(survey(data))
         alphas = grid(moments, objective, np.ones(moments.columns), 1.0, 100)
@@ -76,7 +77,7 @@ def _from_summaries(
 
 
 def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarray:
-    gram, (cross,) = lasso.normal_equations(moments, objective.intercept)
+    gram, (cross,) = coordinate_descent.normal_equations(moments, objective.intercept)
     l1, l2 = replace(objective, alpha=1.0).penalty(moments)
     if not objective.l1_ratio:
         unit = 1 / np.sqrt(l2)
@@ -87,8 +88,8 @@ def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarr
             return ((cross * unit) @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T * unit
     coefs, coef = np.empty((alphas.size, cross.size)), np.zeros(cross.size)
     for row, alpha in zip(coefs, alphas, strict=True):
-        row[:] = coef = lasso.minimise(
-            gram, cross - lasso.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef
+        row[:] = coef = coordinate_descent.minimise(
+            gram, cross - coordinate_descent.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef
         )[0]
     return coefs
 

@@ -7,25 +7,25 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.result import Progress, Result
 from steepest.core.settings import Settings
-from steepest.core.splits import split
-from steepest.core.sums import moments_of
-from steepest.core.survey import survey
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.splits import split
+from steepest.data.sums import moments_of
+from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.methods import head_start, make_method
-from steepest.fitting.routes import Route
+from steepest.fitting.planner import Route
 from steepest.solvers import kernelled, resident, unwatched
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
+from steepest.solvers.given_rate import Textbook
 from steepest.solvers.linear import LinearMethod
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
 from steepest.solvers.resident import Resident
-from steepest.solvers.textbook import Textbook
 from steepest.solvers.unwatched import Unwatched
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.settings import Settings
-from steepest.core.splits import fold_of
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.splits import fold_of
 from steepest.errors import InputError
+from steepest.solvers.objective import Objective
 
 
 def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: float, count: int) -> ndarray:

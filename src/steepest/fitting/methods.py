@@ -2,21 +2,21 @@
 
 import math
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.splits import seeds_from
-from steepest.fitting.routes import Route
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.splits import seeds_from
+from steepest.fitting.planner import Route
 from steepest.solvers import resident
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Limits, Point, descend
+from steepest.solvers.given_rate import Textbook
 from steepest.solvers.judge import Judge
 from steepest.solvers.kernelled import Kernelled
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.problem import Problem
 from steepest.solvers.resident import Newton, Resident
-from steepest.solvers.sweeps import Sweeps
-from steepest.solvers.textbook import Textbook
+from steepest.solvers.svrg import Sweeps
 from steepest.solvers.unwatched import Unwatched
 from steepest.solvers.working_set import WorkingSet
 

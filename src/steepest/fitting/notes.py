@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.solvers.driver import Stop
+from steepest.solvers.objective import Objective
 
 _MOST_NAMES = 12
 _NO_OPTIMUM = {

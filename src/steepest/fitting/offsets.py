@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.settings import Settings
-from steepest.core.survey import far_from_zero
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.variances import far_from_zero
+from steepest.solvers.objective import Objective
 
 
 def find(data: Dataset, moments: Moments) -> ndarray | None:

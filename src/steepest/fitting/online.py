@@ -8,26 +8,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, own_threads
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective, deviations
 from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.survey import survey
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, own_threads
+from steepest.data.moments import Moments
+from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes
 from steepest.fitting.descents import combine, conclude, one_target
-from steepest.fitting.entry import solve
 from steepest.fitting.methods import make_method
-from steepest.fitting.routes import GRAM_LIMIT, Route
-from steepest.solvers import running, unwatched
+from steepest.fitting.planner import GRAM_LIMIT, Route
+from steepest.fitting.solve import solve
+from steepest.solvers import incremental_qr, unwatched
 from steepest.solvers.driver import Limits, descend
+from steepest.solvers.given_rate import Textbook
 from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
+from steepest.solvers.objective import Objective, deviations
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.recall import Recall, Recalling
-from steepest.solvers.textbook import Textbook
 
 _RECALLED_COLUMNS = 1000
 """Up to this many columns, stochastic fits recall the whole curvature of past rows; beyond, its diagonal."""
@@ -95,12 +95,12 @@ def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: See
 
 
 def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Moments, total: Moments) -> Seen:
-    root = running.root_of(data, chunk)
+    root = incremental_qr.root_of(data, chunk)
     if seen and (past := seen.result.moments):
-        before = running.root_from_fit(seen.result, objective) if seen.root is None else seen.root
-        root = running.join(before, past, root, chunk)
-    rows = running.stand_in(root, total, objective.intercept)
-    result = (_with_l1 if objective.has_l1 else running.solve)(rows, total, objective)
+        before = incremental_qr.root_from_fit(seen.result, objective) if seen.root is None else seen.root
+        root = incremental_qr.join(before, past, root, chunk)
+    rows = incremental_qr.stand_in(root, total, objective.intercept)
+    result = (_with_l1 if objective.has_l1 else incremental_qr.solve)(rows, total, objective)
     if total.blur > _ROUGH:
         result = replace(result, converged=False)
     return Seen(result, seen.chunks + 1 if seen else 1, root)

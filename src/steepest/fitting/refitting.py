@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
 from steepest.core.settings import Settings
-from steepest.core.survey import survey
-from steepest.fitting import checks, routes
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.variances import survey
+from steepest.fitting import checks, planner
 from steepest.fitting.descents import descend_each
 from steepest.fitting.folds import check_folds, grid, part_of
 from steepest.fitting.methods import make_method
-from steepest.fitting.routes import Route
+from steepest.fitting.planner import Route
 from steepest.solvers import kernelled, resident
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Limits, Stop, descend
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.resident import Resident
 
@@ -35,7 +35,7 @@ def by_refitting(
     null = plain.evaluate(plain.null_model())
     alphas = grid(moments, objective, null.gradient[:-1], null.curvature or 1.0, 30)
 
-    options = routes.iterative(data, objective)
+    options = planner.iterative(data, objective)
     if not (objective.has_l1 or kernelled.suits(replace(objective, alpha=alphas[-1]), moments)):
         options = [route for route in options if route.name != "dual-newton"]
     # A path's fits are short, so ridge does without the routes that take long to set up.

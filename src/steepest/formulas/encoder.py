@@ -10,14 +10,14 @@ from itertools import product as every
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block, Sparse
 from steepest.core.lazy import lazy
+from steepest.data.blocks import Block, Sparse
+from steepest.design.encoding import Surprises
+from steepest.design.indicators import without_gaps
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.layout import Layout
 from steepest.formulas.response import Response
-from steepest.tables.design import Surprises
-from steepest.tables.indicators import without_gaps
-from steepest.tables.rows import Rows
+from steepest.readers.rows import Rows
 
 Learnt = Mapping[str, Sequence[float]]
 Mend = Callable[[Expression, list[ndarray]], list[ndarray]]

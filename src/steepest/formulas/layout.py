@@ -11,11 +11,11 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
+from steepest.design.encoding import Category, Design
 from steepest.errors import InputError
 from steepest.formulas.coding import Product
 from steepest.formulas.expressions import Expression
-from steepest.tables.design import Category, Design
-from steepest.tables.names import listing
+from steepest.readers.names import listing
 
 
 class Axis(NamedTuple):

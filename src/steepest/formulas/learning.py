@@ -13,19 +13,19 @@ from typing import TypeVar
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, Shape, View
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, Shape, View
+from steepest.design.encoding import Design
+from steepest.design.outcomes import less_offset
 from steepest.errors import InputError
 from steepest.formulas.coding import code
 from steepest.formulas.encoder import Formula, Recall, refuse_undefined
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.parsing import Parsed
 from steepest.formulas.response import Response
-from steepest.tables.design import Design
-from steepest.tables.limits import MAX_COLUMNS
-from steepest.tables.outcomes import less_offset
-from steepest.tables.rows import Rows
+from steepest.readers.limits import MAX_COLUMNS
+from steepest.readers.rows import Rows
 
 T = TypeVar("T")
 MOST_FEATURES = 1_000_000

@@ -12,7 +12,7 @@ from typing import Any
 from steepest.errors import InputError
 from steepest.formulas.expressions import Expression
 from steepest.formulas.syntax import quoted
-from steepest.tables.names import find_column
+from steepest.readers.names import find_column
 
 MOST_TERMS = 100_000
 _MOST_TOKENS = 1500

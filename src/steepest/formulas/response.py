@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
 from steepest.errors import InputError
 from steepest.formulas.expressions import Expression
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
-from steepest.core.moments import Moments
-from steepest.solvers.factor import Factor
+from steepest.data.moments import Moments
+from steepest.linalg.factor import Factor
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block, Sparse
-from steepest.core.dataset import Dataset
-from steepest.core.splits import uniform
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block, Sparse
+from steepest.data.dataset import Dataset
+from steepest.data.splits import uniform
 from steepest.inference.basis import Basis
 from steepest.inference.products import PerRow, Products, add_square, weighted_products
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block, Sparse
-from steepest.core.dataset import Dataset
 from steepest.core.result import Result
-from steepest.core.survey import far_from_zero
-from steepest.inference.record import Inference
+from steepest.data.blocks import Block, Sparse
+from steepest.data.dataset import Dataset
+from steepest.data.variances import far_from_zero
+from steepest.inference.uncertainty import Inference
 
 
 @dataclass(frozen=True, eq=False)

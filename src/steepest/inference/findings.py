@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.moments import Moments
+from steepest.data.moments import Moments
 
 if TYPE_CHECKING:
     from steepest.inference.basis import Basis

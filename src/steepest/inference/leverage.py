@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block, Sparse
-from steepest.core.dataset import Dataset, add_each
-from steepest.core.splits import uniform
+from steepest.data.blocks import Block, Sparse
+from steepest.data.dataset import Dataset, add_each
+from steepest.data.splits import uniform
 from steepest.inference.basis import Basis
 from steepest.inference.products import PerRow, Products, row_by_row
 from steepest.inference.projection import squared_norms

@@ -11,18 +11,18 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.result import Result
-from steepest.core.sums import Sums, moments_of
-from steepest.core.survey import survey
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.sums import Sums, moments_of
+from steepest.data.variances import survey
 from steepest.inference.basis import Basis
 from steepest.inference.terms import Terms
-from steepest.solvers.factor import Factor, factor_of, factorize
+from steepest.linalg.factor import Factor, factor_of, factorize
+from steepest.linalg.refinement import precise_residuals, refine
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.refinement import precise_residuals, refine
 
 _SMALL = 300_000
 """Up to this many cells in memory, passes for the last digits cost next to nothing."""

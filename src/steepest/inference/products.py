@@ -10,10 +10,10 @@ import numpy as np
 from numpy import ndarray
 from scipy.linalg import blas, lapack, solve_triangular
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import EPS
-from steepest.core.sums import Sums
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import EPS
+from steepest.data.sums import Sums
 from steepest.inference.basis import Basis
 from steepest.inference.projection import project, slab_height
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import CACHED_CELLS, Block
+from steepest.data.blocks import CACHED_CELLS, Block
 
 _NARROW = 8
 """NumPy is slow along rows shorter than this."""

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
 from steepest.core.losses import LOSSES
-from steepest.core.objective import Objective
 from steepest.core.result import Result
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, add_each
 from steepest.errors import InputError
 from steepest.inference.optimum import from_result
+from steepest.solvers.objective import Objective
 
 
 def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import EPS
+from steepest.data.dataset import Dataset
+from steepest.data.moments import EPS
 from steepest.inference import clusters, leverage
 from steepest.inference.optimum import Optimum
 from steepest.inference.products import add_square, rounding, split_rank, weighted_products

@@ -7,11 +7,11 @@ from numpy import ndarray
 from scipy.linalg import lapack
 from scipy.special import chdtrc, entr, fdtrc, gammaln, xlog1py, xlogy
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
 from steepest.core.losses import LOSSES
-from steepest.core.objective import Objective
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, add_each
 from steepest.inference.optimum import Optimum, null_value
+from steepest.solvers.objective import Objective
 
 
 def sum_log_weights(block: Block) -> float:

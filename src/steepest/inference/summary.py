@@ -13,8 +13,8 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.core.options import one_of
 from steepest.inference.distributions import check_level, critical_value, p_values
-from steepest.inference.record import Inference
 from steepest.inference.text import aligned, printable
+from steepest.inference.uncertainty import Inference
 
 INTERCEPT = "(intercept)"
 TITLES = {"squared": "Least squares", "huber": "Huber", "logistic": "Logistic", "poisson": "Poisson"}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
+from steepest.data.blocks import Block
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ class kernel(Generic[P, T]):
                 from numba import njit
                 from numba.extending import register_jitable
 
-                import_module("steepest.kernels.machine")
+                import_module("steepest.kernels.simd")
                 while _unregistered:
                     register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
                 # Numba's cache watches only the kernel's own file; its name makes it watch them all.

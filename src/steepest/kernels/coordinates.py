@@ -3,8 +3,8 @@
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
-from steepest.kernels.rows import add_multiple
-from steepest.kernels.textbook import soft
+from steepest.kernels.row_operations import add_multiple
+from steepest.kernels.sgd import soft
 
 
 @kernel

@@ -3,7 +3,7 @@
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
-from steepest.kernels.machine import WIDTH, peek, poke, prefetch
+from steepest.kernels.simd import WIDTH, peek, poke, prefetch
 
 _STRETCH = 32
 

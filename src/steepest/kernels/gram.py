@@ -10,8 +10,9 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
-from steepest.kernels.layout import Rows
-from steepest.kernels.machine import (
+from steepest.kernels.memory import Rows
+from steepest.kernels.row_operations import entries
+from steepest.kernels.simd import (
     WIDTH,
     fma,
     load,
@@ -23,7 +24,6 @@ from steepest.kernels.machine import (
     splat,
     store,
 )
-from steepest.kernels.rows import entries
 
 TILE = 6
 

@@ -4,9 +4,8 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
-from steepest.kernels.layout import Model, Rows
-from steepest.kernels.machine import fma, load, next_vector, prefetch, scratch, splat, store, total
-from steepest.kernels.rows import (
+from steepest.kernels.memory import Model, Rows
+from steepest.kernels.row_operations import (
     SQUARED,
     bend_at,
     centred,
@@ -17,6 +16,7 @@ from steepest.kernels.rows import (
     weight_of,
 )
 from steepest.kernels.shuffling import scramble
+from steepest.kernels.simd import fma, load, next_vector, prefetch, scratch, splat, store, total
 from steepest.kernels.stretches import add_norms, add_rows, by_column, dots, down, stretch_of
 
 

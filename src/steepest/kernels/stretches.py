@@ -8,9 +8,9 @@ from typing import Any
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline
-from steepest.kernels.layout import Rows
-from steepest.kernels.machine import ROOM, fma, load, load_up_to, next_vector, prefetch, splat, store, total
-from steepest.kernels.rows import add_row, dot
+from steepest.kernels.memory import Rows
+from steepest.kernels.row_operations import add_row, dot
+from steepest.kernels.simd import ROOM, fma, load, load_up_to, next_vector, prefetch, splat, store, total
 
 
 @inline

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from steepest.core.blocks import Block
+from steepest.data.blocks import Block
 from steepest.errors import InputError
 from steepest.inference.distributions import check_level, critical_value
 from steepest.inference.findings import NO_ERRORS
 from steepest.model.record import Record
-from steepest.tables.names import counted
+from steepest.readers.names import counted
 
 
 class Bounds:

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
-from steepest.core.sums import Sums
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.sums import Sums
+from steepest.design.encoding import Design
+from steepest.design.preparation import Purpose, Training, prepare
 from steepest.errors import InputError
 from steepest.model.requests import check_categories, read_formula
-from steepest.tables.design import Design
-from steepest.tables.limits import MAX_SUMMED
-from steepest.tables.roles import Choices
-from steepest.tables.rows import Ledger, read_rows
-from steepest.tables.sources import Table
-from steepest.tables.training import Purpose, Training, prepare
+from steepest.readers.limits import MAX_SUMMED
+from steepest.readers.roles import Choices
+from steepest.readers.rows import Ledger, read_rows
+from steepest.readers.sources import Table
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula

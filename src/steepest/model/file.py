@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
+from steepest.design.encoding import Category, Design, Number, Pairs, Target, Term
 from steepest.errors import InputError
 from steepest.model import sections
 from steepest.model.record import Record
 from steepest.model.sections import require
-from steepest.tables.design import Category, Design, Number, Pairs, Target, Term
-from steepest.tables.kinds import Kind
-from steepest.tables.limits import MAX_INDEX
-from steepest.tables.output import Destination, atomic
+from steepest.readers.kinds import Kind
+from steepest.readers.limits import MAX_INDEX
+from steepest.readers.output import Destination, atomic
+from steepest.solvers.objective import Objective
 
 FORMAT, VERSION = "steepest-model", 1
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")

@@ -16,16 +16,16 @@ import polars as pl
 from steepest.cluster import open_table
 from steepest.core.result import History
 from steepest.errors import InputError
-from steepest.inference.spread import Intervals
+from steepest.inference.covariance import Intervals
 from steepest.inference.summary import Summary
 from steepest.model import file, predicting, scoring
 from steepest.model.record import Record
 from steepest.model.scoring import Evaluation
 from steepest.model.summary import summarise
-from steepest.tables.options import Reading
-from steepest.tables.output import Destination, check_destination, write_frames
-from steepest.tables.roles import Keys
-from steepest.tables.sources import Progress, Table
+from steepest.readers.output import Destination, check_destination, write_frames
+from steepest.readers.reading import Reading
+from steepest.readers.roles import Keys
+from steepest.readers.sources import Progress, Table
 
 _MAIN_SCORES = {"logistic": "accuracy", "poisson": "d2"}
 

@@ -7,19 +7,19 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from steepest.core.blocks import Block, Sparse
 from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
+from steepest.data.blocks import Block, Sparse
+from steepest.design.encoding import Surprises
+from steepest.design.matching import align, with_roles
 from steepest.model.bounds import Bounds
 from steepest.model.record import Record
-from steepest.tables.ahead import map_ahead
-from steepest.tables.design import Surprises
-from steepest.tables.matching import align, with_roles
-from steepest.tables.names import distinct_names, find_columns
-from steepest.tables.output import Destination
-from steepest.tables.roles import Keys, Roles
-from steepest.tables.rows import Ledger, Rows, Selection, read_rows
-from steepest.tables.sources import Table
+from steepest.readers.ahead import map_ahead
+from steepest.readers.names import distinct_names, find_columns
+from steepest.readers.output import Destination
+from steepest.readers.roles import Keys, Roles
+from steepest.readers.rows import Ledger, Rows, Selection, read_rows
+from steepest.readers.sources import Table
 
 T = TypeVar("T")
 _WORTH_SCIPY = 200_000

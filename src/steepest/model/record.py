@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steepest.core.lazy import lazy
-from steepest.core.objective import Objective
 from steepest.core.result import CrossValidation
-from steepest.inference.record import Inference
-from steepest.tables.design import Design
+from steepest.design.encoding import Design
+from steepest.inference.uncertainty import Inference
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from steepest.core.objective import Objective
 from steepest.core.options import one_of
+from steepest.design.encoding import Design
 from steepest.errors import InputError
-from steepest.inference.record import ERRORS
-from steepest.tables.cells import MISSING_LEVEL
-from steepest.tables.design import Design
-from steepest.tables.names import find_column, find_columns
-from steepest.tables.roles import Choices
+from steepest.inference.uncertainty import ERRORS
+from steepest.readers.cells import MISSING_LEVEL
+from steepest.readers.names import find_column, find_columns
+from steepest.readers.roles import Choices
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.parsing import Parsed

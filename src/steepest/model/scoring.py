@@ -5,18 +5,18 @@ from functools import partial, reduce
 
 import numpy as np
 
-from steepest.core.dataset import add_each
 from steepest.core.scores import Scores
+from steepest.data.dataset import add_each
+from steepest.design.encoding import Surprises
+from steepest.design.matching import align, with_roles
+from steepest.design.outcomes import check_domain, less_offset
 from steepest.errors import InputError
 from steepest.model.predicting import linear_predictor, new_rows
 from steepest.model.record import Record, Values, finite
-from steepest.tables.ahead import map_ahead
-from steepest.tables.design import Surprises
-from steepest.tables.matching import align, with_roles
-from steepest.tables.outcomes import check_domain, less_offset
-from steepest.tables.roles import Roles
-from steepest.tables.rows import Ledger, Rows, Selection, read_rows
-from steepest.tables.sources import Table
+from steepest.readers.ahead import map_ahead
+from steepest.readers.roles import Roles
+from steepest.readers.rows import Ledger, Rows, Selection, read_rows
+from steepest.readers.sources import Table
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from steepest.core.blocks import Block
-from steepest.inference.record import ERRORS, Inference
-from steepest.inference.spread import Spread
+from steepest.data.blocks import Block
+from steepest.design.encoding import Design
+from steepest.inference.covariance import Spread
+from steepest.inference.uncertainty import ERRORS, Inference
 from steepest.model.record import Record, finite
-from steepest.tables.design import Design
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula

@@ -4,7 +4,7 @@ import numpy as np
 
 from steepest.inference.summary import INTERCEPT, TITLES, Summary, score_line, solver_line
 from steepest.model.record import Record
-from steepest.tables.names import counted
+from steepest.readers.names import counted
 
 
 def summarise(model: Record, level: float) -> Summary:

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.scores import Scores
 from steepest.core.settings import Settings
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.design.preparation import Purpose, Training
 from steepest.fitting import fit
-from steepest.inference.entry import Fit, infer
-from steepest.inference.record import ROBUST
+from steepest.inference.infer import Fit, infer
+from steepest.inference.uncertainty import ROBUST
 from steepest.model.features import read_features
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
 from steepest.model.scoring import score_table, values_of
 from steepest.model.sections import MOST_SAVED
-from steepest.tables.names import listing
-from steepest.tables.roles import Choices, Roles
-from steepest.tables.rows import Selection
-from steepest.tables.sources import Table
-from steepest.tables.training import Purpose, Training
+from steepest.readers.names import listing
+from steepest.readers.roles import Choices, Roles
+from steepest.readers.rows import Selection
+from steepest.readers.sources import Table
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula

@@ -4,7 +4,7 @@
 driver, and `probes` tell it where it has arrived; `entry` checks the request and gathers the starts.
 """
 
-from steepest.optimize.entry import maximize as maximize
-from steepest.optimize.entry import minimize as minimize
 from steepest.optimize.gradient_check import check_gradient as check_gradient
+from steepest.optimize.minimization import maximize as maximize
+from steepest.optimize.minimization import minimize as minimize
 from steepest.optimize.outcome import Outcome as Outcome

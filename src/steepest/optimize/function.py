@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.moments import EPS
+from steepest.data.moments import EPS
 from steepest.errors import InputError
 from steepest.solvers.driver import Point
 

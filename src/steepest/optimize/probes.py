@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.moments import EPS
+from steepest.data.moments import EPS
 from steepest.optimize.function import Function, scale_of
 from steepest.solvers.driver import Point
 

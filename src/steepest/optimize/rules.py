@@ -8,7 +8,7 @@ from numpy import ndarray
 from steepest.core.schedules import Rate, rates
 from steepest.optimize.function import Function, scale_of
 from steepest.solvers.driver import Point
-from steepest.solvers.search import Memory, search
+from steepest.solvers.line_search import Memory, search
 
 _MEMORY_CELLS = 1 << 13
 """More pairs save steps, and cost little while they stay in cache."""

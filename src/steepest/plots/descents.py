@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from numpy import ndarray
 
 from steepest.charts import chart
-from steepest.core.objective import deviations
 from steepest.plots import style
 from steepest.plots.drawing import Ground, Trail, frame
 from steepest.plots.scenes import Pair, choose_pair, gains
 from steepest.plots.surface import loss_surface
 from steepest.plots.updates import UPDATES, Course, Walk
+from steepest.solvers.objective import deviations
 
 COLOURS = {"gd": chart.BLUE, "minibatch": chart.GREEN, "sgd": chart.RED}
 _WILD = ("diverges", "too large")

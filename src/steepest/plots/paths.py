@@ -45,7 +45,7 @@ def animate(
     **options: Any,
 ) -> Axes:
     """`path`, step by step, written to `file` as a GIF that lasts about this many seconds."""
-    from steepest.tables.output import atomic, check_destination
+    from steepest.readers.output import atomic, check_destination
 
     checks.number("seconds", seconds, strict=True)
     if not str(file).lower().endswith(".gif"):

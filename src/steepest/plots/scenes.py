@@ -11,16 +11,16 @@ from numpy import ndarray
 from steepest.charts import chart
 from steepest.charts.fits import Fit
 from steepest.core import options as checks
-from steepest.core.blocks import Block
-from steepest.core.dataset import Shape
-from steepest.core.objective import deviations
 from steepest.core.settings import Settings
+from steepest.data.blocks import Block
+from steepest.data.dataset import Shape
 from steepest.errors import InputError
 from steepest.optimize import Outcome
 from steepest.optimize.function import Function
 from steepest.plots import style
 from steepest.plots.drawing import Ground, frame
 from steepest.plots.surface import loss_surface
+from steepest.solvers.objective import deviations
 
 Pair = Sequence[int | str] | None
 
@@ -97,11 +97,11 @@ def _on_a_curve(
 def of_model(
     fits: list[Fit], data: Any, y: Any, parameters: Pair, ax: Axes | None, options: dict[str, Any]
 ) -> tuple[Axes, list[list[ndarray]]]:
-    from steepest.core.survey import survey
+    from steepest.data.spill import Spill
+    from steepest.data.streamed import BLOCK_BYTES, Streamed
+    from steepest.data.variances import survey
+    from steepest.design.outcomes import less_offset
     from steepest.fitting import fit as solve
-    from steepest.tables.outcomes import less_offset
-    from steepest.tables.spill import Spill
-    from steepest.tables.streamed import BLOCK_BYTES, Streamed
 
     fit, paths, cleanup = fits[0], [np.asarray(own.history.path) for own in fits], ExitStack()
 

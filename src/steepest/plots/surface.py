@@ -6,9 +6,9 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.charts.sampling import Pool
-from steepest.core.blocks import Block
 from steepest.core.losses import LOSSES
-from steepest.core.objective import Objective, Penalty
+from steepest.data.blocks import Block
+from steepest.solvers.objective import Objective, Penalty
 
 Surface = Callable[[ndarray], ndarray]
 """From points × 2 to a height for each."""

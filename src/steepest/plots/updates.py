@@ -9,18 +9,18 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy import ndarray
 
-from steepest.core import dataset
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.objective import Objective, deviations
 from steepest.core.settings import Settings
-from steepest.core.splits import seeds_from
-from steepest.core.survey import survey
+from steepest.data import dataset
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.splits import seeds_from
+from steepest.data.variances import survey
 from steepest.fitting import fit
 from steepest.solvers.divergence import CALM_BATCH, explain
+from steepest.solvers.given_rate import Textbook
 from steepest.solvers.judge import Judge
+from steepest.solvers.objective import Objective, deviations
 from steepest.solvers.problem import Problem
-from steepest.solvers.textbook import Textbook
 
 T = TypeVar("T")
 SOLVERS = ("gd", "minibatch", "sgd")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from steepest.errors import InputError
 from steepest.extras import require_plot_extra
-from steepest.tables.output import Destination, check_destination
+from steepest.readers.output import Destination, check_destination
 
 
 def check_output(file: Destination, endings: Sequence[str], others: Sequence[Destination] = ()) -> None:

@@ -12,24 +12,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steepest.core import options
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.objective import Objective
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
-from steepest.core.splits import uniform
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.splits import uniform
+from steepest.design.kept import one_block
+from steepest.design.preparation import Purpose
 from steepest.errors import InputError
 from steepest.extras import require_plot_extra
 from steepest.inference.text import aligned, printable
 from steepest.model.features import read_features
+from steepest.readers.names import counted
+from steepest.readers.output import Destination, atomic
+from steepest.readers.reading import Reading
+from steepest.readers.roles import Choices, Key
+from steepest.readers.sources import Progress, open_table
 from steepest.report import check_output
 from steepest.report.race import Trial, race
-from steepest.tables.kept import one_block
-from steepest.tables.names import counted
-from steepest.tables.options import Reading
-from steepest.tables.output import Destination, atomic
-from steepest.tables.roles import Choices, Key
-from steepest.tables.sources import Progress, open_table
-from steepest.tables.training import Purpose
+from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

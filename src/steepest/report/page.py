@@ -19,10 +19,10 @@ from steepest.charts.misses import gather
 from steepest.core.threads import one_blas_thread
 from steepest.inference.text import printable
 from steepest.model.model import Model
+from steepest.readers.output import Destination, atomic
+from steepest.readers.rows import Selection
+from steepest.readers.sources import Table
 from steepest.report import coefficients, svg
-from steepest.tables.output import Destination, atomic
-from steepest.tables.rows import Selection
-from steepest.tables.sources import Table
 
 _MOST_NOTES = 40
 _HEADLINES = {

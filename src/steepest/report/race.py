@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.objective import Objective, deviations
 from steepest.core.result import Progress, Result
 from steepest.core.settings import DESCENTS, Settings
-from steepest.core.survey import survey
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.variances import survey
 from steepest.errors import DivergenceError, InputError
 from steepest.fitting import fit
+from steepest.solvers.objective import Objective, deviations
 from steepest.solvers.problem import Problem
 
 _EXACT_COLUMNS = 2000

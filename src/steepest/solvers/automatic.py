@@ -13,11 +13,11 @@ from numpy import ndarray
 
 from steepest.solvers.driver import Point, Stop
 from steepest.solvers.judge import HUBER_SECANT, Judge
+from steepest.solvers.line_search import Memory, search
 from steepest.solvers.linear import LinearMethod
 from steepest.solvers.metric import Metric, least_subgradient
 from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.search import Memory, search
-from steepest.solvers.sweeps import Sweeps
+from steepest.solvers.svrg import Sweeps
 
 _MOST_FAILURES = 8
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy import ndarray
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from steepest.core.blocks import Block
-from steepest.core.objective import Objective
+from steepest.data.blocks import Block
 from steepest.errors import DivergenceError
+from steepest.solvers.given_rate import Textbook
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
-from steepest.solvers.textbook import Textbook
 
 CALM_BATCH = 10
 """At the rate that just satisfies the largest row, smaller batches are stable but as noisy as no fit."""

@@ -8,13 +8,13 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core import tiles
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset
-from steepest.core.moments import EPS, Moments
-from steepest.core.objective import Objective
 from steepest.core.result import Result
 from steepest.core.threads import in_lanes
-from steepest.solvers.factor import factorize, stack_roots
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import EPS, Moments
+from steepest.linalg.factor import factorize, stack_roots
+from steepest.solvers.objective import Objective
 
 _SLAB = 512
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
+from steepest.data.blocks import Block
+from steepest.data.moments import Moments
 from steepest.solvers.dual import Columns
+from steepest.solvers.objective import Objective
 
 
 class DualPath:

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import EPS, Moments
-from steepest.core.objective import Objective
 from steepest.core.result import Result
-from steepest.core.sums import moments_of
-from steepest.solvers.factor import Factor, factor_of, factorize
+from steepest.data.dataset import Dataset
+from steepest.data.moments import EPS, Moments
+from steepest.data.sums import moments_of
+from steepest.linalg.factor import Factor, factor_of, factorize
+from steepest.linalg.refinement import precise_residuals, refine
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
-from steepest.solvers.refinement import precise_residuals, refine
 
 _SMALL = 30_000
 """Up to this many cells a refinement costs little, so even the smallest coefficient gets ten digits."""

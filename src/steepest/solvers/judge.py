@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from steepest.core.lazy import lazy
 from steepest.core.settings import TOLERANCE
 from steepest.solvers.driver import Stop
-from steepest.solvers.escape import FAR, Trace, escapes, trace
 from steepest.solvers.metric import Metric
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.separation import FAR, Trace, escapes, trace
 
 FULL_METRIC_COLUMNS = 2000
 """Past this many columns only the Hessian's diagonal is kept."""

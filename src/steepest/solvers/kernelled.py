@@ -9,12 +9,12 @@ from numpy import ndarray
 from scipy.linalg import lapack
 
 from steepest.core.lazy import lazy
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.tiles import cholesky
+from steepest.data.moments import Moments
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.dual import Columns
 from steepest.solvers.metric import Metric
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
-from steepest.core.moments import Moments
-from steepest.core.objective import Penalty
-from steepest.solvers import lasso
+from steepest.data.moments import Moments
+from steepest.linalg import coordinate_descent
+from steepest.linalg.factor import Factor, Projector, factorize
 from steepest.solvers.driver import Point
-from steepest.solvers.factor import Factor, Projector, factorize
+from steepest.solvers.objective import Penalty
 from steepest.solvers.problem import Problem
 
 _FLATTEST = 1e-20
@@ -104,7 +104,9 @@ class Metric:
             if not self.problem.objective.has_l1:
                 step = self.solve(pull)
             elif self.is_full:
-                target = lasso.minimise(self.gram, self.separate(pull) + l2 * coef, Penalty(l1, l2), coef)[0]
+                target = coordinate_descent.minimise(
+                    self.gram, self.separate(pull) + l2 * coef, Penalty(l1, l2), coef
+                )[0]
                 step = self.rejoin(target - coef, pull)
             else:
                 target = coef + self.separate(pull) / self.diagonal

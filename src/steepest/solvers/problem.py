@@ -13,18 +13,18 @@ import numpy as np
 from numpy import ndarray
 
 from steepest import kernels
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
 from steepest.core.lazy import lazy
 from steepest.core.losses import LOSSES
-from steepest.core.medians import median, median_target
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
-from steepest.core.sums import Sums
-from steepest.core.survey import survey
-from steepest.kernels.layout import Model, blank, padded
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, add_each
+from steepest.data.medians import median, median_target
+from steepest.data.moments import Moments
+from steepest.data.sums import Sums
+from steepest.data.variances import survey
+from steepest.kernels.memory import Model, blank, padded
+from steepest.linalg.factor import Projector, projector
 from steepest.solvers.driver import Point
-from steepest.solvers.factor import Projector, projector
+from steepest.solvers.objective import Objective
 
 _NORMAL_MAD = 0.6744897501960817
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.dataset import Dataset
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
-from steepest.core.survey import with_sparse_constants
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.variances import with_sparse_constants
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
 
 

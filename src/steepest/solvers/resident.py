@@ -9,14 +9,14 @@ import numpy as np
 from numpy import ndarray
 from scipy.linalg import lapack
 
-from steepest.core.dataset import Dataset
 from steepest.core.lazy import lazy
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.driver import Point, Stop
 from steepest.solvers.judge import Judge
 from steepest.solvers.metric import Metric
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
 
 _CELLS = 100_000

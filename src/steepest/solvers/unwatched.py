@@ -3,17 +3,17 @@
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.arrays import Arrays
-from steepest.core.blocks import Block
-from steepest.core.dataset import Dataset, add_each
-from steepest.core.moments import Moments
-from steepest.core.objective import Objective
 from steepest.core.settings import Settings
-from steepest.core.survey import survey
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, add_each
+from steepest.data.moments import Moments
+from steepest.data.variances import survey
 from steepest.solvers.driver import Point
+from steepest.solvers.given_rate import Textbook
 from steepest.solvers.judge import Judge
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.textbook import Textbook
 
 _WATCHED_CELLS = 400_000
 """Up to this size, measuring the objective after each pass costs too little to leave out."""

@@ -6,12 +6,12 @@ from functools import reduce
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.blocks import Block
-from steepest.core.objective import Penalty
-from steepest.core.sums import Sums
-from steepest.solvers import lasso
+from steepest.data.blocks import Block
+from steepest.data.sums import Sums
+from steepest.linalg import coordinate_descent
 from steepest.solvers.automatic import Automatic
 from steepest.solvers.metric import Metric
+from steepest.solvers.objective import Penalty
 from steepest.solvers.problem import Evaluation
 
 _LARGEST = 3000
@@ -24,7 +24,9 @@ class WorkingSet(Automatic):
         if support > 0.8 * _LARGEST or self.failures:
             return super().direction(point, metric)
         diagonal = np.where(metric.free, metric.diagonal, 0.0)
-        chosen = lasso.most_tempting(coef, metric.separate(point.gradient), l1, diagonal, _LARGEST)
+        chosen = coordinate_descent.most_tempting(
+            coef, metric.separate(point.gradient), l1, diagonal, _LARGEST
+        )
 
         def summarise(block: Block) -> Sums:
             slabs = block.slabs(len(block) if block.sparse else max(1024, 2_000_000 // max(chosen.size, 1)))
@@ -34,10 +36,11 @@ class WorkingSet(Automatic):
         typical = curvature.weight / problem.weight
         shift = curvature.centre(problem.intercept)[:-1] - problem.centre[chosen]
         pull = shift * point.gradient[-1] - (point.gradient[:-1] - l2 * coef)[chosen]
-        gram = typical * lasso.normal_equations(curvature, problem.intercept)[0]
+        gram = typical * coordinate_descent.normal_equations(curvature, problem.intercept)[0]
         step = np.zeros(point.x.size)
         step[chosen] = (
-            lasso.minimise(gram, pull, Penalty(l1[chosen], l2[chosen]), coef[chosen])[0] - coef[chosen]
+            coordinate_descent.minimise(gram, pull, Penalty(l1[chosen], l2[chosen]), coef[chosen])[0]
+            - coef[chosen]
         )
         step[-1] = -point.gradient[-1] / typical - shift @ step[chosen]
         return step

@@ -1,0 +1,76 @@
+"""A data set whose shards are data sets on workers."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from steepest.cluster import IN_SEQUENCE
+from steepest.cluster.workers import Workers
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset, Shape, Walk
+from steepest.errors import InputError
+
+T = TypeVar("T")
+_WORTH_THINNING = 1 << 22
+"""Cells for each thread. With fewer, a round takes about as long whatever it reads."""
+
+
+class Shards(Dataset):
+    """No shard is empty, and each numbers its rows as in the whole. A pass is one round of tasks."""
+
+    def __init__(self, workers: Workers, start: Callable[[], Sequence[TaskRef]], shape: Shape) -> None:
+        self.workers, self._start, self.shape = workers, start, shape
+        self.remote = workers.remote
+
+    @cached_property
+    def shards(self) -> Sequence[TaskRef]:
+        return self._start()
+
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        calls = [(shard,) for shard in self.shards]
+        return self.workers.fold(lambda shard: shard.reduce(summarise, merge), calls, merge, "pass")
+
+    def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
+        if in_sequence:
+            raise InputError(IN_SEQUENCE)
+        seeds = np.random.default_rng(seed).integers(1 << 62, size=len(self.shards)).tolist()
+        calls = list(zip(self.shards, seeds, strict=True))
+        return self.workers.fold(lambda shard, own: shard.sweep(walk, own), calls, operator.add, "sweep")
+
+    def thinned(self, rows: int) -> Dataset | None:
+        if self.shape.cells < _WORTH_THINNING * (self.workers.threads if self.remote else 1):
+            return None
+        share, calls = rows / self.shape.rows, [(shard,) for shard in self.shards]
+
+        def thin(shard: Any) -> Held:
+            sample = shard.sample(1 + int(share * shard.shape.rows))
+            return Held((shard.whole.slice(0, 1) if sample is None else sample).row_major())
+
+        shape = self.shape._replace(rows=rows, entries=int(share * self.shape.entries))
+        return Shards(self.workers, partial(self.workers.map, thin, calls, "thin"), shape)
+
+
+class Held(Arrays):
+    """A shard in a worker's memory. Dask goes by its size to keep it in place, or to move it to disk."""
+
+    def __init__(self, whole: Block) -> None:
+        # An array that came over the network may start at any byte, and would be copied in every pass.
+        arrays = {name: getattr(whole, name) for name in ("dense", "y", "weights", "offset")}
+        moved = {
+            name: own.copy("K") for name, own in arrays.items() if own is not None and not own.flags.aligned
+        }
+        super().__init__(replace(whole, **moved), n_jobs=1)
+
+    def __reduce__(self) -> tuple:
+        return Held, (self.whole,)
+
+    def __sizeof__(self) -> int:
+        block = self.whole
+        arrays = block.dense, block.y, block.weights, block.offset, block.ids, block.clusters
+        return sum(getattr(array, "nbytes", 0) for array in (*arrays, *(block.sparse or ())))

@@ -1,0 +1,46 @@
+"""Random choices of rows that depend on a seed and the rows' numbers alone, not on the blocks."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import count
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.dataset import Dataset
+from steepest.kernels.shuffling import scramble
+
+
+def uniform(numbers: ndarray, seed: int) -> ndarray:
+    """One draw from [0, 1) for each number."""
+    key = scramble(np.array([(seed + 1) % (1 << 64)], np.uint64))
+    return (scramble(numbers.astype(np.uint64) + key) >> np.uint64(11)) * 2.0**-53
+
+
+def seeds_from(seed: int) -> Iterator[int]:
+    """Endless seeds of 56 bits, in far less time than NumPy takes to set up a generator."""
+    return (int.from_bytes(blake2b(f"{seed} {k}".encode(), digest_size=7).digest()) for k in count())
+
+
+def held_out(ids: ndarray, share: float, seed: int) -> ndarray:
+    """Whether each row is held out: one is drawn from every 1/share neighbours, so the share is exact."""
+    if share > 0.5:
+        return ~held_out(ids, 1 - share, seed)
+    group = np.floor(ids * share)
+    # Rounding can put a group's edge one row off from where the quotient says it is.
+    first, after = (np.ceil(edge / share) for edge in (group, group + 1))
+    first += (np.floor(first * share) < group).astype(int) - (np.floor((first - 1) * share) >= group)
+    after += (np.floor(after * share) <= group).astype(int) - (np.floor((after - 1) * share) > group)
+    return ids == first + np.floor(uniform(group, seed) * (after - first))
+
+
+def fold_of(ids: ndarray, folds: int, seed: int) -> ndarray:
+    """Each row's fold. Every `folds` neighbours are dealt one to each, from a random start."""
+    return (ids + (uniform(ids // folds, seed) * folds).astype(np.int64)) % folds
+
+
+def split(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Views of the rows to train on and the rows held out."""
+
+    test = data.reweighted(lambda block: held_out(block.row_ids(), share, seed))
+    return data.reweighted(lambda block: ~held_out(block.row_ids(), share, seed)), test

@@ -1,0 +1,228 @@
+"""The design: how columns become features. It is fixed by the fit, and encodes any rows ever after."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from steepest.core.lazy import lazy
+from steepest.data.blocks import Block
+from steepest.design.assembly import block_of
+from steepest.design.indicators import indicators, renumbered
+from steepest.readers.cells import MISSING_LEVEL
+from steepest.readers.kinds import CATEGORY, Kind
+from steepest.readers.names import listing
+from steepest.readers.rows import Rows
+
+
+@dataclass(frozen=True)
+class Number:
+    column: str
+    kind: Kind
+    mean: float
+    flagged: bool = False
+    """Whether a missing value also switches on an indicator."""
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column, f"{self.column}[{MISSING_LEVEL}]"] if self.flagged else [self.column]
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    """Of the training weight. They make the average level."""
+    baseline: bool = True
+    """Whether the first level has no coefficient."""
+    kind = CATEGORY
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column}[{level}]" for level in self.levels[self.baseline :]]
+
+    @property
+    def omitted(self) -> str | None:
+        """The name that the baseline would have."""
+        return f"{self.column}[{self.levels[0]}]" if self.baseline else None
+
+    @lazy
+    def positions(self) -> dict[str, int]:
+        """Each level's place among `names`; −1 for the baseline."""
+        return {level: at - self.baseline for at, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The features of svmlight text, which are named by their indices."""
+
+    column: str
+    indices: tuple[int, ...]
+    kind = Kind("pairs")
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.indices))
+
+    @lazy
+    def lookup(self) -> np.ndarray:
+        """Each index's place among `names`, or −1, as for all past the end."""
+        lookup = np.full(max(self.indices, default=0) + 2, -1, np.int32)
+        lookup[list(self.indices)] = np.arange(len(self.indices))
+        return lookup
+
+
+Term = Number | Category | Pairs
+
+
+@dataclass(frozen=True)
+class Target:
+    column: str
+    kind: Kind
+    classes: tuple[str, ...] | tuple[float, ...] = ()
+    """The two that count as 0 and 1, if the target is classes."""
+
+    def of(self, rows: Rows) -> np.ndarray:
+        if self.kind == CATEGORY:
+            levels, codes = rows.typed.labels[self.column]
+            given = np.array(levels.to_list(), object)
+            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)[codes]
+        else:
+            given = rows.number(self.column)
+            if not self.classes:
+                return given
+            codes = np.arange(len(rows))
+            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)
+        known = listing(self.classes)
+        rows.refuse(
+            np.isnan(y),
+            self.column,
+            lambda at: f"{given.item(codes[at])!r} is not one of the classes {known}.",
+        )
+        return y
+
+
+@dataclass
+class Surprises:
+    """By column, the cells that the design had to stand in for. If `strict`, the first is an error."""
+
+    strict: bool = False
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: Surprises) -> Surprises:
+        return Surprises(self.strict, self.missing + other.missing, self.unseen + other.unseen)
+
+    def notes(self) -> list[str]:
+        kinds = {"Missing numbers count as their training mean": self.missing}
+        kinds["Levels that the fit never saw count as the average level"] = self.unseen
+        return [
+            f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
+            for text, counts in kinds.items()
+            if counts
+        ]
+
+
+@dataclass(frozen=True)
+class Design:
+    terms: tuple[Term, ...]
+    """In the table's order."""
+    target: Target
+    weights: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    columns: tuple[str, ...] = ()
+    """All that the table had, by which a file without a header is read."""
+
+    @lazy
+    def kinds(self) -> dict[str, Kind]:
+        return {term.column: term.kind for term in self.terms}
+
+    @lazy
+    def numbers(self) -> list[Number]:
+        return [term for term in self.terms if isinstance(term, Number)]
+
+    @lazy
+    def categories(self) -> list[Category]:
+        return [term for term in self.terms if isinstance(term, Category)]
+
+    @lazy
+    def pairs(self) -> Pairs | None:
+        return next((term for term in self.terms if isinstance(term, Pairs)), None)
+
+    @lazy
+    def names(self) -> list[str]:
+        """Of a block's columns: the numbers, then (sparse) their indicators and the levels, or the pairs."""
+        flags = [term.names[1] for term in self.numbers if term.flagged]
+        rest = [name for term in self.terms if not isinstance(term, Number) for name in term.names]
+        return [*(term.column for term in self.numbers), *flags, *rest]
+
+    @lazy
+    def _flags(self) -> dict[int, int]:
+        """For each number that has an indicator, that one's sparse column."""
+        flagged = [at for at, term in enumerate(self.numbers) if term.flagged]
+        return {at: column for column, at in enumerate(flagged)}
+
+    @property
+    def dense(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        return {term.column: term.levels[0] for term in self.categories if term.baseline}
+
+    def rivals(self) -> list[np.ndarray]:
+        """Groups of the columns of `with_averages`, of which no row has two."""
+        at, groups = self.dense + len(self._flags), []
+        for average, term in enumerate(self.categories, len(self.names)):
+            groups.append(np.append(at + np.arange(len(term.levels) - term.baseline), average))
+            at += groups[-1].size - 1
+        return groups
+
+    def with_averages(self, values: np.ndarray) -> np.ndarray:
+        """Values by column (along the first axis), then those of each category's average level."""
+        at, averages = self.dense + len(self._flags), []
+        for term in self.categories:
+            shares = np.array(term.shares[term.baseline :])
+            averages.append(np.einsum("i,i...", shares, values[at : at + shares.size])[None])
+            at += shares.size
+        return np.concatenate([values, *averages])
+
+    def block(self, rows: Rows, surprises: Surprises | None = None) -> Block:
+        """Encode rows. With `surprises`, each category has one more column, as in `with_averages`."""
+        typed, count = rows.typed, len(self.numbers)
+        dense, width = typed.numbers[:, :count], len(self.names) - count
+        codes, at = [], len(self._flags)
+        for position, gap in typed.gaps.items():
+            if position < count and gap.any():
+                dense[gap, position] = self.numbers[position].mean
+                if surprises:
+                    surprises.missing[self.numbers[position].column] += int(gap.sum())
+                if position in self._flags:
+                    codes.append(np.where(gap, self._flags[position], -1))
+        for extra, term in enumerate(self.categories):
+            codes.append(_level_columns(rows, term, at, width + extra, surprises or Surprises(strict=True)))
+            at += len(term.levels) - term.baseline
+        width += len(self.categories) if surprises else 0
+        sparse = indicators(codes, len(rows), width)
+        if self.pairs and typed.pairs:
+            sparse = renumbered(typed.pairs, self.pairs.lookup, width)
+        y = np.zeros(len(rows)) if rows.roles.target is None else self.target.of(rows)
+        return block_of(rows, dense, sparse, y)
+
+
+def _level_columns(rows: Rows, term: Category, first: int, average: int, surprises: Surprises) -> np.ndarray:
+    levels, codes = rows.typed.labels[term.column]
+    known = term.positions
+    places = [known.get(level, -2) for level in levels.to_list()]
+    if -2 in places and (unseen := np.equal(places, -2).take(codes)).any():
+        if surprises.strict:
+            rows.refuse(
+                unseen, term.column, lambda at: f"the fit never saw the level {levels[int(codes[at])]!r}."
+            )
+        surprises.unseen[term.column] += int(unseen.sum())
+    special = {-2: average, -1: -1}
+    return np.array([special.get(at, at + first) for at in places], np.int32).take(codes)

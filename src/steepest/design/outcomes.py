@@ -1,0 +1,94 @@
+"""The values of the target, checked against the loss and coded as rows go by."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steepest.core.losses import LOSSES
+from steepest.data.blocks import Block
+from steepest.design.encoding import Target
+from steepest.errors import InputError
+from steepest.readers.kinds import CATEGORY, Kind
+from steepest.readers.names import listing
+from steepest.readers.rows import Rows
+
+
+def check_domain(rows: Rows, column: str, y: np.ndarray, loss: str) -> None:
+    allowed = LOSSES[loss]
+    if np.isfinite(allowed.lowest):
+        rows.refuse(
+            ~allowed.allows(y), column, lambda at: f"the {loss} loss needs {allowed.domain}, not {y[at]:g}."
+        )
+
+
+def less_offset(block: Block, loss: str) -> Block:
+    """A loss on residuals sees an offset as part of the target."""
+    if block.offset is None or not LOSSES[loss].on_residuals:
+        return block
+    return replace(block, y=block.y - block.offset[:, None], offset=None)
+
+
+class Outcomes:
+    """Until the end it is not known which class comes second, so `add` gives 1 to the second to appear."""
+
+    def __init__(self, column: str, kind: Kind, loss: str) -> None:
+        self.column, self.kind, self.loss = column, kind, loss
+        self.is_classes = loss == "logistic" or kind == CATEGORY
+        self.seen: list = []
+        """The first three distinct values."""
+
+    def add(self, rows: Rows) -> np.ndarray:
+        levels = None
+        if self.kind == CATEGORY:
+            levels, values = rows.typed.labels[self.column]
+        else:
+            values = rows.number(self.column)
+        y, left = np.zeros(len(rows)), np.ones(len(rows), bool)
+        while len(self.seen) < 3 and left.any():
+            at = int(left.argmax())
+            value = float(values[at]) if levels is None else levels[int(values[at])]
+            if value not in self.seen:
+                self.seen.append(value)
+            if len(self.seen) == 3 and self.is_classes:
+                raise rows.fault(at, self.column, lambda _: self._too_many())
+            same = values == values[at]
+            y[same], left = self.seen.index(value), left & ~same
+        if self.is_classes:
+            return y
+        check_domain(rows, self.column, values, self.loss)
+        return values
+
+    def absorb(self, other: "Outcomes") -> None:
+        """Count in the values of later rows."""
+        self.seen = list(dict.fromkeys(self.seen + other.seen))[:3]
+        if len(self.seen) == 3 and self.is_classes:
+            raise InputError(f"In the column {self.column!r}, {self._too_many()}")
+
+    def _too_many(self) -> str:
+        if self.loss == "logistic":
+            return (
+                f"the logistic loss takes two classes, and here is a third: {listing(self.seen)}. "
+                "For more, wrap steepest.LogisticRegression in scikit-learn's OneVsRestClassifier."
+            )
+        return (
+            f"the target must be numbers or two classes, but holds {listing(self.seen)}. "
+            "Name another with --target."
+        )
+
+    @property
+    def flipped(self) -> bool:
+        """Whether the classes appeared in the other order than they sort."""
+        return self.is_classes and self.seen != sorted(self.seen)
+
+    def target(self) -> tuple[Target, list[str]]:
+        notes, classes = [], tuple(sorted(self.seen))
+        if self.is_classes and len(classes) < 2:
+            raise InputError(
+                f"The target {self.column!r} is {classes[0]!r} in every row used. A fit needs two classes."
+            )
+        if len(classes) == 2 and self.loss != "logistic":
+            coded = ", taken as 0 and 1" if self.is_classes else ""
+            notes.append(
+                f"The target has only the values {listing(classes)}{coded}: consider --loss logistic."
+            )
+        return Target(self.column, self.kind, classes if self.is_classes else ()), notes

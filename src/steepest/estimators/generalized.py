@@ -1,0 +1,83 @@
+"""Poisson regression, for counts and rates."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from steepest.cluster import is_collection
+from steepest.core.losses import LOSSES
+from steepest.errors import InputError
+from steepest.estimators import distributed
+from steepest.estimators.base import LinearModel
+
+
+class PoissonRegression(RegressorMixin, LinearModel):
+    """Poisson regression: the mean of y is exposure · exp(x·θ + b + offset).
+
+    The parameters and attributes are those of `LinearRegression`.
+    """
+
+    _loss = "poisson"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init), _known_term(exposure, offset))
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn from one more chunk of rows."""
+        return self._partial_fit(X, y, sample_weight, _known_term(exposure, offset))
+
+    @distributed.lazy_on_dask
+    def predict(
+        self,
+        X: Any,
+        exposure: Any = None,
+        offset: Any = None,
+        *,
+        interval: float | None = None,
+        summary: Any = None,
+    ) -> Any:
+        """The expected count or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
+        known = _known_term(exposure, offset)
+        if interval is not None:
+            return self._intervals(X, interval, summary, known)
+        return self._linear_predictor(X, known, LOSSES[self._loss].mean)
+
+    def summary(self, *rows: Any, exposure: Any = None, offset: Any = None, **options: Any) -> Any:
+        """As `LinearRegression.summary`, with the exposure and the offset of the fit."""
+        return super().summary(*rows, offset=_known_term(exposure, offset), **options)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> float:
+        """D², the share of the deviance that the model explains."""
+        return self._score(X, y, sample_weight, _known_term(exposure, offset))
+
+
+def _known_term(exposure: Any, offset: Any) -> Any:
+    if exposure is None:
+        return offset
+    if is_collection(exposure):
+        from steepest.cluster.deferred import lazily
+
+        return lazily(_known_term, np.empty(0), exposure, {"offset": offset})
+    exposure = np.asarray(exposure, np.float64)
+    if not (exposure > 0).all():
+        raise InputError(f"Every exposure must be above 0, but one is {exposure[~(exposure > 0)][0]:g}.")
+    return np.log(exposure) + (0 if offset is None else np.asarray(offset, np.float64))

@@ -1,0 +1,142 @@
+"""Least squares and Huber regression."""
+
+from typing import Any, Self
+
+from numpy import ndarray
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from steepest.core import options
+from steepest.core.schedules import InverseTime
+from steepest.core.settings import MAX_ITER, TOLERANCE
+from steepest.errors import DivergenceError
+from steepest.estimators import distributed, inputs
+from steepest.estimators.base import LinearModel
+from steepest.solvers.objective import Objective
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Linear regression that needs no scaling and no tuning.
+
+    Minimises Σ wᵢ·loss(yᵢ − xᵢ·θ − b) / Σ wᵢ + alpha·(l1_ratio·‖θ‖₁ + (1 − l1_ratio)/2·‖θ‖²).
+
+    Parameters
+    ----------
+    solver : "auto", "exact", "gd", "sgd" or "minibatch"
+    loss : "squared" or "huber"
+    threshold : float, optional
+        Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
+    alpha : float or "cv"
+        The penalty's strength; "cv" chooses it by cross-validation over `folds` folds.
+    l1_ratio : float
+        0 for ridge, 1 for the lasso.
+    standardize : bool
+        Penalise the coefficients of z-scores, and run a given learning rate on z-scores.
+    learning_rate : "auto", a number, or a function of the count of updates so far
+        A given rate is obeyed to the letter.
+    max_iter, tol
+        Passes over the data, and how near the optimal objective to stop, relatively. None runs them all.
+    callback : function, optional
+        Called after each pass. A true result stops the fit.
+    cluster : "local", an address or a Dask client, optional
+        Where to fit. Dask arrays and frames go to Dask's current client by default.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the units of the data
+    solver_, converged_, n_iter_, history_, notes_ : what ran, how it went, and what it found
+    alpha_, cv_, threshold_ : the penalty used, the cross-validated path, and Huber's threshold
+    """
+
+    def __init__(
+        self,
+        solver: str = "auto",
+        *,
+        loss: str = "squared",
+        threshold: float | None = None,
+        alpha: float | str = 0.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        learning_rate: Any = "auto",
+        batch_size: int | str = "auto",
+        max_iter: int = MAX_ITER,
+        tol: float | None = TOLERANCE,
+        folds: int = 5,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        callback: Any = None,
+        verbose: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        cluster: Any = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def _objective(self) -> Objective:
+        options.one_of("loss", self.loss, ("squared", "huber"))
+        return Objective(
+            self.loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize, self.threshold
+        )
+
+    def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
+        y = inputs.numbers(y, "y", rows, many=True)
+        if reset:
+            self._flat = y.ndim == 1
+        return y
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
+    ) -> Self:
+        """Fit one target or several. `coef_init` and `intercept_init` set where a descent starts."""
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows."""
+        return self._partial_fit(X, y, sample_weight)
+
+    @distributed.lazy_on_dask
+    def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
+        """With an `interval` such as 0.95, the predictions and their bounds, by the errors of `summary`."""
+        return self._linear_predictor(X) if interval is None else self._intervals(X, interval, summary)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        return self._score(X, y, sample_weight)
+
+    def fit_normal(self, X: Any, y: Any) -> Self:
+        """Fit by the normal equations."""
+        return self._fit(X, y, None, solver="exact", learning_rate="auto")
+
+    def fit_gd(self, X: Any, y: Any, eta: float | None = None, n_iters: float | None = None) -> Self:
+        """Fit by batch descent, in at most `n_iters` passes.
+
+        `eta` multiplies the gradient of the mean squared error, so it equals a `learning_rate` of 2·eta.
+        """
+        if eta is not None:
+            options.number("eta", eta, strict=True)
+        passes = options.count("n_iters", 1e4 if n_iters is None else n_iters)
+        return self._fit_in_halves(
+            X, y, solver="gd", learning_rate=2 * eta if eta else "auto", max_iter=passes
+        )
+
+    def fit_sgd(
+        self, X: Any, y: Any, n_iters: float | None = None, t0: float | None = None, t1: float | None = None
+    ) -> Self:
+        """Fit by stochastic descent, in exactly `n_iters` passes.
+
+        t0 / (t + t1) multiplies the gradient of the squared error, so it equals `InverseTime(2·t0, t1)`.
+        """
+        given = InverseTime(5 if t0 is None else t0, 50 if t1 is None else t1)
+        rate = "auto" if t0 is None and t1 is None else InverseTime(2 * given.t0, given.t1)
+        passes = {} if n_iters is None else {"max_iter": options.count("n_iters", n_iters), "tol": None}
+        return self._fit_in_halves(X, y, solver="sgd", learning_rate=rate, **passes)
+
+    def _fit_in_halves(self, X: Any, y: Any, **changes: Any) -> Self:
+        try:
+            return self._fit(X, y, None, **changes)
+        except DivergenceError as error:
+            half, name = (error.safe_rate or 0) / 2, "eta" if changes["solver"] == "gd" else "t0 / t1"
+            message = f"{error} These rates are twice {name}, so keep {name} under {half:.4g}."
+            raise DivergenceError(message, half) from None

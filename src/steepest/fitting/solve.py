@@ -1,0 +1,96 @@
+"""Check a request, take the route that suits it, and say what was found."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.core.result import Result
+from steepest.core.settings import DESCENTS, Settings
+from steepest.data.dataset import Dataset, own_threads
+from steepest.data.moments import Moments
+from steepest.data.sums import moments_of
+from steepest.data.variances import survey
+from steepest.errors import ConvergenceWarning, InputError
+from steepest.fitting import checks, notes, offsets, planner
+from steepest.fitting.cross_validation import cross_validate
+from steepest.fitting.descents import descend_each
+from steepest.linalg import coordinate_descent
+from steepest.solvers import dual, exact
+from steepest.solvers.objective import Objective
+
+
+def fit(
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    moments: Moments | None = None,
+    names: Sequence[str] | None = None,
+    start: ndarray | None = None,
+    warning: type[Warning] = ConvergenceWarning,
+) -> Result:
+    """Minimise the objective.
+
+    `moments` saves a pass if the caller has them, `names` label the columns in messages, and `start`
+    holds each target's coefficients followed by its intercept.
+    """
+    checks.check_request(data.shape, objective, settings)
+    try:
+        with own_threads(data):
+            if moments is not None:
+                checks.check_moments(moments)
+            elif data.shape.sparse and objective.intercept and settings.rate is None:
+                moments = checks.check_moments(survey(data))
+                if (shift := offsets.find(data, moments)) is not None:
+                    return offsets.fit_without(shift, fit, data, objective, settings, names, start, warning)
+            result = _tune_and_solve(data, objective, settings, moments, start)
+    except checks.Unusable as symptom:
+        raise checks.diagnose(data, names, symptom) from None
+    result = notes.annotate(result, objective, names)
+    if result.shortfall:
+        warnings.warn(result.shortfall, warning, stacklevel=4)
+    return result
+
+
+def _tune_and_solve(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
+) -> Result:
+    if objective.loss != "squared":
+        checks.check_targets(data, objective.loss)
+    if not objective.cross_validated:
+        return solve(data, objective, settings, moments, start)
+    path, moments = cross_validate(data, objective, settings, moments)
+    best = int(path.loss.argmin())
+    if start is None and settings.solver not in DESCENTS:
+        start = np.append(path.coefs[best], path.intercepts[best])[None]
+    chosen = replace(objective, alpha=float(path.alphas[best]))
+    return replace(solve(data, chosen, settings, moments, start), cv=path)
+
+
+def solve(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
+) -> Result:
+    """Try each route in turn. All but the last may give up."""
+    known = moments if moments is not None and moments.covariance.ndim == 2 else None
+    for route in planner.choose(data, objective, settings, has_gram=known is not None):
+        if route.name == "float32":
+            result = exact.solve_from_float32(data, objective)
+        elif route.name == "dual":
+            moments = moments or checks.check_moments(survey(data, hurry=data.shape.cells > 4_000_000))
+            result = dual.solve(data, moments, objective)
+        elif route.name in ("exact", "coordinate"):
+            moments = known = known or checks.check_moments(moments_of(data))
+            result = (
+                coordinate_descent.solve(known, objective)
+                if objective.has_l1
+                else exact.solve(data, known, objective)
+            )
+        else:
+            result = descend_each(data, objective, settings, route, moments, start)
+        if result is not None:
+            return replace(result, alpha=float(objective.alpha), reason=route.reason)
+    raise InputError(
+        "The columns differ too much in scale for so weak a penalty: set standardize, or raise alpha."
+    )

@@ -1,0 +1,30 @@
+"""All that inference leaves behind. It holds no rows."""
+
+import math
+from dataclasses import dataclass, field
+
+from numpy import ndarray
+
+from steepest.inference.covariance import Spread
+
+ROBUST = ("hc1", "hc3", "cluster")
+ERRORS = ("classical", *ROBUST)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    std_errors: ndarray
+    """Of the coefficients, then the intercept. NaN where there is none, and then a note says why."""
+    errors: str | None = None
+    """One of `ERRORS`, or None if the fit has no standard errors at all."""
+    df: int | None = None
+    """For t tests. None stands for z tests."""
+    clusters: int | None = None
+    statistics: dict[str, float] = field(default_factory=dict)
+    """Of the whole fit, by name. Those that are undefined are left out."""
+    notes: tuple[str, ...] = ()
+    spread: Spread | None = None
+
+
+def defined(values: dict[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in values.items() if math.isfinite(value)}

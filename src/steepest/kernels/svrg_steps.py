@@ -1,0 +1,152 @@
+"""Variance-reduced stochastic steps, one row or one batch at a time.
+
+This is SVRG (Johnson and Zhang, 2013) on the loss's quadratic model at the start of the pass. For a
+displacement δ, row z estimates the gradient as h·(z·δ)·z + ridge·δ − pull, where −pull is the full
+gradient at δ = 0. Steps are preconditioned by M = diag(scale) + VᵀV.
+
+The terms that touch every column are applied every `period` rows, so a sparse row costs its entries.
+"""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from steepest.kernels.compiler import inline, kernel
+from steepest.kernels.memory import Model, Rows
+from steepest.kernels.row_operations import (
+    SQUARED,
+    add_multiple,
+    add_row,
+    bend_at,
+    centred,
+    column_of,
+    dot,
+    entries,
+    inner,
+    look_ahead,
+    rows_ahead,
+    squared_norm,
+    weight_of,
+)
+from steepest.kernels.simd import fma, load, next_vector, splat, store
+
+
+class Plan(NamedTuple):
+    """Vectors have an element per column, one for the intercept, and padding."""
+
+    size: int
+    pull: ndarray
+    ridge: ndarray
+    scale: ndarray
+    mean: ndarray
+    """Of the sparse columns, which are centred implicitly. Zero elsewhere."""
+    scaled_mean: ndarray
+    directions: ndarray
+    """V, one direction per row."""
+    direction_means: ndarray
+    rate: float
+    """Per row."""
+    unit_weight: float
+    period: int
+    burn_in: int
+    """Periods before averaging starts."""
+    batched: bool
+    """Whether the rows of a period form one batch, or each makes its own update."""
+
+
+class Lane(NamedTuple):
+    """δ = shift + counters[DRIFT]·scaled_mean + Vᵀ·along."""
+
+    shift: ndarray
+    along: ndarray
+    row_along: ndarray
+    batch: ndarray
+    average: ndarray
+    counters: ndarray
+
+
+ROWS, PERIODS, DRIFT, MEAN_SHIFT = range(4)
+
+
+@inline
+def _add_scaled_row(rows: Rows, i: int, centre: ndarray, factor: float, scale: ndarray, out: ndarray) -> None:
+    lanes, j = splat(factor), 0
+    while j < rows.width:
+        store(out, j, fma(centred(rows, i, j, centre) * load(scale, j), lanes, load(out, j)))
+        j = next_vector(j)
+    for k in entries(rows, i):
+        out[column_of(rows, k)] += factor * rows.values[k] * scale[column_of(rows, k)]
+
+
+@inline
+def _end_period(plan: Plan, lane: Lane, has_sparse: bool) -> None:
+    size, shift, force, counters = plan.size, lane.shift, lane.batch, lane.counters
+    if has_sparse:
+        # In a batch the drift is the rows' share of the gradient; otherwise, of the displacement.
+        along, out = (plan.mean, force) if plan.batched else (plan.scaled_mean, shift)
+        add_multiple(counters[DRIFT], along, out, size)
+    for c in range(0 if plan.batched else lane.along.size):
+        add_multiple(lane.along[c], plan.directions[c], shift, size)
+    counters[PERIODS] += 1
+    # Row updates undo each kick over the next period, so its midpoint stands for the period.
+    weight = 1.0 if counters[PERIODS] > plan.burn_in else 0.0
+    share = weight if plan.batched else 0.5 * weight
+    kick, j = splat(plan.rate * plan.period), 0
+    while j < size:
+        now = load(shift, j)
+        pushed = fma(load(plan.pull, j) - load(plan.ridge, j) * now, kick, load(force, j))
+        move = pushed * load(plan.scale, j)
+        store(force, j, pushed if lane.along.size else splat(0.0))
+        store(shift, j, now + move)
+        store(lane.average, j, fma(move, splat(share), fma(now, splat(weight), load(lane.average, j))))
+        j = next_vector(j)
+    for c in range(lane.along.size):
+        amount, lane.along[c] = inner(plan.directions[c], force, size), 0.0
+        add_multiple(amount, plan.directions[c], shift, size)
+        add_multiple(amount * share, plan.directions[c], lane.average, size)
+    for j in range(size if lane.along.size else 0):
+        force[j] = 0.0
+    counters[ROWS] = counters[DRIFT] = 0.0
+    counters[MEAN_SHIFT] = inner(plan.mean, shift, size) if has_sparse else 0.0
+
+
+@kernel
+def step_through(rows: Rows, order: ndarray, model: Model, plan: Plan, lane: Lane) -> None:
+    """Step on the rows in this order."""
+    last, ahead, counters = plan.size - 1, rows_ahead(rows), lane.counters
+    mean_norm = inner(plan.mean, plan.scaled_mean, plan.size)
+    for position in range(order.size):
+        i, upcoming = order[position], look_ahead(rows, order, position, ahead)
+        weight = weight_of(rows, i)
+        if weight != 0.0:
+            rate = plan.rate * plan.unit_weight * weight
+            if model.loss != SQUARED:
+                rate *= bend_at(rows, i, model, dot(rows, i, model.centre, model.coef, i, 0) + model.bias)
+            move = (
+                dot(rows, i, model.centre, lane.shift, upcoming, 0) + lane.shift[last] - counters[MEAN_SHIFT]
+            )
+            if plan.batched:
+                amount = rate * move
+                add_row(rows, i, model.centre, -amount, lane.batch, upcoming, 0)
+                lane.batch[last] -= amount
+            else:
+                norm, overlap = squared_norm(rows, i, model.centre, plan.scale, plan.scaled_mean, upcoming, 0)
+                norm += mean_norm - 2.0 * overlap + plan.scale[last]
+                move += counters[DRIFT] * (overlap - mean_norm)
+                for c in range(lane.along.size):
+                    t = lane.row_along[c] = (
+                        dot(rows, i, model.centre, plan.directions[c], i, 0) - plan.direction_means[c]
+                    )
+                    move += t * lane.along[c]
+                    norm += t * t
+                # No step goes past the point at which its own row is satisfied.
+                amount = move * (rate if rate * norm < 1.0 else 1.0 / norm)
+                _add_scaled_row(rows, i, model.centre, -amount, plan.scale, lane.shift)
+                lane.shift[last] -= amount * plan.scale[last]
+                for c in range(lane.along.size):
+                    lane.along[c] -= amount * lane.row_along[c]
+                counters[MEAN_SHIFT] -= amount * overlap
+            counters[DRIFT] += amount
+        counters[ROWS] += 1
+        if counters[ROWS] == plan.period:
+            _end_period(plan, lane, rows.starts.size > 0)

@@ -1,0 +1,1 @@
+"""Ways to solve with a Gram matrix or a Hessian."""

@@ -1,0 +1,78 @@
+"""Iterative refinement of a least-squares fit, with residuals taken from the original values."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import EPS, Moments
+from steepest.kernels import extended
+from steepest.kernels.memory import read_only
+from steepest.linalg.factor import Factor
+
+Residuals = Callable[[ndarray, float], tuple[ndarray, float, float]]
+"""Given coefficients and an intercept, returns the means of r·(x − centre), of r and of r²."""
+
+
+def precise_residuals(data: Dataset, moments: Moments, intercept: bool, target: int) -> Residuals:
+    """One pass in double-double arithmetic."""
+    centre = np.array([moments.origin, moments.shift])[:, : moments.columns] * bool(intercept)
+
+    def residuals(coef: ndarray, bias: float) -> tuple[ndarray, float, float]:
+        parameters = np.append(coef, bias)
+
+        def summarise(block: Block) -> ndarray:
+            run = extended.correlate_residuals.for_cells(block.cells + len(block))
+            sums, ready = (
+                np.zeros((3, parameters.size)),
+                block.dense.flags.c_contiguous and block.is_row_major,
+            )
+            for part in block.slabs(len(block) if ready else 0):
+                if not ready:
+                    part = replace(part, dense=np.array(part.dense, np.float64, order="C"))
+                rows, y = part.rows(), read_only(np.ascontiguousarray(part.y[:, target]))
+                sparse = rows.values, rows.columns, rows.starts
+                run(read_only(part.dense), *sparse, y, rows.weights, parameters, centre, sums)
+            return sums
+
+        def merge(left: ndarray, right: ndarray) -> ndarray:
+            return np.array([*extended.add(left[0], left[1] + right[1], right[0]), left[2] + right[2]])
+
+        high, low, squares = data.reduce(summarise, merge)
+        means = (high + low) / moments.weight
+        return means[:-1], means[-1], squares[0] / moments.weight
+
+    return residuals
+
+
+def refine(
+    residuals: Residuals,
+    factor: Factor,
+    ridge: ndarray,
+    centre: ndarray | None,
+    coef: ndarray,
+    bias: float,
+    contraction: float,
+    goal: float = EPS,
+) -> tuple[ndarray, float, float]:
+    """Correct a fit until its relative error is within the goal. Return it with its objective.
+
+    Each correction leaves at most about `contraction` of the error. `centre` is None without an intercept.
+    """
+    last = np.inf
+    for _ in range(12):
+        correlation, mean, squares = residuals(coef, bias)
+        pull = correlation - ridge * coef
+        change = factor.solve(pull)
+        value = 0.5 * (squares + (ridge * coef) @ coef - change @ pull)
+        coef = coef + change
+        if centre is not None:
+            bias, value = bias + (mean - centre @ change), value - 0.5 * mean * mean
+        size, sizes = np.abs(change * factor.scale).max(), np.abs(coef * factor.scale)
+        if size * contraction <= goal * max(sizes.min(), 1e-3 * sizes.max()) or size > 0.5 * last:
+            break
+        last = size
+    return coef, bias, max(value, 0.0)

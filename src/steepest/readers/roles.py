@@ -1,0 +1,159 @@
+"""Which column does what in a fit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from steepest.core import options
+from steepest.core.lazy import lazy
+from steepest.errors import InputError
+from steepest.readers.formats.svmlight import Svmlight
+from steepest.readers.kinds import CATEGORY, Census, Kind, kind_names, spell
+from steepest.readers.names import find_column, find_columns, listing
+from steepest.readers.numbers import CLOCK_UNITS
+from steepest.readers.sources import Table
+
+Key = str | int
+Keys = Key | Iterable[Key]
+MISSING_RULES = ("drop", "fill", "error")
+_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for. A column is given by its name, or by its position from 1."""
+
+    target: Key | None = None
+    features: Keys | None = None
+    drop: Keys = ()
+    categorical: Keys = ()
+    weights: Key | None = None
+    offset: Key | None = None
+    exposure: Key | None = None
+    missing: str = "drop"
+    test_size: float | None = None
+    clusters: Keys = ()
+
+    def __post_init__(self) -> None:
+        options.one_of("missing", self.missing, MISSING_RULES)
+        if self.test_size is not None:
+            options.number("test_size", self.test_size, 0, 1, strict=True)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns to read, and their kinds. Predictions are made without a target and weights."""
+
+    features: tuple[str, ...]
+    kinds: dict[str, Kind]
+    """Features come first, so the numeric ones are the first columns of `Typed.numbers`."""
+    target: str | None = None
+    weights: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    clusters: tuple[str, ...] = ()
+    """Rows that agree in all of these are one cluster. They may have another role too."""
+
+    @lazy
+    def numeric(self) -> dict[str, int]:
+        """Where each numeric column is in `Typed.numbers`."""
+        names = [column for column, kind in self.kinds.items() if kind.is_numeric]
+        return {column: at for at, column in enumerate(names)}
+
+    @lazy
+    def dense(self) -> list[str]:
+        return [column for column in self.features if self.kinds[column].is_numeric]
+
+    @lazy
+    def categories(self) -> list[str]:
+        return [column for column in self.features if self.kinds[column].name == "category"]
+
+
+class Casting:
+    """The user's choices matched to a table's columns, before the kinds of those are known."""
+
+    def __init__(self, table: Table, choices: Choices) -> None:
+        self.table, columns = table, table.columns
+        self.special = {
+            role: find_column(key, columns, f"--{role}")
+            for role in ("target", "weights", "offset", "exposure")
+            if (key := getattr(choices, role)) is not None
+        }
+        dropped = find_columns(choices.drop or (), columns, "--drop")
+        self.categorical = find_columns(choices.categorical or (), columns, "--categorical")
+        self.features = (
+            None if choices.features is None else find_columns(choices.features, columns, "--features")
+        )
+        self.clusters = find_columns(choices.clusters, columns, "--errors")
+        owners = dict.fromkeys(dropped, "drop")
+        for role, column in [*self.special.items(), *(("features", name) for name in self.features or ())]:
+            if owners.setdefault(column, role) != role:
+                raise InputError(f"The column {column!r} is given to both --{owners[column]} and --{role}.")
+        svmlight = all(isinstance(part, Svmlight) for part in table.parts)
+        self._unusable = ("nested",) if svmlight else ("nested", "pairs")
+        self.free = [column for column in columns if column not in owners]
+        searched = self.features is None or "target" not in self.special
+        self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
+        """All whose kinds matter."""
+
+    def roles(self, census: Census) -> tuple[Roles, list[str]]:
+        """The roles, and notes on what was left out or assumed."""
+        names = kind_names(census, self.columns)
+        if all(name == "empty" for name in names.values()):
+            where = self.table.parts[0].name if len(self.table.parts) == 1 else "the table"
+            raise InputError(f"There are no rows of data in {where}.")
+        names |= {column: "category" for column in self.categorical if names.get(column, "empty") != "empty"}
+        special, notes = dict(self.special), []
+        free = [column for column in self.free if column in names]
+        if "target" not in special:
+            filled = [column for column in free if names[column] != "empty" and column not in self.clusters]
+            if not filled:
+                raise InputError("No column is left to be the target. Name one with --target.")
+            special["target"] = filled[-1]
+            notes.append(f"The target is the last column, {filled[-1]!r}; --target chooses another.")
+        for role, column in special.items():
+            if names[column] == "empty":
+                raise InputError(f"The {role} column {column!r} has no values.")
+            if role != "target" or names[column] in ("nested", "pairs"):
+                names[column] = "number"
+
+        features = self.features
+        if features is None:
+            index = [column for column in self._indices() if column in free and names[column] != "empty"]
+            features = [column for column in free if column not in (special["target"], *index)]
+            if index and index != [special["target"]]:
+                notes.append(f"Left out the unnamed row index (column {listing(index)}).")
+        if empty := [column for column in features if names[column] == "empty"]:
+            notes.append(f"Left out empty columns: {listing(empty)}.")
+        if nested := [column for column in features if names[column] in self._unusable]:
+            raise InputError(
+                f"Lists, records and bytes cannot be features. Use --drop for {listing(nested)}."
+            )
+        features = [column for column in features if names[column] != "empty"]
+        used = [*features, *special.values()]
+        self.table.require(
+            [*used, *self.clusters], "Every part needs each column of the fit; --drop leaves one out."
+        )
+        # Columns that look empty are read too, since a value may yet appear.
+        watched = [column for column in names if names[column] == "empty" and not census.whole]
+        kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
+        notes += _reading_notes(kinds)
+        kinds |= {column: CATEGORY for column in self.clusters if column not in used}
+        return Roles(tuple(features), kinds, **special, clusters=tuple(self.clusters)), notes
+
+    def _indices(self) -> list[str]:
+        first = self.table.parts[0]
+        unnamed = [column for column in first.columns[:1] if column in first.unnamed]
+        return [column for column in (*unnamed, *_INDEX_NAMES) if column not in self.categorical]
+
+
+def _reading_notes(kinds: dict[str, Kind]) -> list[str]:
+    units = {column: kind.unit for column, kind in kinds.items() if kind.unit}
+    notes = [
+        f"Read {column!r} as times, so that 1:30 is 1.5."
+        if unit in CLOCK_UNITS
+        else f"Read {column!r} as numbers in {unit.rstrip('.')}."
+        for column, unit in units.items()
+    ]
+    if dates := [column for column, kind in kinds.items() if kind.name == "date"]:
+        notes.append(f"Dates count as days from 1970-01-01: {listing(dates)}.")
+    return notes

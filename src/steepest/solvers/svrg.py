@@ -1,0 +1,132 @@
+"""A pass of stochastic steps at an automatic rate, as a way to approach Hessian⁻¹ · pull.
+
+Each lane steps through its own rows and averages its iterates; the lanes are then averaged. What sets
+the rate is `progress`, rate × rows × curvature: a pass leaves e^−progress of the error in a direction.
+"""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from steepest import kernels
+from steepest.core.threads import interruptibly
+from steepest.data.dataset import Visit, add_each
+from steepest.kernels.memory import blank, padded
+from steepest.solvers.metric import Metric
+from steepest.solvers.problem import Evaluation, Problem
+
+_PROGRESS = 16.0
+"""Wanted in the flattest direction. More would only add noise."""
+_BURN_IN = 0.25
+
+
+class _Pace(NamedTuple):
+    batch_size: int | str | None
+    trace: float
+    """The mean squared norm of a preconditioned row."""
+    flattest: float
+    overhead: float
+    """What an update of all columns costs, in rows."""
+    damping: float
+
+    def for_lane(self, rows: int) -> tuple[float, int]:
+        """The rate per row, and the rows in a batch or between the updates of all columns."""
+        rate = min(0.5 / self.trace, _PROGRESS / (rows * self.flattest) if self.flattest else np.inf)
+        if self.batch_size is None:
+            period = min(max(np.clip(2 / (rate * self.trace), 4, 64), 2 * self.overhead), rows / 8)
+        elif isinstance(self.batch_size, int):
+            period = min(self.batch_size, rows)
+        else:
+            period = min(max(32, 8 * self.overhead), max(2, rows / 16), rows)
+        period = max(1, int(period))
+        return min(rate, 0.7 / period) / self.damping, period
+
+
+class Sweeps:
+    def __init__(self, problem: Problem, batch_size: int | str | None, seeds: Iterator[int]) -> None:
+        """`batch_size` is None for single rows."""
+        self.problem, self.seeds, shape = problem, seeds, problem.data.shape
+        self.batched, self.batch_size = batch_size is not None, batch_size
+        self.row_cells = max(1.0, shape.cells / shape.rows)
+        self.lane_rows = shape.rows
+        self.damping = 1.0
+        self._spectrum: tuple[Metric, ndarray, ndarray] | None = None
+        self._progress = 0.0
+
+    def learn(self, length: float) -> None:
+        """A line search that had to shorten the step shows that the rate made too much noise."""
+        if length < 0.7 and self._progress > 0.01:
+            self.damping *= 4 if length < 0.3 else 2
+
+    def _decompose(self, metric: Metric) -> tuple[ndarray, ndarray]:
+        """The scaled Hessian's eigenvalues, flattest first, and a whitening direction for each."""
+        if self._spectrum is None or self._spectrum[0] is not metric:
+            whitener = metric.factor.whitener()
+            if self.batched or not whitener.size:
+                self._spectrum = metric, np.ones(whitener.shape[1]), whitener.T
+            else:
+                units = np.sqrt(np.where(metric.free, metric.diagonal, 0.0))
+                svd = partial(np.linalg.svd, whitener * units[:, None], full_matrices=False)
+                _, sizes, turn = interruptibly(svd) if len(whitener) > 500 else svd()
+                self._spectrum = metric, 1 / sizes**2, turn @ whitener.T
+        return self._spectrum[1:]
+
+    def _precondition(self, metric: Metric) -> tuple[ndarray, ndarray, float]:
+        """M = diag(scale) + VᵀV as scale and V, and the least curvature that it leaves, or 0 if unknown."""
+        if not metric.is_full:
+            return 1 / metric.diagonal, np.empty((0, self.problem.size)), 0.0
+        curvatures, directions = self._decompose(metric)
+        if self.batched:
+            return np.zeros(self.problem.size), directions, 1.0
+        # A direction costs a dot product per row, so lift only those that a pass would barely move.
+        progress = curvatures * self.lane_rows / (4 * (curvatures.size + 1) * self.damping)
+        affordable = max(4, int(2e8 / (1 + self.problem.data.shape.cells)))
+        count = max(np.count_nonzero(progress < 0.3), min(affordable, np.count_nonzero(progress < _PROGRESS)))
+        count = min(count, np.count_nonzero(curvatures < 0.7))
+        lifted = directions[:count] * np.sqrt(1 - curvatures[:count, None])
+        return 1 / metric.diagonal, lifted, float(curvatures[count:].min(initial=1.0))
+
+    def solve(self, point: Evaluation, metric: Metric, pull: ndarray, stretch: float) -> ndarray:
+        """`stretch` corrects the metric's scale, for passes too short to find it themselves."""
+        problem, size, split = self.problem, self.problem.size + 1, self.problem.data.shape.dense
+        scale, directions, flattest = self._precondition(metric)
+        mean = np.where(metric.free, metric.centre, 0.0)
+        mean[:split] = 0
+        rest = 1 / metric.typical if problem.intercept else 0.0
+        parts = (
+            (metric.separate(pull), pull[-1]),
+            (problem.penalty.l2, 0),
+            (scale, rest),
+            (mean, 0),
+            (mean * scale, 0),
+        )
+        vectors = [padded(np.append(*part)) for part in parts]
+        lifts = padded(np.pad(directions, ((0, 0), (0, 1)))), directions @ mean
+        trace = 1.0 + np.count_nonzero(metric.free) + (0 if self.batched else len(directions))
+        unit_weight, model = problem.data.shape.rows / problem.weight, problem.model(point.x, metric.centre)
+        batched = self.batched
+        overhead = size * (1 + len(directions) * batched) / self.row_cells
+        pace = _Pace(self.batch_size, trace, flattest, overhead, self.damping)
+
+        def walk(visits: Iterator[Visit], rows: int) -> tuple[ndarray, float, float]:
+            reduced, (rate, period) = kernels.svrg_steps, pace.for_lane(max(rows, 1))
+            burn_in = int(_BURN_IN * rows / period)
+            plan = reduced.Plan(size, *vectors, *lifts, float(rate), unit_weight, period, burn_in, batched)
+            shift, batch, average = blank(size, 3)
+            lane = reduced.Lane(shift, *np.zeros((2, len(lifts[1]))), batch, average, np.zeros(4))
+            for block, order in visits:
+                reduced.step_through(block.rows(), order, model, plan, lane)
+            # What the same steps would have covered of a direction of curvature 1, without noise.
+            periods = np.arange(burn_in + 1, lane.counters[reduced.PERIODS] + 1)
+            covered = -np.expm1(np.log1p(-rate * period) * (periods - 0.5 * (not batched))).sum()
+            return average[:size] * period, covered * period, rate * rows
+
+        lanes = problem.data.sweep(walk, next(self.seeds))
+        moves, covered, progress = reduce(add_each, lanes)
+        self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
+        move = moves / covered * stretch ** np.exp(-self._progress)
+        coef = metric.factor.least_norm(move[:-1]) if metric.is_full else move[:-1]
+        return np.append(coef, move[-1] - metric.shift @ coef)
