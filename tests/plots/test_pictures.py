@@ -15,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, plots
-from steepest.charts.sampling import Pool
 from steepest.data.blocks import Block
+from steepest.plots.sampling import Pool
 from steepest.plots.surface import loss_surface
 from steepest.solvers.objective import Objective, Penalty
 

@@ -1,5 +1,4 @@
 import base64
-import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +40,17 @@ class Page(HTMLParser):
         self.text += data
         if self._cell and data.strip():
             self.rows[-1].append(data)
+
+
+def groups(picture, name):
+    """Matplotlib names each group by its kind, and writes each text as a comment beside its outlines."""
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+    found = ElementTree.fromstring(picture, parser).iter("{http://www.w3.org/2000/svg}g")
+    return [group for group in found if group.get("id", "").startswith(name)]
+
+
+def words_of(tick):
+    return next(tick.iter(ElementTree.Comment)).text.strip()
 
 
 def made_up(rows=200):
@@ -88,12 +98,12 @@ def test_dots_stand_where_the_ticks_say(unit, origin, tmp_path):
     y = (x + noise) * unit + origin
     model = steepest.fit({"x": x, "y": y}, report=tmp_path / "a.html")
     picture = Page(tmp_path / "a.html").pictures["Predicted against actual"]
-    dots = np.array(re.findall(r'"M([\d.]+) ([\d.]+)h0"', picture), float)
-    texts = ElementTree.fromstring(picture).findall("{*}text")
-    for axis, anchor, values in ((0, "middle", model.predict({"x": x})), (1, "end", y)):
-        ticks = [text for text in texts if text.get("text-anchor") == anchor]
-        words = [text.text.replace("−", "-").replace("M", "e6").replace("k", "e3") for text in ticks]
-        places = [float(text.get("xy"[axis])) for text in ticks]
+    marks = max((line.findall(".//{*}use") for line in groups(picture, "line2d")), key=len)
+    dots = np.array([[mark.get("x"), mark.get("y")] for mark in marks], float)
+    for axis, values in enumerate((model.predict({"x": x}), y)):
+        ticks = groups(picture, "xy"[axis] + "tick")
+        words = [words_of(tick).replace("−", "-").replace("M", "e6").replace("k", "e3") for tick in ticks]
+        places = [float(tick.find(".//{*}use").get("xy"[axis])) for tick in ticks]
         line = np.polyfit(places, np.array(words, float) - origin, 1)
         assert_allclose(np.sort(np.polyval(line, dots[:, axis])), np.sort(values) - origin, atol=0.01 * unit)
 
@@ -101,13 +111,19 @@ def test_dots_stand_where_the_ticks_say(unit, origin, tmp_path):
 def test_a_constant_target_is_drawn(tmp_path):
     steepest.fit({"x": [1.0, 2, 3, 4], "y": [5.0] * 4}, solver="gd", report=tmp_path / "a.html")
     for picture in Page(tmp_path / "a.html").pictures.values():
-        assert "nan" not in picture and len(ElementTree.fromstring(picture).findall("{*}text")) >= 2
+        assert "nan" not in picture and len(groups(picture, ("xtick", "ytick"))) >= 2
 
 
-def test_a_report_does_not_wait_for_matplotlib(tmp_path):
-    code = f"import sys, steepest; steepest.fit({HOUSES!r}, report='a.html')"
-    code += "; sys.exit('matplotlib' in sys.modules)"
+def test_a_report_leaves_pyplot_and_the_global_settings_alone(tmp_path):
+    code = "import sys, matplotlib, steepest; before = [*dict.items(matplotlib.rcParams)]"
+    code += f"; steepest.fit({HOUSES!r}, solver='gd', report='a.html')"
+    code += "; assert [*dict.items(matplotlib.rcParams)] == before and 'matplotlib.pyplot' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_without_a_picture_nothing_waits_for_matplotlib():
+    code = f"import sys, steepest, steepest.cli; steepest.fit({HOUSES!r}); steepest.compare({HOUSES!r})"
+    subprocess.run([sys.executable, "-c", code + "; sys.exit('matplotlib' in sys.modules)"], check=True)
 
 
 def test_it_shows_the_rows_that_were_fitted_however_they_are_read(tmp_path):

@@ -8,7 +8,8 @@ from steepest.extras import require_plot_extra
 
 require_plot_extra()
 
+from steepest.plots.curves import cross_validation, loss  # noqa: E402
+from steepest.plots.diagnostics import predicted, qq, residuals, roc  # noqa: E402
 from steepest.plots.paths import animate, path  # noqa: E402
-from steepest.plots.pictures import cross_validation, loss, predicted, qq, residuals, roc  # noqa: E402
 
 __all__ = ["animate", "cross_validation", "loss", "path", "predicted", "qq", "residuals", "roc"]

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from numpy import ndarray
 
-from steepest.charts import chart
 from steepest.plots import style
 from steepest.plots.surface import Surface
 
@@ -73,7 +72,7 @@ class Trail:
         width = 0.004 if self.thin else 0.006
         drawn: list[Artist] = [
             *self.ax.plot(*points.T, color=self.colour, linewidth=0.8 if self.thin else 1.1, zorder=3),
-            *self.ax.plot(*points[0], "o", color="white", mec=chart.INK, ms=5.5, zorder=4),
+            *self.ax.plot(*points[0], "o", color="white", mec=style.INK, ms=5.5, zorder=4),
         ]
         if len(points) > 1:
             arrows = self.ax.quiver(

@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from steepest.charts import chart
-from steepest.charts.fits import Fit, labelled, no_descent
 from steepest.core import options as checks
 from steepest.errors import InputError
 from steepest.optimize import Outcome
 from steepest.plots import style
 from steepest.plots.drawing import Trail
 from steepest.plots.film import write_gif
+from steepest.plots.fits import Fit, labelled, no_descent
 from steepest.plots.scenes import Pair, of_function, of_model
 
 
@@ -77,8 +76,8 @@ def _scene(
         ax, groups = of_function(found, data, parameters, ax, **options)
     else:
         ax, groups = of_model(found, data, y, parameters, ax, options)
-    colours = list(zip(named, groups, cycle(chart.COLOURS)))
-    keys = [(Line2D([], [], color=colour, lw=2), chart.short(name)) for (name, _), _, colour in colours]
+    colours = list(zip(named, groups, cycle(style.COLOURS)))
+    keys = [(Line2D([], [], color=colour, lw=2), style.short(name)) for (name, _), _, colour in colours]
     style.legend(ax, keys if len(named) > 1 else [], loc="best")
     return ax, [
         Trail(ax, own, colour, len(group) > 1 or len(own) > 200)

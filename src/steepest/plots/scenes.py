@@ -8,8 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy import ndarray
 
-from steepest.charts import chart
-from steepest.charts.fits import Fit
 from steepest.core import options as checks
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
@@ -19,6 +17,7 @@ from steepest.optimize import Outcome
 from steepest.optimize.function import Function
 from steepest.plots import style
 from steepest.plots.drawing import Ground, frame
+from steepest.plots.fits import Fit
 from steepest.plots.surface import loss_surface
 from steepest.solvers.objective import deviations
 
@@ -88,7 +87,7 @@ def _on_a_curve(
 
     points = np.vstack([own for group in groups for own in group])
     view, ax = frame(np.tile(points, 2), np.tile(optima, 2))[:, :1], style.axes(ax)
-    ax.plot(*lifted(np.linspace(view[0], view[1], 300)).T, color=chart.GREY, linewidth=1.5)
+    ax.plot(*lifted(np.linspace(view[0], view[1], 300)).T, color=style.GREY, linewidth=1.5)
     ax.plot(*lifted(optima).T, **style.STAR)
     style.label(ax, "x", "f(x)")
     return ax, [[lifted(own) for own in group] for group in groups]

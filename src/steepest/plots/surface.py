@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy import ndarray
 
-from steepest.charts.sampling import Pool
 from steepest.core.losses import LOSSES
 from steepest.data.blocks import Block
+from steepest.plots.sampling import Pool
 from steepest.solvers.objective import Objective, Penalty
 
 Surface = Callable[[ndarray], ndarray]

@@ -77,8 +77,8 @@ class Comparison:
         require_plot_extra()
         from matplotlib.figure import Figure
 
-        from steepest.plots.descents import side_by_side
         from steepest.plots.film import write_gif
+        from steepest.plots.panels import side_by_side
         from steepest.plots.updates import Course
 
         if file is None:

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined, Template
 
-from steepest.charts import curves
-from steepest.charts.chart import EDGE, FAINT, GREY, INK
-from steepest.charts.diagnostics import DOTS, Diagnostics
-from steepest.charts.fits import as_fit, table_reader
-from steepest.charts.misses import gather
 from steepest.core.threads import one_blas_thread
 from steepest.inference.text import printable
 from steepest.model.model import Model
+from steepest.plots import curves
+from steepest.plots.diagnostics import MOST_DOTS, Diagnostics
+from steepest.plots.fits import as_fit, table_reader
+from steepest.plots.misses import gather
+from steepest.plots.thumbnails import as_svg
 from steepest.readers.output import Destination, atomic
 from steepest.readers.rows import Selection
 from steepest.readers.sources import Table
-from steepest.report import coefficients, svg
+from steepest.report import coefficients
 
 _MOST_NOTES = 40
 _HEADLINES = {
@@ -66,7 +66,7 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     )
     (title, *facts), notes = summary.heading, list(summary.notes)
     more = [f"And {len(notes) - _MOST_NOTES:,} more notes."] * (len(notes) > _MOST_NOTES)
-    page = _template("page.html").render(
+    page = _template().render(
         title=title,
         facts=facts,
         converged=model.converged,
@@ -79,19 +79,19 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         pictures=list(_pictures(model, misses)),
         direct=not len(fit.history),
         rows=misses.sample.rows,
-        sampled=misses.sample.rows > DOTS,
+        sampled=misses.sample.rows > MOST_DOTS,
     )
     with atomic(out) as file:
         file.write(page.encode())
 
 
 @cache
-def _template(name: str) -> Template:
+def _template() -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["plain"] = _plain
-    return environment.from_string((files("steepest.report") / name).read_text(encoding="utf-8"))
+    return environment.from_string((files("steepest.report") / "page.html").read_text(encoding="utf-8"))
 
 
 def _plain(text: str, longest: int = 1000) -> str:
@@ -117,17 +117,16 @@ def _headlines(model: Model) -> list[tuple[str, str, str]]:
 def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
     """None holds a user's words: those stay in the HTML, where the browser finds fonts for any script."""
     classes = model.loss == "logistic"
-    charts = {
-        "Calibration" if classes else "Predicted against actual": misses.predicted(),
-        "Grouped residuals" if classes else "Residuals": misses.residuals(),
-        "Q-Q plot": misses.qq(),
+    pictures: dict[str, Callable[..., Any]] = {
+        "Calibration" if classes else "Predicted against actual": misses.predicted,
+        "Grouped residuals" if classes else "Residuals": misses.residuals,
+        "Q-Q plot": misses.qq,
     }
     if classes and np.ptp(misses.sample.columns[1]):
-        charts["ROC curve"] = misses.roc()
+        pictures["ROC curve"] = misses.roc
     if model.history:
-        charts["Loss curve"] = curves.loss(model)
+        pictures["Loss curve"] = partial(curves.loss, model)
     if model.cv:
-        charts["Cross-validation"] = curves.cross_validation(model)
-    for title, chart in charts.items():
-        drawn = _template("chart.svg").render(svg.lay_out(chart), INK=INK, GREY=GREY, EDGE=EDGE, FAINT=FAINT)
-        yield Picture(title, _ADVICE[title], base64.b64encode(drawn.encode()).decode())
+        pictures["Cross-validation"] = partial(curves.cross_validation, model)
+    for title, draw in pictures.items():
+        yield Picture(title, _ADVICE[title], base64.b64encode(as_svg(draw)).decode())

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from steepest.charts.sampling import Pool
 from steepest.core.losses import LOSSES
 from steepest.data.blocks import Block
 from steepest.data.moments import Moments
+from steepest.plots.sampling import Pool
 
 SAMPLE, TAIL = 50_000, 15
 

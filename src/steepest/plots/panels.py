@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy import ndarray
 
-from steepest.charts import chart
 from steepest.plots import style
 from steepest.plots.drawing import Ground, Trail, frame
 from steepest.plots.scenes import Pair, choose_pair, gains
@@ -16,7 +15,7 @@ from steepest.plots.surface import loss_surface
 from steepest.plots.updates import UPDATES, Course, Walk
 from steepest.solvers.objective import deviations
 
-COLOURS = {"gd": chart.BLUE, "minibatch": chart.GREEN, "sgd": chart.RED}
+COLOURS = {"gd": style.BLUE, "minibatch": style.GREEN, "sgd": style.RED}
 _WILD = ("diverges", "too large")
 
 
@@ -66,7 +65,7 @@ def side_by_side(
         if columns > 3:
             _losses(row[3], own)
             style.label(row[3], "Steps" if row[3] in panels[-1] else "", "")
-    figure.supxlabel(_caption(course, bool(rates), len(names) > 2), fontsize=9, color=chart.GREY)
+    figure.supxlabel(_caption(course, bool(rates), len(names) > 2), fontsize=9, color=style.GREY)
     return trails
 
 
@@ -90,7 +89,7 @@ def _title(ax: Axes, walk: Walk, judged: bool) -> None:
         if judged
         else f"rate {walk.rate:g}, {len(walk.points) - 1:,} steps"
     )
-    ax.text(0, 1.025, words, transform=ax.transAxes, fontsize=10, color=chart.INK)
+    ax.text(0, 1.025, words, transform=ax.transAxes, fontsize=10, color=style.INK)
 
 
 def _losses(ax: Axes, walks: list[Walk]) -> None:
@@ -98,11 +97,11 @@ def _losses(ax: Axes, walks: list[Walk]) -> None:
     for walk in reversed(walks):
         gaps = walk.gaps / (walk.gaps[0] or 1.0)
         ax.plot(np.clip(gaps, 1e-9, 1e9), color=COLOURS[walk.solver], linewidth=1.5)
-    style.log_scale(ax)
     ax.set(ylim=(1e-5, 1e3), box_aspect=1)
-    ax.set_title("Loss above the optimum", loc="left", pad=20, fontsize=12, weight="bold", color=chart.INK)
+    style.log_scale(ax)
+    ax.set_title("Loss above the optimum", loc="left", pad=20, fontsize=12, weight="bold", color=style.INK)
     ax.text(
-        0, 1.025, "as a multiple of that at the start", transform=ax.transAxes, fontsize=10, color=chart.INK
+        0, 1.025, "as a multiple of that at the start", transform=ax.transAxes, fontsize=10, color=style.INK
     )
 
 
