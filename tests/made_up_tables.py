@@ -9,7 +9,7 @@ import pytest
 from steepest.data import streamed
 from steepest.design import kept
 from steepest.readers import kinds
-from steepest.readers.formats import columnar, delimited, svmlight
+from steepest.readers.formats import columnar, delimited, json_lines, part, svmlight
 
 
 def shops(rows=300, seed=0):
@@ -59,9 +59,8 @@ def terms(model):
 def in_small_pieces(cells=400, memory=0):
     """Make a table of a few hundred rows take the paths of one that is larger than memory."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (columnar, svmlight, delimited):
+        for module in (part, columnar, svmlight, delimited, json_lines):
             patch.setattr(module, "PIECE_CELLS", cells)
-        patch.setattr(columnar, "_SMALL_FILE", 0)
         patch.setattr(kinds, "SAMPLE_ROWS", 30)
         patch.setattr(kept, "MEMORY_BYTES", memory)
         patch.setattr(streamed, "BLOCK_BYTES", 20 * cells)

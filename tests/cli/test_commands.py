@@ -2,10 +2,13 @@
 
 import inspect
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import pytest
 from click.testing import CliRunner
 from made_up_tables import least_squares, shops
@@ -129,6 +132,36 @@ def test_a_full_disk_leaves_the_old_output_whole(line):
     )
     assert result.returncode == 1 and result.stderr.startswith(f"Error: {old}: ")
     assert old.read_text() == "old" and not list(Path().glob(".*"))
+
+
+def test_a_full_temporary_folder_is_named():
+    resource = pytest.importorskip("resource")
+    steepest.fit(SHOPS, out="m.json")
+    for line in ("fit -", "predict m.json shops.csv"):
+        result = subprocess.run(
+            [sys.executable, "-B", "-m", "steepest", *line.split()],
+            input=Path("shops.csv").read_bytes(),
+            capture_output=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        )
+        assert result.returncode == 1 and result.stderr.startswith(b"Error: the temporary folder ")
+
+
+def test_kept_text_that_a_spreadsheet_would_run_is_quoted():
+    cells = ["=E2", "+E2", "-E2", "+1+E2", "@x", "-1.5e3", "+44 20", "-5%", "-", "E2"]
+    steepest.fit(SHOPS, out="m.json")
+    SHOPS[:10].assign(remark=cells).to_csv("new.csv", index=False)
+    lines = run("predict", "m.json", "new.csv", "--keep=remark").stdout.splitlines()[1:]
+    assert [line.partition(",")[0] for line in lines] == [f"'{cell}" for cell in cells[:5]] + cells[5:]
+
+
+def test_windows_does_not_expand_arguments(monkeypatch, capsys):
+    Path("x").touch()
+    SHOPS.assign(visits=SHOPS.visits.astype(str).mask(SHOPS.index == 0, "*")).to_csv("shops.csv", index=False)
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["steepest", "fit", "shops.csv", "--json", "--na", "*"])
+    main(standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["rows_dropped"] == 1
 
 
 def test_markup_and_terminal_codes_are_printed_as_text():

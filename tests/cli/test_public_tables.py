@@ -48,6 +48,7 @@ AIR = 'AirQualityUCI.csv --target "C6H6(GT)" --drop "Date,Time,NMHC(GT)" --na=-2
         ("Advertising.csv --target Sales", 200, 0.8972106382),
         ("abalone.csv", 4177, 0.5378844030),
         ("ENB2012_data.xlsx --target Y1 --drop Y2", 768, 0.9162021649),
+        ('auto.dta --formula "price ~ mpg + weight + foreign"', 74, 0.4995593890),
         (SEOUL + " --encoding latin-1", 8760, 0.5504403825),
     ],
 )
@@ -75,6 +76,15 @@ def test_a_leaked_target_is_named():
 def test_dependent_columns_are_named():
     notes = fitted("ENB2012_data.xlsx --target Y1 --drop Y2")["notes"]
     assert any(all(name in note for name in ("X2", "X3", "X4")) for note in notes)
+
+
+def test_value_labels_are_levels():
+    assert fitted("auto.dta --target price --features foreign")["baselines"] == {"foreign": "Domestic"}
+
+
+def test_monthly_and_annual_factors_are_not_pooled():
+    result = run("F-F_Research_Data_Factors.CSV --target HML --features Mkt-RF,SMB")
+    assert result.exit_code == 1 and "row 1143: a second table begins here" in result.stderr
 
 
 def test_another_encoding_is_not_guessed():

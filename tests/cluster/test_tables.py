@@ -132,6 +132,20 @@ def test_a_row_of_totals_is_noticed_though_no_worker_sees_all_that_it_sums(clien
         steepest.fit(in_parts(frame, tmp_path, count=1), "sales", cluster=client)
 
 
+def test_a_declared_order_holds(client, tmp_path):
+    frame = shops().astype({"town": pd.CategoricalDtype(["Évry", "Cork, south", "Bath"])}).sort_values("town")
+    for source in (in_parts(frame, tmp_path), dd.from_pandas(frame, npartitions=3)):
+        assert steepest.fit(source, "sales", cluster=client).baselines["town"] == "Évry"
+
+
+def test_partitions_and_a_labelled_total(client, tmp_path):
+    for town, rows in shops().groupby("town"):
+        (folder := tmp_path / f"town={town}").mkdir()
+        total = f"Total,{rows.change.sum()},{rows.visits.sum()},,\n"
+        (folder / "0.csv").write_text(rows.drop(columns="town").to_csv(index=False) + total)
+    assert terms(assert_same(client, tmp_path, "sales")[1]) == least_squares(shops())
+
+
 @pytest.mark.parametrize("joined", [False, True])
 def test_a_dask_frame_with_empty_partitions_and_unknown_lengths(client, request, joined):
     if not joined:

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from made_up_tables import in_small_pieces, least_squares, shops, terms
 
@@ -49,6 +50,10 @@ WRITERS = {
     "parquet in one group": lambda path: pq.write_table(pa.Table.from_pandas(SHOPS), path),
     "arrow": POLARS.write_ipc,
     "arrow stream": POLARS.write_ipc_stream,
+    "json lines": lambda path: POLARS.write_ndjson(path),
+    "spss": lambda path: pyreadstat.write_sav(SHOPS.astype({"late": str}), path),
+    "stata": lambda path: SHOPS.astype({"late": str}).to_stata(path, write_index=False, version=118),
+    "sas": lambda path: pyreadstat.write_xport(SHOPS.astype({"late": str}), path),
     "excel": lambda path: SHOPS.to_excel(
         path.open("wb"), index=False, engine="openpyxl", startrow=2, startcol=1
     ),
@@ -72,7 +77,7 @@ def test_formats_are_told_by_their_content(kind, tmp_path):
         SHOPS.astype(object),
         SHOPS.astype(str),
         SHOPS.astype({"town": "category"}).set_index(SHOPS.index[::-1]),
-        SHOPS.astype({"town": pd.CategoricalDtype(["Unused", *SHOPS.town.unique(), "Bath "])}),
+        SHOPS.astype({"town": pd.CategoricalDtype(["Unused", "Bath ", *sorted(SHOPS.town.unique())])}),
         POLARS,
         POLARS.lazy(),
         POLARS.cast({"town": pl.Categorical, "opened": pl.Date, "change": pl.Decimal(12, 2)}),
@@ -195,7 +200,9 @@ def test_a_bad_svmlight_pair_is_named(tmp_path, pair):
         steepest.fit(path, format="svmlight")
 
 
-@pytest.mark.parametrize("kind", ["gzip", "zstd", "zip", "parquet", "arrow", "arrow stream", "excel"])
+@pytest.mark.parametrize(
+    "kind", ["gzip", "zstd", "zip", "parquet", "arrow", "arrow stream", "excel", "stata", "spss"]
+)
 def test_a_file_cut_short_is_refused_by_name(kind, tmp_path):
     WRITERS[kind](path := tmp_path / "cut")
     path.write_bytes(path.read_bytes()[:-700])

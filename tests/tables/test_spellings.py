@@ -16,6 +16,7 @@ from steepest import InputError
 SHOPS = shops(120)
 CLEAN = SHOPS.to_csv(index=False)
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
+SUMS = f",,{SHOPS.change.sum()},{SHOPS.visits.sum()},,{SHOPS.sales.sum():.0f}\n"
 
 
 @pytest.fixture
@@ -58,8 +59,8 @@ SAME = {
     "title rows": "Sales, by shop\nExported:,2024-05-01\n,,,,,\n" + CLEAN,
     "comments": "# Made up, for a test, of comments, with, many, commas\n" + CLEAN,
     "group headings": "Where,When,Money,,,\n" + CLEAN,
-    "totals": CLEAN + "Total,,1,2,,3\n",
-    "totals and footnotes": CLEAN + "Summe,,1,2,,3\nAverage,,1,2,,3\n\nSource: made up, for a test\n",
+    "totals": CLEAN + "Total" + SUMS,
+    "totals and footnotes": CLEAN + "Summe" + SUMS + "Average,,1,2,,3\n\nSource: made up, for a test\n",
     "a count of rows": CLEAN + "(120 rows affected)\n",
     "files joined end to end": HEADER + "".join(LINES[:70]) + "\ufeff" + HEADER + "".join(LINES[70:]),
     "currency outside brackets": spelt(change=lambda sum: f" $ ({-sum:,})" if sum < 0 else f" $ {sum:,} "),
@@ -257,10 +258,9 @@ def test_ditto_marks_do_not_swallow_rows(fit):
 
 
 def test_an_unlabelled_total_is_not_data(fit):
-    total = f",,{SHOPS.change.sum()},{SHOPS.visits.sum()},,{SHOPS.sales.sum():.0f}\n"
     for cells in (150, 10**6):
         with in_small_pieces(cells), pytest.raises(InputError, match="row 122: its numbers are the sums"):
-            fit(CLEAN + total)
+            fit(CLEAN + SUMS)
     doubling = [2.0**power for power in range(30)]
     assert steepest.fit({"x": doubling, "y": doubling}).rows_used == 30
 
@@ -284,6 +284,6 @@ def test_rows_of_missing_numbers_are_dropped_and_not_taken_for_empty(fit, cells,
     assert (model.rows_used, model.rows_dropped) == (48, 13)
 
 
-def test_json_is_named(fit):
-    with pytest.raises(InputError, match="is JSON"):
-        fit(SHOPS.drop(columns="opened").to_json(orient="records", lines=True))
+def test_json_that_is_not_in_lines_is_named(fit):
+    with pytest.raises(InputError, match="not JSON Lines"):
+        fit(SHOPS.drop(columns="opened").to_json(orient="records"))

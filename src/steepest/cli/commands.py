@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from steepest.model.model import Model
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=flags.Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="steepest")
 def main() -> None:
     """Linear models that come out right without tuning, on tables of any size.

@@ -9,6 +9,13 @@ from click import Choice, option
 Decorator = Callable[[Any], Any]
 
 
+class Program(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """On Windows Click would expand every argument as a pattern, the formula y~a*b and --na ? too."""
+        options.setdefault("windows_expand_args", False)
+        return super().main(*arguments, **options)
+
+
 class NumberOr(click.ParamType):
     """A number, or one word that stands for `meaning`."""
 
@@ -102,7 +109,9 @@ reading = together(
     option("--encoding", metavar="E", help="Of text files, such as latin-1. Default: UTF-8."),
     option(
         "--format",
-        type=Choice(["csv", "tsv", "text", "parquet", "arrow", "excel", "svmlight"]),
+        type=Choice(
+            ["csv", "tsv", "text", "parquet", "arrow", "excel", "stata", "spss", "sas", "jsonl", "svmlight"]
+        ),
         help="Default: as the content shows. text is aligned with spaces.",
     ),
     option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),

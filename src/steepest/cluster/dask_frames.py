@@ -6,7 +6,7 @@ from typing import Any
 from steepest.cluster.partitions import Aligned, assembled
 from steepest.cluster.workers import Workers
 from steepest.errors import InputError
-from steepest.readers.formats.frames import Pandas
+from steepest.readers.formats.frames import Pandas, declared_levels
 from steepest.readers.formats.part import Part, Piece, Want
 from steepest.readers.kinds import SAMPLE_ROWS
 
@@ -35,7 +35,15 @@ class Partitions(Part):
         self.workers.release(calls)
         self.filled = [(own, run.height) for own, run in zip(held, runs, strict=True)]
 
-    def pieces(self, want: Want) -> Iterator[Piece]:
+    def order(self, column: str) -> list[str]:
+        """Each partition declares its own, since Dask may not know the levels."""
+        at = self.columns.index(column)
+        calls = [(held,) for held, _ in self.filled]
+        orders = self.workers.each(lambda own: declared_levels(own.dtypes.iloc[at]), calls, "levels")
+        # Levels that each partition found for itself are only sorted, which declares nothing.
+        return orders[0] if orders and all(order == orders[0] for order in orders) else []
+
+    def _pieces(self, want: Want) -> Iterator[Piece]:
         """Brings rows to this process: a few at first, since a sample wants no more."""
         for held, height in self.filled:
             for begin, end in ((0, SAMPLE_ROWS), (SAMPLE_ROWS, height))[: 1 + (height > SAMPLE_ROWS)]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from steepest.cluster.workers import whoever
 from steepest.errors import InputError
-from steepest.readers.formats.columnar import Sliced
+from steepest.readers.formats.columnar import Parquet
 from steepest.readers.formats.part import Part, Piece, RowError, Slab, Want
 from steepest.readers.scan import Place
 
@@ -27,8 +27,8 @@ class Stretch(Part):
             part.first_row,
             part.size,
         )
-        self.height: int | None = None
-        if isinstance(part, Sliced):
+        self.typed, self.height = part.typed, None
+        if isinstance(part, Parquet):
             self.height = round(high * part.height) - round(low * part.height)
             self.first_row += round(low * part.height)
         if hasattr(self.part, "path"):
@@ -48,9 +48,13 @@ class Stretch(Part):
                 f"{whoever()} cannot see {self.name} ({cause}). "
                 f"Every worker needs the same file at {path}, as on a shared file system."
             )
+        self.part.watch(path)  # A worker's copy may have a date of its own.
 
     def pieces(self, want: Want) -> Iterator[Piece]:
-        if isinstance(self.part, Sliced):
+        return self._pieces(want)
+
+    def _pieces(self, want: Want) -> Iterator[Piece]:
+        if isinstance(self.part, Parquet):
             return self._by_rows(self.part, want)
         return self._by_chunks(want)
 
@@ -62,7 +66,7 @@ class Stretch(Part):
             if piece.reached > self.low or not self.low:
                 yield piece
 
-    def _by_rows(self, part: Sliced, want: Want) -> Iterator[Piece]:
+    def _by_rows(self, part: Parquet, want: Want) -> Iterator[Piece]:
         begin, end, at = round(self.low * part.height), round(self.high * part.height), 0
         for piece in part.pieces(want):
             after = round(piece.reached * part.height)

@@ -16,7 +16,7 @@ from steepest.cluster.workers import Workers, whoever
 from steepest.data.dataset import add_each
 from steepest.errors import InputError
 from steepest.readers import output
-from steepest.readers.formats.columnar import piece_rows
+from steepest.readers.formats.part import piece_rows
 from steepest.readers.output import Destination
 from steepest.readers.sources import Table
 

@@ -46,7 +46,7 @@ class _FirstPass(NamedTuple):
 
 
 def _first_pass(blank: Survey, selection: Selection, table: Table) -> _FirstPass:
-    survey, ledger, entries, totals = deepcopy(blank), Ledger(), 0, Totals()
+    survey, ledger, entries, totals = deepcopy(blank), Ledger(), 0, Totals(table)
     for rows in read_rows(table, survey.roles, selection, ledger, "Reading"):
         if rows.place.part == table.parts[0].name:
             totals.add(rows.typed.numbers, rows.place)
@@ -96,7 +96,11 @@ class Spread:
     def fold(self, work: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
         if self.table.progress:
             self.table.progress("Reading on the workers", 0.0)
-        return self.workers.fold(partial(run_share, work), self.calls(), merge, "read")
+        try:
+            return self.workers.fold(partial(run_share, work), self.calls(), merge, "read")
+        finally:
+            for part in self.table.parts:
+                part.check_unchanged()
 
     def first_pass(self, blank: Survey, selection: Selection) -> tuple[Survey, Ledger, int]:
         if selection.test_size is not None and self.heights is None:

@@ -11,7 +11,7 @@ from steepest.core.lazy import lazy
 from steepest.data.blocks import Block
 from steepest.design.assembly import block_of
 from steepest.design.indicators import indicators, renumbered
-from steepest.readers.cells import MISSING_LEVEL
+from steepest.readers.cells import MISSING_LEVEL, with_aliases
 from steepest.readers.kinds import CATEGORY, Kind
 from steepest.readers.names import listing
 from steepest.readers.rows import Rows
@@ -52,7 +52,7 @@ class Category:
     @lazy
     def positions(self) -> dict[str, int]:
         """Each level's place among `names`; −1 for the baseline."""
-        return {level: at - self.baseline for at, level in enumerate(self.levels)}
+        return with_aliases({level: at - self.baseline for at, level in enumerate(self.levels)})
 
 
 @dataclass(frozen=True)

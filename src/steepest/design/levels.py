@@ -1,6 +1,7 @@
 """The levels of a text column, discovered as rows go by."""
 
 import re
+import shlex
 from unicodedata import normalize
 
 import numpy as np
@@ -8,11 +9,12 @@ import polars as pl
 
 from steepest.design.encoding import Category
 from steepest.errors import InputError
-from steepest.readers.cells import MISSING_LEVEL, in_order
+from steepest.readers.cells import ABSENT, BLANK, MISSING_LEVEL, in_order
 from steepest.readers.evidence import MANY, Evidence, examine_text
 from steepest.readers.formats.margins import TOTAL
 from steepest.readers.kinds import kind_name
 from steepest.readers.limits import MAX_LEVELS
+from steepest.readers.names import listing
 from steepest.readers.typed import Labels
 from steepest.readers.words import are_words
 
@@ -23,8 +25,8 @@ _SKETCH = 4096
 class Levels:
     """Codes in order of appearance. Past the limit only an estimate of their number is kept."""
 
-    def __init__(self, column: str, forced: bool) -> None:
-        self.column, self.forced = column, forced
+    def __init__(self, column: str, forced: bool, declared: tuple[str, ...] = ()) -> None:
+        self.column, self.forced, self.declared = column, forced, declared
         self.codes: dict[str, int] = {}
         self.rows: np.ndarray = np.zeros(0, np.int64)
         self.weights: np.ndarray = np.zeros(0)
@@ -36,7 +38,7 @@ class Levels:
         levels, local = labels
         rows = np.bincount(local, minlength=len(levels))
         sums = rows if weights is None else np.bincount(local, weights)
-        self.filled += int(rows[(levels != MISSING_LEVEL).to_numpy()].sum())
+        self.filled += int(rows[~levels.is_in(list(ABSENT)).to_numpy()].sum())
         present, codes = np.flatnonzero(rows), np.zeros(len(levels), np.int32)
         names = levels if present.size == rows.size else levels.gather(present)
         if (found := self._enter(names, rows[present], sums[present])) is None:
@@ -81,7 +83,7 @@ class Levels:
     @property
     def count(self) -> int:
         if self.hashes is None:
-            return len(self.codes) - (MISSING_LEVEL in self.codes)
+            return len(self.codes) - len(ABSENT & self.codes.keys())
         return int((self.hashes.size - 1) * 2.0**64 / float(self.hashes[-1]))
 
     @property
@@ -102,9 +104,11 @@ class Levels:
 
     def term(self, baseline: bool) -> tuple[Category, np.ndarray]:
         """The finished term, and the codes of its levels."""
-        levels = in_order(list(self.codes))
+        levels = in_order(self.codes, self.declared)
         codes = np.array([self.codes[level] for level in levels], np.intp)
         shares = self.weights[codes] / self.weights.sum()
+        if len(absent := ABSENT.intersection(levels)) == 1 and absent.isdisjoint(self.declared):
+            levels[-1] = MISSING_LEVEL
         return Category(self.column, tuple(levels), tuple(shares.tolist()), baseline), codes
 
 
@@ -112,8 +116,11 @@ def level_notes(term: Category) -> list[str]:
     """On levels that may not be what they seem. Case can matter, as in the genotypes Aa and aa."""
     notes = [
         f"{term.column!r} has the level {level!r}. If such rows add up others, remove them from the table."
-        for level in filter(re.compile(TOTAL).match, term.levels)
+        for level in filter(re.compile(TOTAL).fullmatch, term.levels)
     ]
+    if len(absent := [level for level in term.levels if level in ABSENT]) > 1:
+        options = " ".join(f"--na={shlex.quote(level)}" for level in absent if level != BLANK)
+        notes.append(f"{term.column!r} has the levels {listing(absent)}. If all mean missing, add {options}.")
     firsts: dict[str, str] = {}
     for level in term.levels:
         if (first := firsts.setdefault(normalize("NFKC", level).casefold().rstrip("."), level)) != level:
@@ -124,14 +131,12 @@ def level_notes(term: Category) -> list[str]:
 def read_as_text(columns: list[Levels], na: tuple[str, ...]) -> bool:
     """Whether all the cells seen, like the first ones, are words and not mostly numbers or dates."""
     if not (
-        columns := [
-            own for own in columns if not own.forced and not are_words(own.codes.keys() - {MISSING_LEVEL})
-        ]
+        columns := [own for own in columns if not own.forced and not are_words(own.codes.keys() - ABSENT)]
     ):
         return True
     cells = {
         "at": np.repeat(np.arange(len(columns)), [len(own.codes) for own in columns]),
-        "text": [level for own in columns for level in own.codes],
+        "text": ["" if level == BLANK else level for own in columns for level in own.codes],
         "cells": np.concatenate([own.rows for own in columns]),
     }
     examine_text(pl.DataFrame(cells), found := [Evidence() for _ in columns], na)

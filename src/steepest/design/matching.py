@@ -1,7 +1,6 @@
 """A new table, matched to a design that was fixed earlier."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from steepest.design.encoding import Design
@@ -9,7 +8,7 @@ from steepest.errors import InputError
 from steepest.readers.formats.part import Part
 from steepest.readers.kinds import Census, Kind, spell, with_census
 from steepest.readers.names import counted, listing
-from steepest.readers.numbers import PLAIN
+from steepest.readers.numbers import NEVER_BARE, PLAIN
 from steepest.readers.roles import Roles
 from steepest.readers.sources import Table, rename
 
@@ -82,7 +81,10 @@ def with_roles(
             elif spelling == PLAIN and before == ",":
                 spelling = None
             is_term = column not in (weights, design.offset, design.exposure)
-            kinds[column] = replace(trained[column] if is_term else found, spelling=spelling)
+            # New rows may leave out the fit's unit, if all do.
+            unit = trained[column].unit if is_term else found.unit
+            unit = unit if census.evidence[column].units or NEVER_BARE.search(unit) else ""
+            kinds[column] = Kind(found.name, spelling, unit)
         return run(Roles(features, kinds, *special), notes + assumed)
 
     if not numeric:

@@ -43,7 +43,10 @@ class Survey:
         assert roles.target is not None
         self.roles, self.fill, self.keeps_offset = roles, fill, keeps_offset
         self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], loss)
-        self.levels = {column: Levels(column, column in forced) for column in roles.categories}
+        self.levels = {
+            column: Levels(column, column in forced, roles.orders.get(column, ()))
+            for column in roles.categories
+        }
         self.columns: dict[str, np.ndarray] = {column: np.zeros(0, np.int32) for column in roles.categories}
         """The provisional column of each code. A likely identifier is no longer here."""
         count = len(roles.dense)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -13,6 +13,12 @@ T = TypeVar("T")
 # Polars spreads each piece over all cores as well, and every piece in flight takes memory.
 _MOST_THREADS = 4
 _LARGE_BLOCK = 30 << 20
+
+
+def _result(future: Future[T]) -> T:
+    while not future.done():  # On Windows, Ctrl-C does not end a wait that has no time limit.
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, None, None]:
@@ -31,8 +37,8 @@ def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, 
         for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > threads:
-                yield waiting.popleft().result()
+                yield _result(waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield _result(waiting.popleft())
     finally:
         pool.shutdown(cancel_futures=True)

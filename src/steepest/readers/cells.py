@@ -1,6 +1,7 @@
 """What a cell is before its column's kind matters: missing or not, and its text as a level."""
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,8 +11,12 @@ MISSING = (
     *("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
-# This text always reads as missing, so no real level can share the name.
 MISSING_LEVEL = "NA"
+"""The level of missing cells, in a column that has one way to write them."""
+BLANK = "(blank)"
+"""The label of a cell that is null, empty, or one of the user's markers."""
+ABSENT = frozenset((*MISSING, BLANK))
+_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _FEW = 100
 """Python looks through this many cells before Polars has planned its query."""
@@ -30,7 +35,10 @@ def stripped(cells: pl.Expr, na: tuple[str, ...]) -> pl.Expr:
 
 def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
     """Text as level names, so that 3, 3.0 and ' 3' are one level in every container."""
-    untidy = containing(cells, _untidy(na))
+    if len(cells) > _FEW:
+        untidy = cells.str.contains(_untidy(na)).to_numpy()
+    else:
+        untidy = np.array([bool(re.search(_untidy(na), cell)) for cell in cells.to_list()], bool)
     if not untidy.any():
         return cells
     names = cells.filter(untidy).to_frame().select(_level_name(na)).to_series()
@@ -39,25 +47,29 @@ def as_levels(cells: pl.Series, na: tuple[str, ...]) -> pl.Series:
 
 @cache
 def _untidy(na: tuple[str, ...]) -> str:
-    special = "|".join(map(pl.escape_regex, (*MISSING, *_TRUTHS, *na)))
+    special = "|".join(map(pl.escape_regex, ("", *_TRUTHS, *na)))
     return rf"[^ -~]|^ | $|\.0+$|^(?:{special})$"
 
 
 @cache
 def _level_name(na: tuple[str, ...]) -> pl.Expr:
-    text = stripped(pl.first(), na).str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
+    given = pl.first().str.strip_chars()
+    text = given.str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
     text = text.str.replace(r"^(-?[0-9]+)\.0+$", "$1").replace(_TRUTHS)
-    return (stripped(text, na) if na else text).fill_null(MISSING_LEVEL)
+    return pl.when(given.is_in(["", *na]) | text.is_in(["", *na])).then(pl.lit(BLANK)).otherwise(text)
 
 
-def containing(cells: pl.Series, pattern: str) -> np.ndarray:
-    """Which cells hold the pattern. None may be null."""
-    if len(cells) > _FEW:
-        return cells.str.contains(pattern).to_numpy()
-    search = re.compile(pattern).search
-    return np.array([bool(search(cell)) for cell in cells.to_list()], bool)
+def in_order(levels: Iterable[str], declared: Sequence[str] = ()) -> list[str]:
+    """The declared ones first; the rest by value if all are numbers, else by code point; missing last."""
+    levels, rank = set(levels), {level: at for at, level in enumerate(declared)}
+    rest = sorted(levels - rank.keys() - ABSENT)
+    if all(map(_NUMBER.fullmatch, rest)):
+        rest.sort(key=float)
+    missing = sorted(levels & ABSENT - rank.keys(), key=lambda level: (level == BLANK, level))
+    return sorted(levels & rank.keys(), key=rank.__getitem__) + rest + missing
 
 
-def in_order(levels: list[str]) -> list[str]:
-    """Code-point order, with missing last."""
-    return sorted(levels, key=lambda level: (level == MISSING_LEVEL, level))
+def with_aliases(positions: dict[str, int]) -> dict[str, int]:
+    """Any word for missing that is not a level itself stands for the level of missing cells."""
+    missing = positions.get(BLANK, positions.get(MISSING_LEVEL))
+    return positions if missing is None else dict.fromkeys(ABSENT, missing) | positions

@@ -28,14 +28,14 @@ class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     """Cells that are 'filled'; 'number', 'date', 'pairs' or 'nested'; 'typed' or 'labelled' by their source;
     'whole' and not 0; readable only with the mark '.' or ','; like '1.234' or '1,234'; dates that
-    must be 'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'; a 'season'."""
+    must be 'ordered', and those of them that can be read as 'dmy', 'mdy' or 'ymd'; a 'season'; a number
+    with a 'loose' unit; only 'digits', and 'padded' with zeros."""
     units: Counter[str] = field(default_factory=Counter)
     values: set[str | float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     """Like `values`, it stops growing once there are many."""
-    loose: Counter[str] = field(default_factory=Counter)
-    """What follows the number in words such as 12V."""
-    loose_words: set[str] = field(default_factory=set)
+    widths: set[int] = field(default_factory=set)
+    """The least and the most of the cells that are only digits."""
 
     @classmethod
     def of_numbers(cls, count: int) -> Evidence:
@@ -48,12 +48,17 @@ class Evidence:
         both.absorb(other)
         return both
 
+    @property
+    def is_fixed_width(self) -> bool:
+        """Whether its numbers all have the same two or more digits, as codes do."""
+        return (
+            self.counts["digits"] == self.counts["number"] and len(self.widths) == 1 and 1 not in self.widths
+        )
+
     def absorb(self, other: Evidence) -> None:
         self.counts.update(other.counts)
-        for units, more in ((self.units, other.units), (self.loose, other.loose)):
-            if more:
-                units.update(dict(more.most_common(MANY)))
-        for name in ("values", "words", "loose_words"):
+        self.units.update(dict(other.units.most_common(MANY)))
+        for name in ("values", "words", "widths"):
             if len(cells := getattr(self, name)) <= MANY:
                 cells |= getattr(other, name)
 
@@ -128,7 +133,8 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
     odd = odd.hstack(readings(odd["text"]))
     point, comma = pl.col(".").is_not_null(), pl.col(",").is_not_null()
     differ, has_comma = (pl.col(".") != pl.col(",")).fill_null(False), text.str.contains("[,，]")
-    traits = {"number": (point | comma) & ~pl.col("loose"), ".": point & ~comma, ",": comma & ~point}
+    traits = {"number": point | comma, "loose": (point | comma) & pl.col("loose")}
+    traits |= {".": point & ~comma, ",": comma & ~point}
     traits |= {"1.234": differ & ~has_comma, "1,234": differ & has_comma}
     dated = odd["text"].str.contains(DATE)
     if dated.any():
@@ -138,12 +144,11 @@ def examine_text(cells: pl.DataFrame, found: list[Evidence], na: tuple[str, ...]
         traits |= {order: fits[order] & ~fits[None] for order in DATE_ORDERS}
         traits |= {"ordered": traits["date"] & ~fits[None], "season": are_seasons(text)}
     _tally(odd, traits, found)
-    if (marked := odd.filter((point | comma) & (pl.col("unit") != ""))).is_empty():
-        return
-    units = marked.group_by("at", "unit", "loose").agg(pl.col("cells").sum(), text.head(MANY + 1))
-    for at, unit, loose, count, words in units.sort("unit").iter_rows():
-        (found[at].loose if loose else found[at].units)[unit] += count
-        found[at].loose_words.update(words if loose else ())
+    units = (
+        odd.filter((point | comma) & (pl.col("unit") != "")).group_by("at", "unit").agg(pl.col("cells").sum())
+    )
+    for at, unit, count in units.sort("unit").iter_rows():
+        found[at].units[unit] += count
 
 
 def _examine_plain(
@@ -156,7 +161,10 @@ def _examine_plain(
     twofold = (text.str.tail(4).str.starts_with(".")).fill_null(False).to_numpy() & pointed
     twofold[twofold] = text.filter(twofold).str.contains(TWO_READINGS).to_numpy()
     traits = {"filled": plain, "number": plain, ".": pointed & ~twofold, "1.234": twofold}
-    for trait, which in (traits | {"whole": plain & ~pointed & (values != 0)}).items():
+    widths, digits = text.str.len_bytes().fill_null(0).to_numpy(), plain & ~pointed & (values >= 0)
+    padded = digits & (widths > 1) & text.str.starts_with("0").fill_null(False).to_numpy()
+    traits |= {"whole": plain & ~pointed & (values != 0), "digits": digits, "padded": padded}
+    for trait, which in traits.items():
         totals = np.bincount(at, counts * which, len(found))
         for column in np.flatnonzero(totals).tolist():
             found[column].counts[trait] += int(totals[column])
@@ -164,6 +172,9 @@ def _examine_plain(
     for evidence, begin, end in zip(found, ends, ends[1:], strict=False):
         distinct = set(values[begin:end][plain[begin:end]][: 50 * MANY].tolist())
         evidence.values.update(islice(distinct, MANY + 1))
+        if evidence.counts["digits"]:
+            own = widths[begin:end][digits[begin:end]]
+            evidence.widths.update((int(own.min()), int(own.max())))
 
 
 def _tally(cells: pl.DataFrame, traits: dict[str, pl.Expr], found: list[Evidence]) -> None:

@@ -1,5 +1,6 @@
 """Columns of any type as floats. A cell that is not a number or date of its column's kind is reported."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,7 +11,7 @@ from steepest.readers.cells import is_opaque, stripped
 from steepest.readers.dates import days, lack_century, read_dates
 from steepest.readers.formats.part import RowError
 from steepest.readers.kinds import Kind
-from steepest.readers.numbers import NEVER_BARE, PLAIN, plain_numbers, read_numbers, usual_numbers
+from steepest.readers.numbers import PLAIN, may_be_bare, plain_numbers, read_numbers, usual_numbers
 from steepest.readers.reading import DATE_ORDERS, Reading
 from steepest.readers.scan import UnsettledRow
 
@@ -45,7 +46,7 @@ def _column(cells: pl.Series, quick: pl.Series | None, kind: Kind, reading: Read
     cells = as_text(cells)
     if quick is None and kind.name == "number":
         quick = _quickly([cells], {cells.name: kind})[cells.name]
-    if quick is not None and kind.unit in NEVER_BARE:
+    if quick is not None and not may_be_bare(kind.unit):
         quick = None  # a bare number needs a closer look
     if kind.name == "number" and (quick is None or quick.null_count() > len(cells) // 4):
         usual = usual_numbers(cells, kind.spelling, kind.unit)
@@ -100,9 +101,11 @@ def _stray(row: int, cell: str, column: str, kind: Kind, reading: Reading) -> Ro
         return RowError(row, f"{shown} does not fit: this column's {kind.name}s {have} ({option}).", column)
     what = f"a number in {kind.unit}" if kind.unit else f"a {kind.name}"
     marker, name = (shlex.quote(text[:80]) for text in (cell, column))
-    return RowError(
+    # A cell such as 3+, <0.5 or 1.2K has a value, and to call it missing would drop the rows at one end.
+    missing = "" if re.search(r"\d", cell) else f"; or, if it means missing, add --na={marker}"
+    return UnsettledRow(
         row,
-        f"{shown} is not {what}. Correct it; or, if it means missing, add --na={marker}. "
+        f"{shown} is not {what}. Correct it{missing}. "
         f"A fit can also take the column as categories (--categorical {name}) "
         f"or leave it out (--drop {name}).",
         column,

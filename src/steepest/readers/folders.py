@@ -1,14 +1,21 @@
-"""The files that a path, a pattern or a folder stands for."""
+"""The files that a path, a pattern or a folder stands for, and the columns that their folders name."""
 
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
 
 from steepest.errors import InputError
+from steepest.readers.formats.part import Part
+from steepest.readers.names import tidy
 
-_NOT_DATA = (".md", ".json", ".crc", ".html", ".yaml", ".yml", ".log")
+_NOT_DATA = (".md", ".json", ".crc", ".html", ".yaml", ".yml", ".log", ".ini", ".db", ".sas7bcat")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NUMBER_OR_DATE = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|\d{4}-\d\d-\d\d.*")
 
 
 def files_of(source: str) -> list[Path]:
@@ -41,3 +48,25 @@ def _folder(folder: Path) -> Iterator[Path]:
             yield from _folder(path)
         elif path.suffix.lower() not in _NOT_DATA:
             yield path
+
+
+def add_partitions(parts: Sequence[Part], paths: Sequence[Path]) -> None:
+    """A folder named year=2024 gives its files the column year, unless they have one."""
+    folders = [
+        re.findall(r"(?:^|/)([^/=]+)=([^/]*)", Path(os.path.abspath(path)).parent.as_posix())
+        for path in paths
+    ]
+    named = [{tidy(unquote(key)): unquote(value) for key, value in own} for own in folders]
+    for key in dict.fromkeys(key for own in named for key in own):
+        values = {own.get(key) for own in named}
+        known = (value for value in values if value and value != _NULL)
+        dtype = pl.String if all(map(_NUMBER_OR_DATE.fullmatch, known)) else pl.Categorical
+        for part, own in zip(parts, named, strict=True):
+            if key in own and key.casefold() not in map(str.casefold, part.columns):
+                if len(values) == 1:
+                    part.aside = part.aside | {len(part.columns): "what a folder's name says of every row"}
+                part.columns = [*part.columns, key]
+                part.constants = [
+                    *part.constants,
+                    pl.Series([None if own[key] == _NULL else own[key]], dtype=dtype),
+                ]

@@ -1,5 +1,6 @@
 """What each column holds and how it is spelt, judged on a sample or, if that is not enough, on all rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from steepest.readers.sources import Table
 T = TypeVar("T")
 SAMPLE_ROWS = 10_000
 _SAMPLE_CELLS = 200_000
+_BRACKET = re.compile(r"^[<>≤≥]=? ?\d|\d ?\+$|^\d+ ?(?:-|–|to) ?\d+$|^\d+ (?:or|and) \w+$")
 
 
 @dataclass(frozen=True)
@@ -96,29 +98,19 @@ def kind_name(evidence: Evidence) -> str:
     if counts["typed"]:  # A part that holds something else is refused by name.
         return "date" if counts["date"] > counts["number"] else "number"
     name = "date" if counts["date"] >= max(1, counts["number"]) else "number"  # 2024 Jan is both
-    if counts["labelled"] or counts["season"] == filled:
+    values, words, units, varied = counts[name], evidence.words, evidence.units, len(evidence.values) > MANY
+    one_unit = 10 * max(units.values(), default=0) >= 9 * units.total()
+    if name == "number" and 2 * counts["loose"] > values and not (varied and one_unit):
+        return "category"  # 1A to 5A; 50:50
+    if name == "number" and len(units) > 1 and 2 * units.total() > values and not varied:
+        return "category"  # 30 min, 2 h
+    if counts["labelled"] or counts["season"] == filled or (counts["padded"] and evidence.is_fixed_width):
         return "category"
-    if _loose_unit(evidence):
-        return "number"
-    varied = len(evidence.values) > MANY
-    if len(evidence.units) > 1 and 2 * evidence.units.total() > counts["number"] and not varied:
-        return "category"  # 1 year, 2 years
-    if len(evidence.words) > MANY and 10 * counts[name] < 9 * filled:
+    if words and not varied and all(map(_BRACKET.search, words)):
+        return "category"  # 1, 2, 3+
+    if len(words) > MANY and 10 * values < 9 * filled:
         return "category"  # codes, of which some happen to be all digits
-    return (
-        name
-        if 2 * counts[name] > filled or (len(evidence.values) >= 5 and len(evidence.words) <= 3)
-        else "category"
-    )
-
-
-def _loose_unit(evidence: Evidence) -> str:
-    """A word that touches the numbers is their unit if nearly all have it, and there are five or more."""
-    if len(evidence.loose_words) < 5:
-        return ""
-    ((unit, count),) = evidence.loose.most_common(1)
-    usual = 10 * count >= 9 * evidence.loose.total() and 2 * count > evidence.counts["filled"]
-    return unit if usual and unit.lower() != "th" else ""
+    return name if 2 * values > filled or (len(evidence.values) >= 5 and len(words) <= 3) else "category"
 
 
 def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind]:
@@ -140,7 +132,7 @@ def spell(table: Table, census: Census, names: dict[str, str]) -> dict[str, Kind
         doubtful = semicolons or (counts["1.234"] >= 8 and counts["whole"] > 0)
         decimal = reading.decimal or _decimal(counts) or mark or (None if doubtful else PLAIN)
         unit, count = (evidence.units.most_common(1) or [("", 0)])[0]
-        return Kind(name, decimal, _loose_unit(evidence) or (unit if 2 * count >= counts["number"] else ""))
+        return Kind(name, decimal, unit if 2 * count >= counts["number"] else "")
 
     kinds = {case: kind(*case) for case in distinct}
     return {column: kinds[case] for column, case in cases.items()}

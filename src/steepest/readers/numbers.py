@@ -1,22 +1,24 @@
 """Numbers as people write them: decimal commas, thousands marks, currency signs, (negatives)."""
 
+import re
 from functools import cache
 
 import polars as pl
 
-_LOOKALIKES = dict(
-    zip("０１２３４５６７８９．，－＋％−–’\u00a0\u202f\u2009", "0123456789.,-+%--'   ", strict=True)
-) | dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "")
+_LOOKALIKES = dict(zip("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'", strict=True))
+_LOOKALIKES |= {"㎡": "m²", "㎥": "m³", "㎏": "kg", "㎞": "km", "㎝": "cm", "㎜": "mm", "℃": "°C"}
+_LOOKALIKES |= dict.fromkeys("\u00a0\u202f\u2009", " ")
+_LOOKALIKES |= dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "")
 CURRENCY = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\.?|Rs\.?|Rp|zł|Kč"
 _PREFIX = rf"[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY}"
-# These may touch any number. After a space any short word will do.
 _UNIT = (
     r"\p{Sc}|[%‰円元원]|°[CF]?|[kmcµ]?m[²³]?|[km]?g|lbs?|oz|m?s|sec|min|h|hrs?|ft|mi|m?[lL]|cc|[kM]Wh?|[kKM]"
-    r"|km/h|m/s[2²]?|[km]ph|mpg|rpm|hp|[kKMGT]i?B|[kMG]?Hz|[hkM]Pa|psi|kcal|ppm|sq\.? ?(?:ft|m)\.?"
+    r"|km/h|m/s[2²]?|[km]ph|mpg|rpm|hp|[kKMGT]i?B|[kMG]?Hz|[hkM]Pa|psi|mmHg|mAh|dB|kcal|ppm"
+    r"|sq\.? ?(?:ft|m)\.?"
 )
-# Another word that touches it is `loose`: only the whole column tells 12V from the labels 12A, 2nd and 4WD.
+# Any other word is `loose`: only the whole column tells 12V from the labels 1A, 2nd and 4WD.
 _WORD = r"\p{L}[\p{L}/²³]{0,7}"
-_SUFFIX = rf" ?(?:{_UNIT}|{CURRENCY})| {_WORD}|(?<loose>{_WORD})"
+_SUFFIX = rf" ?(?:{_UNIT}|{CURRENCY})| ?(?<loose>{_WORD})"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])?(?<prefix>{_PREFIX})? *(?<inner>-)?"
     rf"(?<body>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?<suffix>{_SUFFIX})?(?<close>[-)])?$"
@@ -27,12 +29,18 @@ _CLOCK = (
 )
 # The two are kept apart, since 59:30 is less than 1:02:10 in a race and 14:30 is more on a clock.
 CLOCK_UNITS = ("h:mm", "h:mm:ss")
-# A bare 0.5 may mean 0.5% or 50%, and a bare 830 may mean 8:30.
-NEVER_BARE = ("%", *CLOCK_UNITS)
+# A bare 0.5 may mean 0.5% or 50%, a bare 830 may mean 8:30, and a bare 850 is not 850K.
+NEVER_BARE = re.compile(r"(?:%|h:mm.*|(?<![a-zA-Z])[kKM])$")
+_MONEY = re.compile(rf"(?:[A-Z]{{0,2}}[^\w%‰°]|[円元원]|{CURRENCY})?")
 # With one mark before three digits, the mark may be a decimal or a thousands mark.
 TWO_READINGS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # In place of a decimal mark: a point is assumed, but nothing shows yet what a comma would mean.
 PLAIN = "plain"
+
+
+def may_be_bare(unit: str) -> bool:
+    """Whether a number without the unit can stand among those with it. A currency sign scales nothing."""
+    return bool(_MONEY.fullmatch(unit))
 
 
 def _value(decimal: str) -> pl.Expr:
@@ -65,18 +73,21 @@ def readings(cells: pl.Series) -> pl.DataFrame:
     )
     if not (clocks := cells.str.contains(_CLOCK)).any():
         return found
-    hours, unit = _times(cells)
-    values = (hours.zip_with(clocks, found[mark]).alias(mark) for mark in ".,")
-    return found.with_columns(*values, unit.zip_with(clocks, found["unit"]))
-
-
-def _times(cells: pl.Series) -> list[pl.Series]:
-    """In units of their first part, and how they are written."""
+    # Times count in units of their first part. With two parts alone, 50:50 may be a ratio.
     first, second, third = (pl.col(part).cast(pl.Float64) for part in ("first", "second", "third"))
     first = pl.coalesce(first % 12 + 12 * (pl.col("half").str.to_lowercase() == "p"), first)
-    unit = pl.when(third.is_null()).then(pl.lit(CLOCK_UNITS[0])).otherwise(pl.lit(CLOCK_UNITS[1]))
-    parts = cells.str.extract_groups(_CLOCK).struct.unnest()
-    return parts.select(first + second / 60 + third.fill_null(0) / 3600, unit=unit).get_columns()
+    value = first + second / 60 + third.fill_null(0) / 3600
+    times = (
+        cells.str.extract_groups(_CLOCK)
+        .struct.unnest()
+        .select(
+            value.alias("."),
+            value.alias(","),
+            unit=pl.when(third.is_null()).then(pl.lit(CLOCK_UNITS[0])).otherwise(pl.lit(CLOCK_UNITS[1])),
+            loose=third.is_null() & pl.col("half").is_null(),
+        )
+    )
+    return pl.DataFrame([own.zip_with(clocks.fill_null(False), found[own.name]) for own in times])
 
 
 def plain_numbers(cells: pl.Expr, decimal: str | None) -> pl.Expr:
@@ -105,7 +116,7 @@ def read_numbers(cells: pl.Series, decimal: str | None, unit: str) -> pl.Series:
     point, comma = pl.col("."), pl.col(",")
     sure = ~cells.str.contains("[,，]") if decimal == PLAIN else point == comma
     value = pl.col(decimal) if decimal in (".", ",") else pl.when(sure).then(point).otherwise(None)
-    bare = (pl.col("unit") == "") & ((value == 0) if unit in NEVER_BARE else True)
+    bare = (pl.col("unit") == "") & (may_be_bare(unit) | (value == 0))
     return readings(cells).select(pl.when(bare | (pl.col("unit") == unit)).then(value)).to_series()
 
 

@@ -1,5 +1,7 @@
 """Writing results: whole or not at all, and never over an input."""
 
+import errno
+import io
 import os
 import secrets
 import shutil
@@ -16,7 +18,7 @@ import polars as pl
 from steepest.errors import InputError
 
 Destination = str | os.PathLike[str]
-_FORMULA = r"^[=@\t\r]|^[-+].*[^0-9.,' eE%+-]"
+_FORMULA, _SIGNED_NUMBER = r"^[-+=@\t\r]", r"^[-+](?:[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)?%?)?$"
 _CONTROL = {chr(code): f"\\x{code:02x}" for code in (*range(9), 11, 12, *range(14, 32), *range(127, 160))}
 _UNWRITTEN = (".xlsx", ".xls", ".json", ".arrow", ".feather", ".gz", ".zst", ".zip")
 
@@ -39,15 +41,29 @@ def check_destination(out: Destination, inputs: Iterable[Destination]) -> None:
 
 
 @contextmanager
+def temporary_folder() -> Iterator[None]:
+    """Names the folder in an error of writing to it."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            raise
+        where = f"the temporary folder {tempfile.gettempdir()} (TMPDIR chooses another)"
+        raise OSError(error.errno, error.strerror, where) from None
+
+
+@contextmanager
 def atomic(out: Destination) -> Iterator[IO[bytes]]:
     """A file that takes the place of `out` only once it is complete. '-' is standard output."""
     path = Path(out).expanduser()
     if out == "-" or (path.exists() and not path.is_file()):
-        with tempfile.TemporaryFile() as file, ExitStack() as stack:
-            yield file
-            file.seek(0)
+        with ExitStack() as stack:
+            with temporary_folder(), ExitStack() as unless_whole:
+                yield (held := unless_whole.enter_context(tempfile.TemporaryFile()))
+                held.seek(0)
+                stack.push(unless_whole.pop_all())
             stream = sys.stdout.buffer if out == "-" else stack.enter_context(path.open("wb"))
-            shutil.copyfileobj(file, stream)
+            shutil.copyfileobj(held, stream)
             stream.flush()
         return
     path = path.resolve()
@@ -99,11 +115,13 @@ def write_text(
         texts = [pl.Series(frame.columns), *(_as_text(column) for column in frame.iter_columns())]
         for at, text in enumerate(texts):
             if text.dtype == pl.String:
-                quoted += int(text.str.contains(_FORMULA).sum()) if at or header else 0
-                text = text.str.replace(f"^(?s)({_FORMULA})", "'$1")
+                if (risky := text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)).any():
+                    quoted += int(risky.sum()) if at or header else 0
+                    text = ("'" + text).zip_with(risky.fill_null(False), text)
                 texts[at] = text.str.replace_many(_CONTROL) if on_screen else text
         frame = pl.DataFrame(dict(zip(texts[0], texts[1:], strict=True)))
-        frame.write_csv(file, include_header=header, separator=separator)
+        frame.write_csv(lines := io.BytesIO(), include_header=header, separator=separator)
+        file.write(lines.getbuffer())  # Polars would not say which error it met.
         header = False
     return quoted
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from steepest.core.options import count, one_of
 from steepest.errors import InputError
 
-FORMATS = ("csv", "tsv", "text", "parquet", "arrow", "excel", "svmlight")
+FORMATS = ("csv", "tsv", "text", "parquet", "arrow", "excel", "stata", "spss", "sas", "jsonl", "svmlight")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -1,11 +1,15 @@
 """Which column does what in a fit."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import polars as pl
 
 from steepest.core import options
 from steepest.core.lazy import lazy
 from steepest.errors import InputError
+from steepest.readers.cells import as_levels, in_order
 from steepest.readers.formats.svmlight import Svmlight
 from steepest.readers.kinds import CATEGORY, Census, Kind, kind_names, spell
 from steepest.readers.names import find_column, find_columns, listing
@@ -15,7 +19,7 @@ from steepest.readers.sources import Table
 Key = str | int
 Keys = Key | Iterable[Key]
 MISSING_RULES = ("drop", "fill", "error")
-_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
+_IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|rownames)|^id[\W_].*)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,16 @@ class Roles:
     exposure: str | None = None
     clusters: tuple[str, ...] = ()
     """Rows that agree in all of these are one cluster. They may have another role too."""
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The levels of the categories, the target among them, whose source declares an order."""
+    codes: frozenset[str] = frozenset()
+    """Numbers that a later cell with a leading zero would show to be labels."""
+    identifiers: frozenset[str] | None = None
+    """In a fit, the numeric features that are named like one."""
+
+    def in_order(self, column: str, levels: Iterable[str]) -> list[str]:
+        """Labels of this column, in their declared order or else sorted."""
+        return in_order(levels, self.orders.get(column, ()))
 
     @lazy
     def numeric(self) -> dict[str, int]:
@@ -103,7 +117,9 @@ class Casting:
             raise InputError(f"There are no rows of data in {where}.")
         names |= {column: "category" for column in self.categorical if names.get(column, "empty") != "empty"}
         special, notes = dict(self.special), []
-        free = [column for column in self.free if column in names]
+        aside = {part.columns[at]: what for part in self.table.parts for at, what in part.aside.items()}
+        aside = {own: what for own, what in aside.items() if own in self.free and own not in self.categorical}
+        free = [column for column in self.free if column in names and column not in aside]
         if "target" not in special:
             filled = [column for column in free if names[column] != "empty" and column not in self.clusters]
             if not filled:
@@ -113,15 +129,20 @@ class Casting:
         for role, column in special.items():
             if names[column] == "empty":
                 raise InputError(f"The {role} column {column!r} has no values.")
-            if role != "target" or names[column] in ("nested", "pairs"):
+            is_padded = census.evidence[column].counts["padded"] and column not in self.categorical
+            if (
+                role != "target"
+                or names[column] in ("nested", "pairs")
+                or (is_padded and not census.evidence[column].words)
+            ):
                 names[column] = "number"
 
         features = self.features
         if features is None:
-            index = [column for column in self._indices() if column in free and names[column] != "empty"]
-            features = [column for column in free if column not in (special["target"], *index)]
-            if index and index != [special["target"]]:
-                notes.append(f"Left out the unnamed row index (column {listing(index)}).")
+            features = [column for column in free if column != special["target"]]
+            for what in dict.fromkeys(aside.values()):
+                if left := [own for own in aside if aside[own] == what and names[own] != "empty"]:
+                    notes.append(f"Left out {what} (column {listing(left)}).")
         if empty := [column for column in features if names[column] == "empty"]:
             notes.append(f"Left out empty columns: {listing(empty)}.")
         if nested := [column for column in features if names[column] in self._unusable]:
@@ -138,12 +159,24 @@ class Casting:
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
         notes += _reading_notes(kinds)
         kinds |= {column: CATEGORY for column in self.clusters if column not in used}
-        return Roles(tuple(features), kinds, **special, clusters=tuple(self.clusters)), notes
-
-    def _indices(self) -> list[str]:
-        first = self.table.parts[0]
-        unnamed = [column for column in first.columns[:1] if column in first.unnamed]
-        return [column for column in (*unnamed, *_INDEX_NAMES) if column not in self.categorical]
+        numbers = [column for column in features if names[column] == "number"]
+        labels = [column for column in used if names[column] == "category"]
+        if padded := [
+            own for own in labels if census.evidence[own].counts["padded"] and own not in self.categorical
+        ]:
+            notes.append(f"Digits with leading zeros count as labels: {listing(padded)}.")
+        declared = {own: self.table.order(own) for own in labels if census.evidence[own].counts["labelled"]}
+        return Roles(
+            tuple(features),
+            kinds,
+            **special,
+            clusters=tuple(self.clusters),
+            orders={own: tuple(as_levels(pl.Series(order), ())) for own, order in declared.items() if order},
+            codes=frozenset(
+                own for own in numbers if not census.whole and census.evidence[own].is_fixed_width
+            ),
+            identifiers=frozenset(filter(_IDENTIFIER.search, numbers)),
+        ), notes
 
 
 def _reading_notes(kinds: dict[str, Kind]) -> list[str]:

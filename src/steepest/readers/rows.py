@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,18 @@ import polars as pl
 
 from steepest.data.splits import held_out
 from steepest.errors import InputError
-from steepest.readers.cells import MISSING_LEVEL
+from steepest.readers.cells import ABSENT, BLANK
+from steepest.readers.evidence import MANY
 from steepest.readers.formats.part import RowError, Slab, Want
-from steepest.readers.names import counted
+from steepest.readers.names import counted, listing
 from steepest.readers.roles import Roles
 from steepest.readers.scan import Place, scan
 from steepest.readers.sources import Table
-from steepest.readers.totals import Subtotals, Totals
+from steepest.readers.totals import Totals
 from steepest.readers.typed import Typed, convert, want_of
+
+_TIME = re.compile(r"(?i)^t$|year|month|week|day|time|period|trend|^age$")
+"""Such a column may count the rows and still be meant as a quantity."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,18 @@ class Ledger:
     other_side: int = 0
     incomplete: int = 0
     weightless: int = 0
+    unexposed: int = 0
+    """Those of the weightless rows that have an exposure and a count of 0."""
     empty: int = 0
     totals: int = 0
     log_weights: float = 0.0
     """Σ log w over the rows used, for the likelihood."""
     missing: Counter[str] = field(default_factory=Counter)
     """By column, the rows dropped for lack of a value."""
+    unclustered: Counter[str] = field(default_factory=Counter)
+    """By column, the rows used whose cluster has no label."""
+    numbered: Counter[str] = field(default_factory=Counter)
+    """By feature, the rows in which it looks like an identifier."""
 
     def __add__(self, other: Ledger) -> Ledger:
         return Ledger(**{name: count + getattr(other, name) for name, count in vars(self).items()})
@@ -63,9 +74,20 @@ class Ledger:
             ("Left out {}.", "empty row", self.empty),
             ("Left out {} of totals, footnotes or repeated headings.", "row", self.totals),
             ("Dropped {} with missing values: {}.", "row", self.incomplete),
-            ("Dropped {} of weight 0.", "row", self.weightless),
+            ("Dropped {} of weight 0.", "row", self.weightless - self.unexposed),
+            ("Dropped {} with an exposure of 0 and a count of 0.", "row", self.unexposed),
         )
-        return [text.format(counted(count, noun), self.by_column()) for text, noun, count in notes if count]
+        found = [text.format(counted(count, noun), self.by_column()) for text, noun, count in notes if count]
+        for column, count in self.unclustered.items():
+            found.append(
+                f"{column!r} is blank in {counted(count, 'row')}. Blanks count as one cluster label."
+            )
+        if numbered := [column for column, count in self.numbered.items() if count == self.total > MANY]:
+            found.append(
+                f"Fitted as a quantity, though it may only number or name the rows: {listing(numbered)}. "
+                "--drop leaves it out, and --categorical gives each value its own effect."
+            )
+        return found
 
 
 @dataclass(frozen=True)
@@ -103,28 +125,51 @@ def read_rows(
     def work(slab: Slab) -> tuple[Typed, pl.DataFrame | None]:
         return convert(slab, roles, table.reading), Want(carry).of(slab.frame) if carry else None
 
-    totals, subtotals = Totals(), Subtotals()
+    totals, typed_parts = Totals(table), {part.name for part in table.parts if part.typed}
     for (typed, carried), place in scan(table, want_of(roles, carry), work, label):
         ledger.empty += place.empty
         ledger.totals += place.totals
         rows = Rows(typed, roles, place, carried=carried)
-        keep = _keep(rows, selection, ledger)
+        absent = [BLANK] if place.part in typed_parts else list(ABSENT)
+        keep = _keep(rows, selection, ledger, absent)
         if roles.target is not None:
             totals.add(typed.numbers, place)
-            subtotals.add(typed, keep, place)
+        if roles.identifiers is not None and len(rows):
+            ledger.numbered.update(dict.fromkeys(_numbering(rows, roles.identifiers), len(rows)))
         if not keep.all():
             positions = np.flatnonzero(keep)
             rows = replace(rows, typed=rows.typed.take(positions), positions=positions)
         ledger.used += len(rows)
+        for column in roles.clusters:
+            if column in typed.labels and (count := int(_lacking(rows, column, absent).sum())):
+                ledger.unclustered[column] += count
         if roles.weights is not None and roles.target is not None:
             ledger.log_weights += float(np.log(rows.number(roles.weights)).sum())
         if len(rows):
             yield rows
     totals.check()
-    subtotals.check()
 
 
-def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
+def _lacking(rows: Rows, column: str, absent: list[str]) -> np.ndarray:
+    levels, codes = rows.typed.labels[column]
+    return levels.is_in(absent).to_numpy()[codes]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _numbering(rows: Rows, named: frozenset[str]) -> list[str]:
+    """The features whose whole numbers count the rows one by one, or are `named` like identifiers."""
+    dense, numbers = rows.roles.dense, rows.typed.numbers
+    spans = np.flatnonzero(numbers[-1, : len(dense)] - numbers[0, : len(dense)] == len(rows) - 1)
+    counting = {dense[at] for at in spans if (np.diff(numbers[:, at]) == 1).all()}
+    suspects = sorted(own for own in counting | named if own in rows.roles.numeric and not _TIME.search(own))
+    return [
+        own
+        for own in suspects
+        if rows.roles.kinds[own].name == "number" and not (rows.number(own) % 1 > 0).any()
+    ]
+
+
+def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -> np.ndarray:
     roles, keep = rows.roles, np.ones(len(rows), bool)
     numeric = list(roles.numeric) if rows.typed.gaps else []
     first = len(roles.dense) if selection.missing == "fill" else 0
@@ -132,8 +177,7 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
     if roles.target is None and roles.weights is not None:
         gaps.pop(roles.weights, None)  # Only a prediction interval uses it, and can do without.
     if roles.target is not None and roles.target in rows.typed.labels:
-        levels, codes = rows.typed.labels[roles.target]
-        gaps[roles.target] = (levels == MISSING_LEVEL).to_numpy()[codes]
+        gaps[roles.target] = _lacking(rows, roles.target, absent)
     for column, gap in gaps.items():
         if selection.missing == "error":
             rows.refuse(gap, column, lambda _: "the value is missing, and --missing is error.")
@@ -151,6 +195,11 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger) -> np.ndarray:
             keep &= weights > 0
     if roles.exposure is not None:
         exposure = rows.number(roles.exposure)
+        if roles.target in roles.numeric:
+            unexposed = keep & (exposure == 0) & (rows.number(roles.target) == 0)
+            ledger.unexposed += int(unexposed.sum())
+            ledger.weightless += int(unexposed.sum())
+            keep &= ~unexposed
         wrong = exposure < 0 if roles.target is None else exposure <= 0
         rows.refuse(keep & wrong, roles.exposure, lambda at: f"the exposure {exposure[at]:g} is not above 0.")
     if selection.test_size is not None:

@@ -1,6 +1,6 @@
 """Read a table's pieces on threads, in order, a few at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -71,7 +71,10 @@ def scan(table: Table, want: Want, work: Callable[[Slab], T], label: str) -> Ite
             return _Done(part, reached, error, *counts)
 
     current, row, first_id = None, 0, table.first_id
-    with closing(map_ahead(read, _pieces(table, want))) as results:
+    with closing(_pieces(table, want)) as pieces, closing(map_ahead(read, pieces)) as results:
+        if table.cleanup:
+            table.cleanup.callback(pieces.close)
+            table.cleanup.callback(results.close)
         for part, reached, value, length, height, kept, totals in results:
             if part is not current:
                 current, row = part, part.first_row
@@ -84,7 +87,7 @@ def scan(table: Table, want: Want, work: Callable[[Slab], T], label: str) -> Ite
             row, first_id = row + length, first_id + height
 
 
-def _pieces(table: Table, want: Want) -> Iterator[tuple[Part, float, Piece]]:
+def _pieces(table: Table, want: Want) -> Generator[tuple[Part, float, Piece], None, None]:
     """Each with its part, and the share of the table that is done with it."""
     total, done = max(1, sum(part.size for part in table.parts)), 0
     for part in table.parts:

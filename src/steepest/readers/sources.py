@@ -2,37 +2,48 @@
 
 import os
 import re
-import shutil
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
 from steepest.errors import InputError
-from steepest.readers.folders import files_of
-from steepest.readers.formats import columnar
+from steepest.readers.folders import add_partitions, files_of
 from steepest.readers.formats.delimited import Text
-from steepest.readers.formats.frames import frame_part
+from steepest.readers.formats.frames import Pandas, Polars, Query
 from steepest.readers.formats.headers import HEAD_ROWS
-from steepest.readers.formats.part import Part
+from steepest.readers.formats.json_lines import JsonLines
+from steepest.readers.formats.part import Part, readable
 from steepest.readers.formats.streams import head_lines
 from steepest.readers.formats.svmlight import Svmlight, looks_like_svmlight
 from steepest.readers.names import listing, match_names
+from steepest.readers.output import temporary_folder
 from steepest.readers.reading import Reading
 
 T = TypeVar("T")
 Progress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is finished."""
 _JSON = re.compile(r'[\s\[]*\{\s*"[^"]*"\s*:')
+_SIGNATURES = {
+    "parquet": rb"PAR1",
+    "arrow": rb"ARROW1|\xff{4}",
+    "excel": rb"\xd0\xcf\x11\xe0",
+    "stata": rb"<stata_dta>|[f-s][\x01\x02]\x01",
+    "spss": rb"\$FL[23]",
+    "sas": rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
+}
+_HELD_BYTES = 1 << 26
+"""An Arrow stream that is longer goes to a temporary file."""
 
 
 class Shares(Protocol):
@@ -62,6 +73,8 @@ class Table:
     first_id: int = 0
     """Rows before these, if this is a share of a larger table."""
     shares: Shares | None = None
+    cleanup: ExitStack | None = None
+    """Ends unfinished readings, since Windows cannot remove a temporary file that is open."""
 
     def fold(self, work: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
         """Work on the whole table or, on a cluster, on each share, and merge the results in order."""
@@ -87,6 +100,11 @@ class Table:
             notes if len(notes) <= 6 else [*notes[:5], f"{len(notes) - 5:,} more such notes on other parts."]
         )
 
+    def order(self, column: str) -> tuple[str, ...]:
+        """The column's levels in the order that the source declares, if it does."""
+        orders = (part.order(column) for part in self.parts if column in part.columns)
+        return tuple(dict.fromkeys(chain.from_iterable(orders)))
+
     def require(self, columns: Sequence[str], advice: str) -> None:
         for part in self.parts:
             present = set(part.columns)
@@ -109,28 +127,28 @@ def open_table(
     A lazy frame may give its rows in another order each time, so it is copied if they must be `repeatable`.
     """
     parts: list[Part] = []
-    paths: dict[Path, str] = {}
+    files: dict[Path, Part] = {}
+    paths: dict[Path, None] = {}
     with ExitStack() as stack:
         sources = data if isinstance(data, list | tuple) else [data]
         for number, source in enumerate(sources, 1):
-            if repeatable and isinstance(source, pl.LazyFrame):
-                source.sink_parquet(path := _temporary(stack), compression="uncompressed")
-                parts.append(columnar.Parquet(path, "the frame", partitioned=False))
-            elif not isinstance(source, str | os.PathLike):
-                parts.append(frame_part(source, f"frame {number}" if len(sources) > 1 else "the frame"))
+            if not isinstance(source, str | os.PathLike):
+                name = f"frame {number}" if len(sources) > 1 else "the frame"
+                parts.append(_open_frame(source, name, repeatable, stack))
             elif source == "-":
                 parts.append(_open_file(_spool(sys.stdin.buffer, stack), "standard input", reading))
             else:
-                for path in files_of(os.fspath(source)):
-                    name, real = str(path), path.resolve()
-                    if real in paths:
-                        raise InputError(f"{name} is given twice, so its rows would count twice.")
-                    paths[real] = name
-                    if not path.is_file():
-                        path = _spool(stack.enter_context(path.open("rb")), stack)
-                    parts.append(
-                        _open_file(path, name, reading, path != Path(source), next(iter(parts), None))
-                    )
+                found = files_of(os.fspath(source))
+                for path in found:
+                    if (real := path.resolve()) in paths:
+                        raise InputError(f"{path} is given twice, so its rows would count twice.")
+                    paths[real] = None
+                    own = path if path.is_file() else _spool(stack.enter_context(path.open("rb")), stack)
+                    is_empty = own.stat().st_size < 8 and not own.read_bytes().strip(b'"\r\n\xef\xbb\xbf')
+                    if not (is_empty and len(found) + len(sources) > 2):
+                        parts.append(_open_file(own, str(path), reading, next(iter(parts), None)))
+                        files[path] = parts[-1]
+        add_partitions(list(files.values()), list(files))
         if not parts:
             raise InputError("No data was given.")
         for part in parts[1:]:
@@ -140,51 +158,89 @@ def open_table(
                     f"The columns of {part.name} cannot be matched with those of {parts[0].name}: "
                     "either both need a header, or neither and the same number of columns."
                 )
-        yield Table(parts, reading, list(paths), progress)
+        yield Table(parts, reading, list(paths), progress, cleanup=stack)
 
 
 def _temporary(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="steepest-"))) / "input"
 
 
-def _spool(stream: IO[bytes], stack: ExitStack) -> Path:
-    path = _temporary(stack)
-    with path.open("wb") as file:
-        shutil.copyfileobj(stream, file, 2**20)
+def _spool(stream: Any, stack: ExitStack) -> Path:
+    with temporary_folder(), (path := _temporary(stack)).open("wb") as file:
+        file.writelines(iter(partial(stream.read, 2**20), b""))
     return path
 
 
-def _binary_format(path: Path, magic: bytes) -> str | None:
-    if magic.startswith(b"PAR1"):
-        return "parquet"
-    if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
-        return "arrow"
+def _open_frame(data: Any, name: str, repeatable: bool, stack: ExitStack) -> Part:
+    if isinstance(data, Part):
+        return data
+    if isinstance(data, pl.LazyFrame) and not repeatable:
+        return Query(name, data)
+    if type(data).__module__.partition(".")[0] in ("pandas", "geopandas") and hasattr(data, "columns"):
+        return Pandas(name, data)
+    if isinstance(data, pl.DataFrame | dict):
+        with readable(name, TypeError, ValueError):
+            return Polars(name, pl.DataFrame(data, strict=False) if isinstance(data, dict) else data)
+    if not (isinstance(data, pl.LazyFrame) or hasattr(data, "__arrow_c_stream__")):
+        raise InputError(
+            "A table is a path, a pattern, a pandas or Polars frame, an Arrow stream, or a dict of columns, "
+            f"not {type(data).__name__}. For arrays and sparse matrices, use steepest.LinearRegression."
+        )
+    import pyarrow as pa
+
+    from steepest.readers.formats.columnar import ArrowFile, ArrowTable, Parquet
+
+    if isinstance(data, pa.Table):
+        return ArrowTable(name, data)
+    if isinstance(data, pl.LazyFrame):
+        with readable(name), temporary_folder():
+            data.sink_parquet(path := _temporary(stack), compression="uncompressed")
+        return Parquet(path, name)
+    with readable(name, pa.ArrowException):  # A stream may run only once.
+        stream, held, size = pa.RecordBatchReader.from_stream(data), [], 0
+        for batch in stream:
+            held.append(batch)
+            if (size := size + batch.nbytes) > _HELD_BYTES:
+                break
+        else:
+            return ArrowTable(name, pa.Table.from_batches(held, stream.schema))
+        with temporary_folder(), pa.ipc.new_stream(path := _temporary(stack), stream.schema) as writer:
+            for batch in chain(held, stream):
+                writer.write_batch(batch)
+    return ArrowFile(path, name)
+
+
+def _binary_format(path: Path) -> str | None:
+    with path.open("rb") as file:
+        magic = file.read(32)
     if magic.startswith(b"PK") and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return "excel" if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()) else None
-    return "excel" if magic.startswith(b"\xd0\xcf\x11\xe0") else None
+    return next((form for form, signature in _SIGNATURES.items() if re.match(signature, magic)), None)
 
 
-def _open_file(
-    path: Path, name: str, reading: Reading, partitioned: bool = False, first: Part | None = None
-) -> Part:
+def _open_file(path: Path, name: str, reading: Reading, first: Part | None = None) -> Part:
     """The format is told by the content, whatever the name. A file like the `first` is read like it."""
-    with path.open("rb") as file:
-        magic = file.read(8)
-    match reading.format or _binary_format(path, magic):
-        case "parquet":
-            return columnar.Parquet(path, name, partitioned)
-        case "arrow":
-            return (columnar.arrow_file if magic.startswith(b"ARROW1") else columnar.ArrowStream)(path, name)
+    match form := reading.format or _binary_format(path):
+        case "parquet" | "arrow":
+            from steepest.readers.formats.columnar import ArrowFile, Parquet
+
+            return (Parquet if form == "parquet" else ArrowFile)(path, name)
         case "excel":
             from steepest.readers.formats.excel import Sheet
 
             return Sheet(path, name, reading)
+        case "stata" | "spss" | "sas":
+            from steepest.readers.formats.statistical import Statistical
+
+            return Statistical(path, name, form, reading.encoding)
     if isinstance(first, Text) and (twin := first.twin(path, name, reading)):
         return twin
     head = head_lines(path, name, reading.encoding, HEAD_ROWS + (reading.skip or 0))
-    if reading.format == "svmlight" or (reading.format is None and looks_like_svmlight(head)):
+    if form == "svmlight" or (form is None and looks_like_svmlight(head)):
         return Svmlight(path, name, head, reading)
-    if reading.format is None and _JSON.match("".join(head[:3])):
-        raise InputError(f"{name} is JSON, which is not read as a table. Convert it to CSV or Parquet.")
+    if form == "jsonl" or (form is None and _JSON.match("".join(head[:3]))):
+        if form is None and not re.match(r"\s*\{.*\}\s*\n", "".join(head[:3]) + "\n"):
+            raise InputError(f"{name} is JSON, but not JSON Lines. Save it with one object on each line.")
+        return JsonLines(path, name, reading)
     return Text(path, name, head, reading)

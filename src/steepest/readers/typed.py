@@ -58,7 +58,7 @@ def want_of(roles: Roles, carry: Sequence[str]) -> Want:
     numbers = [column for column, kind in kinds.items() if kind.name == "number" and column not in carried]
     floats = [own for own in numbers if kinds[own].spelling in (".", PLAIN) and not kinds[own].unit]
     columns = [*kinds, *(column for column in carry if column not in kinds)]
-    return Want(columns, frozenset(floats), roles.target is None, numbers)
+    return Want(columns, frozenset(floats) - roles.codes, roles.target is None, numbers)
 
 
 def convert(slab: Slab, roles: Roles, reading: Reading) -> Typed:
@@ -74,6 +74,8 @@ def convert(slab: Slab, roles: Roles, reading: Reading) -> Typed:
         match roles.kinds[cells.name].name if cells.name in roles.kinds else None:
             case "category":
                 labels[cells.name] = _labels(cells, reading.na)
+            case "number" if cells.name in roles.codes and as_text(cells).str.contains("^0[0-9]").any():
+                raise UnsettledRow(0, "some of its numbers begin with zeros, as codes do.", cells.name)
             case "pairs":
                 pairs = _pairs(cells)
             case "empty":

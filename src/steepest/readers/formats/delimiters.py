@@ -3,8 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from steepest.readers.formats.part import RowError
@@ -17,11 +17,11 @@ _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _SPACED_NUMBERS = re.compile(r"\s*[-+\d.]+(?:\s+[-+\d.?]+)* {2,}[-+\d.]")
 
 
-def rows_of(lines: list[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+def rows_of(lines: list[str], separator: str) -> "csv._reader":  # type: ignore[name-defined]
     if separator == ALIGNED:
         lines = [line.replace("\t", " ").replace("\u00a0", " ").strip() + "\n" for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _has_decimal_commas(line: str) -> bool:
@@ -53,17 +53,27 @@ def separator_of(lines: list[str]) -> str:
     return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 else ","
 
 
-def tolerant_rows(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
-    """A cell may begin with a quoted word, so long as its line is a whole row."""
-    records = rows_of(lines, separator, strict=True)
-    while (at := records.line_num) < len(lines):
-        try:
-            row = next(records)
-        except csv.Error:
-            row = next(rows_of([lines[at]], separator))
-            if records.line_num > at + 1 or len(row) != width or lines[at].count('"') % 2:
-                raise
-        yield row
+def well_quoted(text: bytes, separator: str) -> tuple[bytes, bool]:
+    """The text with quotes only around whole cells, as Polars needs it, and whether the last is still open.
+
+    As in spreadsheets and pandas, a quote opens a cell only at its start: that of 12" pipe is a letter.
+    """
+    marks = b" \t" if separator == ALIGNED else separator.encode()
+    letters, is_edge = np.frombuffer(b"\n" + text + b"\n", np.uint8), np.zeros(256, bool)
+    is_edge[list(marks + b'"\r\n')] = True
+    quotes = np.flatnonzero(letters == ord('"'))
+    if is_edge[letters[quotes[::2] - 1]].all() and is_edge[letters[quotes[1::2] + 1]].all():
+        return text, quotes.size % 2 == 1
+    is_open, inner = False, b"[^" + re.escape(marks) + b"\r\n]"
+
+    def requoted(cell: re.Match[bytes]) -> bytes:
+        nonlocal is_open
+        inside, closing, rest = cell.groups(b"")
+        is_open = cell[1] is not None and not closing
+        return b'"' + inside + rest.replace(b'"', b'""') + b'"' * (not is_open)
+
+    cells = rb'(?<!%b)(?=%b*")(?: *"((?:[^"]++|"")*+)("?))?(%b*)' % (inner, inner, inner)
+    return re.sub(cells, requoted, text), is_open
 
 
 def check_line_breaks(frame: pl.DataFrame, separator: str) -> None:

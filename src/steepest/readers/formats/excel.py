@@ -1,30 +1,35 @@
-"""One sheet of a workbook, through fastexcel."""
+"""One sheet of a workbook, through calamine."""
 
+import datetime
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-import fastexcel
 import polars as pl
+import python_calamine as calamine
 
 from steepest.errors import InputError
 from steepest.readers.formats.headers import HEAD_ROWS, find_layout
-from steepest.readers.formats.part import Part, Piece, Slab, Want, rows_with_data
+from steepest.readers.formats.margins import data_rows, without_footer
+from steepest.readers.formats.part import Part, Piece, Slab, Want, readable
 from steepest.readers.limits import MAX_WORKBOOK_BYTES
 from steepest.readers.names import listing
 from steepest.readers.reading import Reading
 
+_TIMES = (datetime.time, datetime.timedelta)
+
 
 class Sheet(Part):
+    typed = False
+
     def __init__(self, path: Path, name: str, reading: Reading) -> None:
-        try:
-            cells, title, others = _load(path, name, reading.sheet)
-        except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-            raise InputError(f"{name} cannot be read as a workbook: {str(error).splitlines()[0]}.") from None
-        head = cells.head(HEAD_ROWS + (reading.skip or 0)).fill_null("").rows()
-        layout = find_layout(name, [list(row) for row in head], reading)
+        with readable(name, calamine.CalamineError, zipfile.BadZipFile):
+            rows, title, others = _load(path, name, reading.sheet)
+        head = [list(map(_text, row)) for row in rows[: HEAD_ROWS + (reading.skip or 0)]]
+        self._layout = layout = find_layout(name, head, reading)
         super().__init__(name, layout.header, layout.named)
         self.notes += layout.notes
         if others and reading.sheet is None:
@@ -32,43 +37,66 @@ class Sheet(Part):
                 f"Read sheet {title!r} of {name}; --sheet chooses among {listing(others)} instead."
             )
         self.first_row, self.size = layout.start + 1, path.stat().st_size
-        self._cells, self._header = cells.slice(layout.start), layout.header
+        columns = list(zip(*rows[layout.start :], strict=True)) or [()] * len(self.columns)
+        self._cells = list(map(_series, columns))
+        if times := [
+            own for own, cell in zip(self.columns, rows[-1], strict=True) if isinstance(cell, _TIMES)
+        ]:
+            self.notes.append(f"Times and durations count as hours: {listing(times)}.")
 
-    def pieces(self, want: Want) -> Iterator[Piece]:
-        yield Piece(partial(self._read, want), 1.0)
+    def _pieces(self, want: Want) -> Iterator[Piece]:
+        def read() -> Slab:
+            slab = data_rows(
+                pl.DataFrame(dict(zip(self.own, self._cells, strict=True))), self._layout, want.gaps
+            )
+            slab = slab if want.gaps else without_footer(slab, list)
+            return replace(slab, frame=want.of(slab.frame))
 
-    def _read(self, want: Want) -> Slab:
-        frame = self._cells.rename(dict(zip(self._cells.columns, self.columns, strict=True)))
-        slab = rows_with_data(frame, last=True, gaps=lambda: want.gaps, header=self._header)
-        return replace(slab, frame=want.of(slab.frame))
+        yield Piece(read, 1.0)
 
 
-def _load(path: Path, name: str, wanted: str | None) -> tuple[pl.DataFrame, str, list[str]]:
-    """The cells of the wanted sheet, or else of the first that holds a table; its title; the other titles."""
+def _load(path: Path, name: str, wanted: str | None) -> tuple[list[list[Any]], str, list[str]]:
+    """The wanted sheet, or else the first visible one that holds a table; its title; the other titles."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise InputError(
                     f"{name} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB. Save the sheet as CSV."
                 )
-    book = fastexcel.read_excel(path.read_bytes())
+    with path.open("rb") as file:
+        book = calamine.CalamineWorkbook.from_filelike(file)
     titles = book.sheet_names
+    visible = [own.name for own in book.sheets_metadata if own.visible == calamine.SheetVisibleEnum.Visible]
     if wanted is None:
-        sheets = (book.load_sheet(title, header_row=None, dtypes="string") for title in titles)
-        title = next((sheet.name for sheet in sheets if sheet.width > 1 and sheet.height > 2), titles[0])
+        tables = (own for own in map(book.get_sheet_by_name, visible) if own.width > 1 and own.height > 2)
+        sheet = next(tables, None) or book.get_sheet_by_name((visible or titles)[0])
     elif str(wanted) in titles:
-        title = str(wanted)
+        sheet = book.get_sheet_by_name(str(wanted))
     elif str(wanted).isdecimal() and 1 <= int(wanted) <= len(titles):
-        title = titles[int(wanted) - 1]
+        sheet = book.get_sheet_by_index(int(wanted) - 1)
     else:
         raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {listing(titles)}.")
-    text = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    floats = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    cells = pl.DataFrame([_all_digits(text[column], floats[column]) for column in text.columns])
-    return cells, title, [other for other in titles if other != title]
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, empty_as_none=True)
+    with suppress(calamine.MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            for row in rows[top + 1 : bottom + 1]:
+                row[column : column + 1] = rows[top][column : column + 1]
+    if sheet.start and (left := sheet.start[1]):
+        rows = [row[left:] for row in rows]
+    return rows, sheet.name, [other for other in visible if other != sheet.name]
 
 
-def _all_digits(text: pl.Series, floats: pl.Series) -> pl.Series:
-    """As text, fastexcel rounds numbers to nine decimals; as floats, it loses the words among them."""
-    shown = text.cast(pl.Float64, strict=False)
-    return floats.cast(pl.String).zip_with((shown != floats).fill_null(False), text).alias(text.name)
+def _text(cell: Any) -> str:
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
+    if isinstance(cell, datetime.timedelta):
+        cell = cell / datetime.timedelta(hours=1)
+    return "" if cell is None else str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _series(cells: Sequence[Any]) -> pl.Series:
+    """Numbers, if all its cells are. Anything else goes through the rules for text."""
+    types = set(map(type, cells)) - {type(None)}
+    if types and types <= {int, float}:
+        return pl.Series(cells, dtype=pl.Float64, strict=False)
+    return pl.Series(cells if types <= {str} else list(map(_text, cells)), dtype=pl.String)

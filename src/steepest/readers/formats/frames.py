@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow frames."""
+"""pandas and Polars frames."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steepest.errors import InputError
-from steepest.readers.formats.columnar import piece_rows, readable, wanted
-from steepest.readers.formats.part import Numbers, Part, Piece, Slab, Want, stored_numbers
+from steepest.readers.formats.part import (
+    Numbers,
+    Part,
+    Piece,
+    Slab,
+    Want,
+    piece_rows,
+    readable,
+    stored_numbers,
+)
 
 
 class Query(Part):
@@ -20,13 +27,23 @@ class Query(Part):
 
     def __init__(self, name: str, source: pl.LazyFrame) -> None:
         with readable(name):
-            super().__init__(name, source.collect_schema().names())
+            self._schema = source.collect_schema()
+        super().__init__(name, self._schema.names())
         self.source = source
 
-    def pieces(self, want: Want) -> Iterator[Piece]:
+    def order(self, column: str) -> list[str]:
+        return _enumerated(self._schema.dtypes()[self.columns.index(column)])
+
+    def _pieces(self, want: Want) -> Iterator[Piece]:
         with readable(self.name):
-            for frame in self.source.collect_batches(chunk_size=piece_rows(len(want.columns))):
-                yield Piece(partial(wanted, frame.lazy(), self.columns, want), 0.0)
+            source = self.source.select(pl.nth(self.places(want) or [0]))
+            for frame in source.collect_batches(chunk_size=piece_rows(len(want.columns))):
+                named = pl.DataFrame(dict(zip(want.columns, frame, strict=False)))
+                yield Piece(partial(Slab, named, frame.height), 0.0)
+
+
+def _enumerated(dtype: pl.DataType) -> list[str]:
+    return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
 
 
 class _Held(Part):
@@ -38,7 +55,7 @@ class _Held(Part):
         super().__init__(name, header)
         self._source, self.height = source, len(source)
 
-    def pieces(self, want: Want) -> Iterator[Piece]:
+    def _pieces(self, want: Want) -> Iterator[Piece]:
         read, height = self._reader(want), len(self._source)
         # The products of many columns are summed over more rows than columns at a time.
         width = len(want.columns)
@@ -55,6 +72,9 @@ class _Held(Part):
 class Polars(_Held):
     def __init__(self, name: str, source: pl.DataFrame) -> None:
         super().__init__(name, source, source.columns)
+
+    def order(self, column: str) -> list[str]:
+        return _enumerated(self._source.to_series(self.columns.index(column)).dtype)
 
     def stored(self) -> set[str]:
         return stored_numbers(self.columns, self._source.dtypes)
@@ -82,6 +102,9 @@ class Pandas(_Held):
         self._numeric = [
             isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in source.dtypes.tolist()
         ]
+
+    def order(self, column: str) -> list[str]:
+        return declared_levels(self._source.iloc[:0, self.columns.index(column)].dtype)
 
     def stored(self) -> set[str]:
         return set(compress(self.columns, self._numeric))
@@ -113,12 +136,19 @@ class Pandas(_Held):
         return read
 
 
+def declared_levels(dtype: Any) -> list[str]:
+    """Of a pandas type."""
+    return list(map(str, dtype.categories.tolist())) if dtype.name == "category" else []
+
+
 def _from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return pl.Series(column.to_numpy())
     if column.dtype.name == "category":
-        levels = list(map(str, column.dtype.categories.tolist()))
+        levels = declared_levels(column.dtype)
         return pl.Series([*levels, None], dtype=pl.Enum(list(dict.fromkeys(levels))))[column.array.codes]
+    if column.dtype.kind == "M" and getattr(column.dt, "tz", None):
+        column = column.dt.tz_convert(None)  # Polars knows no zones such as +05:30.
     try:
         if column.dtype.name.startswith(("period", "interval", "complex")):
             raise TypeError
@@ -127,21 +157,3 @@ def _from_pandas(column: Any) -> pl.Series:
         # Mixed objects go through the rules for text.
         cells = zip(column.tolist(), column.isna().tolist(), strict=True)
         return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)
-
-
-def frame_part(data: Any, name: str) -> Part:
-    if isinstance(data, Part):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        return Query(name, data)
-    if type(data).__module__.partition(".")[0] in ("pandas", "geopandas") and hasattr(data, "columns"):
-        return Pandas(name, data)
-    if isinstance(data, pl.DataFrame):
-        return Polars(name, data)
-    if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
-        with readable(name, TypeError, ValueError):
-            return Polars(name, pl.DataFrame(data, strict=False))
-    raise InputError(
-        f"A table is a path, a pattern, a pandas, Polars or Arrow frame, or a dict of columns, not "
-        f"{type(data).__name__}. For arrays and sparse matrices, use steepest.LinearRegression."
-    )

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+
+import numpy as np
 
 from steepest.errors import InputError
 from steepest.readers.cells import MISSING
@@ -11,12 +12,11 @@ from steepest.readers.names import counted, listing
 from steepest.readers.reading import Reading
 
 HEAD_ROWS = 200
-_MOST_TITLE_ROWS = 60
 # Numbers and dates, loosely: this only tells data from headings.
-_VALUE = re.compile(
+VALUE = re.compile(
     r"[-+−($€£¥]*[.,]?\d[-\d.,'/: \u00a0\u202f]*(?:[eE][-+]?\d+|T[\d:.+Z-]+)?[%€)]?|(?i:[-+]?inf(?:inity)?)"
 )
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_PLAIN = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _REMARK = re.compile(r"^#\s+(?!of\b)")
 
 
@@ -28,112 +28,119 @@ class Layout:
     named: bool
     start: int
     notes: list[str]
+    numeric: list[int]
+    """The columns that mostly hold numbers or dates."""
+    blank: list[str]
 
 
 def find_layout(name: str, rows: list[list[str]], reading: Reading, row_names: bool = False) -> Layout:
     """With `row_names`, a header that is one cell short stands over the columns after the first."""
-    rows = [[cell.strip() for cell in row] for row in rows]
-    top = reading.skip or 0
-    filled = [index for index in range(top, len(rows)) if any(rows[index])]
+    top, blank = reading.skip or 0, {*MISSING, *reading.na}
+    filled = {at: cells for at, row in enumerate(rows[top:], top) if any(cells := list(map(str.strip, row)))}
     if not filled:
         raise InputError(f"{name} is empty" + (f" after {counted(top, 'skipped row')}." if top else "."))
-    body = [rows[index] for index in filled[len(filled) // 2 :]]
+    body = list(filled.values())[len(filled) // 2 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
-    blank = {*MISSING, *reading.na}
-    numeric = [column for column in range(width) if _holds_values(body[-20:], column, blank)]
+    body = [row for row in body if len(row) == width]
+    columns = ([cell for cell in cells if cell not in blank] for cells in zip(*body[-20:], strict=True))
+    numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(_is_value, cells)) > len(cells)]
 
-    top = filled[0] if reading.skip is not None else _top(rows, filled, numeric, blank)
-    named = reading.header
+    top = min(filled) if reading.skip is not None else _top(filled, body, numeric, blank)
+    named, header, notes = reading.header, filled[top], []
     if named is None:
-        below = [rows[index] for index in filled if index > top]
-        named = _is_header(f"{name}, row {top + 1}", rows[top], below, numeric, blank)
-    notes = []
-    if titles := sum(index < top and not _REMARK.match(rows[index][0]) for index in filled):
+        below = [row for at, row in filled.items() if at > top and len(row) == width]
+        named = _is_header(f"{name}, row {top + 1}", header, below, numeric, blank)
+    if titles := sum(at < top and not _REMARK.match(row[0]) for at, row in filled.items()):
         notes.append(f"Skipped {counted(titles, 'row')} above the table in {name}.")
     if not named:
         notes.append(f"{name} has no header row, so columns are named by position, from 1.")
-        return Layout([""] * max(width, len(rows[top])), False, top, notes)
-    header = [_REMARK.sub("", rows[top][0]), *rows[top][1:]]  # NumPy writes its header as a remark
-    if row_names and len(header) == width - 1 > 1 and all(header) and all(row[-1] for row in body):
-        labels = [row[0] for row in body]
-        if len(set(labels)) == len(labels):
-            header.insert(0, "")  # R writes row names without a heading
-    if any(any(row[len(header) :]) for row in body if len(row) == width):
+        return Layout([""] * max(width, len(header)), False, top, notes, numeric, list(blank))
+    header = [_REMARK.sub("", header[0]), *header[1:]]  # NumPy writes its header as a remark
+    if row_names and len(header) == width - 1 > 1 and all(header) and _are_row_names(body):
+        header.insert(0, "")  # R writes them without a heading
+    if any(any(row[len(header) :]) for row in body):
         raise InputError(
             f"{name}, row {top + 1}: the header has {counted(len(header), 'cell')}, but the rows below have "
             f"{width}. If that row is not the header, use --skip; if cells are split wrongly, quote them."
         )
-    return Layout(header + [""] * (width - len(header)), True, top + 1, notes)
+    return Layout(header + [""] * (width - len(header)), True, top + 1, notes, numeric, list(blank))
 
 
-def _holds_values(rows: list[list[str]], column: int, blank: set[str]) -> bool:
-    cells = [row[column] for row in rows if column < len(row) and row[column] not in blank]
-    return 2 * sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > len(cells)
+def _is_value(cell: str) -> bool:
+    return bool(VALUE.fullmatch(cell))
 
 
-def _split(row: list[str], numeric: list[int], blank: set[str]) -> tuple[list[str], list[str]]:
+def _are_row_names(rows: list[list[str]]) -> bool:
+    return len({row[0] for row in rows} - {""}) == len(rows)
+
+
+def _count(row: list[str], numeric: list[int], blank: set[str]) -> tuple[int, int]:
     """The words and the values that a row has in the columns of numbers."""
-    cells = [row[column] for column in numeric if column < len(row) and row[column] not in blank]
-    return [cell for cell in cells if not _VALUE.fullmatch(cell)], list(filter(_VALUE.fullmatch, cells))
+    values = [_is_value(row[at]) for at in numeric if at < len(row) and row[at] not in blank]
+    return values.count(False), values.count(True)
 
 
-def _top(rows: list[list[str]], filled: list[int], numeric: list[int], blank: set[str]) -> int:
-    """The first row of the table: the fullest row of words before the data, else the first row of data."""
-    sizes = {index: sum(map(bool, rows[index])) for index in filled}
-    usual = sorted(sizes.values())[len(sizes) // 2]
-    headings, data = [], []
-    for index in filled[:_MOST_TITLE_ROWS]:
-        words, values = _split(rows[index], numeric, blank)
-        remark = rows[index][0].startswith("#") and rows[index][0] not in blank
-        if words or not values:
-            if sizes[index] >= min(usual, max(2, usual // 2)) or (
-                words and not rows[index][0] and usual == 2
-            ):
-                headings.append((-sizes[index], remark, index))
-        elif not remark:
-            data.append(index)
-            if 2 * sizes[index] > usual and not rows[index][0].endswith((":", "=")):
-                break
-        if not numeric and not remark and sizes[index] >= usual:
-            break
-    if headings:
-        return min(headings)[2]
-    return data[0] if data else filled[0]
-
-
-def _same_measure(cell: str, other: str) -> bool:
-    """Such as '3 kg' and '12.5 kg'."""
-    first, second = _VALUE.match(cell), _VALUE.match(other)
-    return bool(first and second and cell[first.end() :] == other[second.end() :])
+def _top(rows: dict[int, list[str]], body: list[list[str]], numeric: list[int], blank: set[str]) -> int:
+    """The first row that spans the table, unless it is data and its header or more data stands above."""
+    used = [at for at, cells in enumerate(zip(*body, strict=True)) if any(cells)]
+    spanned, above = used[len(used) > 1 :], list[int]()  # A row index has no heading.
+    for at, row in rows.items():
+        size, (words, values) = (
+            sum(own < len(row) and row[own] != "" for own in spanned),
+            _count(row, numeric, blank),
+        )
+        if row[0].startswith("#") and row[0] not in blank and values <= words and at < max(rows):
+            above = [at] if size == len(spanned) and len(row) <= len(body[0]) else []
+        elif size == len(spanned) and (words or not row[0].endswith((":", "="))):
+            return above[0] if above and words <= values else at
+        elif (2 * size >= len(spanned) or values > words) and not row[0].endswith((":", "=")):
+            if values > words:
+                return above[0] if above else at
+            above = [at]
+    return above[0] if above else min(rows)
 
 
 def _is_header(
     place: str, row: list[str], below: list[list[str]], numeric: list[int], blank: set[str]
 ) -> bool:
     if not below:
-        return not any(_VALUE.fullmatch(cell) for cell in row)
-    words, values = _split(row, numeric, blank)
-    # A heading does not come again in its column.
-    texts = [(at, row[at]) for at in set(range(len(row))) - set(numeric) if row[at]]
-    again = sum(any(other[at : at + 1] == [cell] for other in below) for at, cell in texts)
-    if not words and not values:
-        alike = all(map(_same_measure, row, below[0]))
-        return 2 * again < len(texts) and not alike
-    whole = [int(value) for value in values if value.isdecimal()]
-    rising = len(whole) == len(values) > 1 and all(a < b for a, b in pairwise(whole))
-    counting = rising and whole[-1] - whole[0] == len(whole) - 1
-    if (words and counting) or len(words) > len(values) + again:
+        return not any(map(_is_value, row))
+    words, values = _count(row, numeric, blank)
+    # A heading does not come again in its column, and does not end like the cell below, as '3 kg' does.
+    texts = [at for at in set(range(min(len(row), len(below[0])))) - set(numeric) if row[at]]
+    again = sum(any(other[at] == row[at] for other in below) for at in texts)
+    is_index = not row[0] and all(row[1:]) and _are_row_names(below)
+    if words > values + again or (is_index and (words or not values or below[0][0] in ("0", "1"))):
         return True
-    if counting and whole[0] == 0 and not row[0]:
-        return True  # pandas, with its default names
-    years = (
-        rising
-        and all(map(_YEAR.fullmatch, values))
-        and not all(map(_YEAR.fullmatch, _split(below[0], numeric, blank)[1]))
+    if not words and not values:
+        units = ([VALUE.sub("0", cell) for cell in own] for own in (row, below[0]))
+        return 2 * again < len(texts) and next(units) != next(units)
+    plain = [at for at in numeric if at < len(row) and _PLAIN.fullmatch(row[at])]
+    steps = np.diff([float(row[at]) for at in plain])
+    counting = values == len(plain) > 1 and (steps == 1).all()
+    if counting and (words or is_index):
+        return True
+    labelled = bool(texts) and not again
+    apart = (
+        len(set(row)) == len(row)
+        and len(plain) > 1 - labelled
+        and all(_stands_apart(row[at], at, below) for at in plain)
     )
-    if words or years or (counting and len(whole) > 2 and whole[0] == 0):
+    if words or apart or (counting and (labelled or (values > 2 and row[plain[0]] == "0"))):
         raise InputError(
             f"{place} ({listing(row, 6)}) could be column names or data. "
             "Say which with --header or --no-header."
         )
     return False
+
+
+def _stands_apart(cell: str, column: int, below: list[list[str]]) -> bool:
+    """Whether it is far from the numbers below, or whole where none of them is."""
+    value, others = (
+        float(cell),
+        np.array([row[column] for row in below if _PLAIN.fullmatch(row[column])], float),
+    )
+    if others.size < 3:
+        return False
+    far = abs(value - np.median(others)) > 3 * np.ptp(others)
+    return bool(far or (cell.isdecimal() and value != 0 and (others % 1).all()))

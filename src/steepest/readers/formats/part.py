@@ -2,24 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from steepest.errors import InputError
-from steepest.readers.formats.margins import footer_rows, repeated_headers
 from steepest.readers.limits import MAX_COLUMNS
 from steepest.readers.names import distinct_names, listing, tidy
 
 # A piece holds about this many cells, whatever the table's width.
 PIECE_CELLS = 2_000_000
+_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 # Types whose mix Polars turns into one NumPy array of numbers.
 _NUMBER_TYPES = frozenset(
     {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8}
 )
+
+
+def piece_rows(width: int) -> int:
+    return min(max(PIECE_CELLS // max(width, 1), 64), 250_000)
+
+
+@contextmanager
+def readable(name: str, *errors: type[Exception]) -> Iterator[None]:
+    failures: Any = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors)
+    try:
+        yield
+    except failures as error:
+        raise InputError(f"{name} cannot be read: {str(error).strip().partition(chr(10))[0]}") from None
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class Want:
     columns: Sequence[str]
     floats: frozenset[str] = frozenset()
     gaps: bool = False
-    """Whether a row of empty cells between others counts, so that results line up with the rows."""
+    """Whether every row counts, even one of empty cells or totals, so that results line up with the rows."""
     numbers: Sequence[str] = ()
     """Those that come as one array instead, if they are held as numbers."""
     rows: int | None = None
@@ -106,6 +122,7 @@ class Part(ABC):
     size = 1  # relative to other parts, for progress
     semicolons = False  # which make a decimal comma likely
     in_memory = False
+    typed = True  # so that it has nulls, and needs no word for missing
     height: int | None = None  # its rows, if they are known unread
 
     def __init__(self, name: str, header: Sequence[object], named: bool = True) -> None:
@@ -118,7 +135,12 @@ class Part(ABC):
         titles = list(map(tidy, header))
         self.columns = distinct_names(titles)
         changed = [pair for pair in zip(self.columns, titles, strict=True) if pair[0] != pair[1]]
-        self.unnamed = {column for column, title in changed if named and not title}
+        unnamed = len(list(takewhile(lambda title: named and not title, titles)))
+        index = (at for at, title in enumerate(titles) if at < unnamed or title in _INDEX_NAMES)
+        self.aside = dict.fromkeys(index, "the unnamed row index")
+        """What the columns at these positions are. A fit uses them only if it names them."""
+        self.constants: list[pl.Series] = []
+        """The last columns, which the names of its folders give."""
         self.notes: list[str] = []
         if renamed := [column for column, title in changed if title]:
             self.notes.append(f"{name} repeats column names; the later ones are called {listing(renamed)}.")
@@ -131,41 +153,58 @@ class Part(ABC):
         """Those of the `stored` columns that are known to have a value, without reading a piece."""
         return set()
 
-    @abstractmethod
+    def order(self, column: str) -> list[str]:
+        """The column's levels, if the source declares them in an order."""
+        return []
+
+    @property
+    def own(self) -> list[str]:
+        """The columns that the source itself holds."""
+        return self.columns[: len(self.columns) - len(self.constants)]
+
+    def places(self, want: Want) -> list[int]:
+        position = {column: at for at, column in enumerate(self.columns)}
+        return [position[column] for column in want.columns]
+
+    def watch(self, path: Path) -> None:
+        """Read the rows from this file, which must stay as it is."""
+        status = path.stat()
+        self.path, self.size, self._modified = path, status.st_size, status.st_mtime_ns
+
+    def check_unchanged(self) -> None:
+        if hasattr(self, "path"):
+            status = self.path.stat() if self.path.exists() else None
+            if not status or (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+                raise InputError(
+                    f"{self.name} changed while it was being read. Try again once it is complete."
+                )
+
     def pieces(self, want: Want) -> Iterator[Piece]:
         """The rows in order."""
+        constants = dict(zip(self.columns[len(self.own) :], self.constants, strict=True))
+        added = {column: value for column, value in constants.items() if column in want.columns}
+        own = (
+            replace(want, columns=[column for column in want.columns if column not in added])
+            if added
+            else want
+        )
 
+        def read(piece: Piece) -> Slab:
+            try:
+                slab = piece.read()
+            finally:
+                self.check_unchanged()
+            more = {column: value.new_from_index(0, len(slab)) for column, value in added.items()}
+            return replace(slab, frame=want.of(pl.DataFrame(slab.frame.to_dict() | more))) if more else slab
 
-def rows_with_data(
-    frame: pl.DataFrame,
-    last: bool,
-    gaps: Callable[[], np.ndarray | bool] | None = None,
-    header: Sequence[str] = (),
-) -> Slab:
-    """Leave out what is not data: empty rows, the `header` again, and a footer in the `last` piece.
+        try:
+            for piece in self._pieces(own):
+                yield Piece(partial(read, piece), piece.reached)
+        except Exception:
+            self.check_unchanged()
+            raise
+        self.check_unchanged()
 
-    `gaps` tells which rows count even if they are empty, so long as data follows.
-    """
-    length = frame.height
-    empty, headers = empty_rows(frame), repeated_headers(frame, header)
-    data = ~empty
-    data[headers] = False
-    filled = np.flatnonzero(data)
-    footer = footer_rows(frame, filled) if last else 0
-    filled, totals = filled[: len(filled) - footer], footer + len(headers)
-    end = int(filled.max(initial=-1)) + 1 if last else length
-    if gaps and len(filled) < end:
-        filled = np.setdiff1d(np.flatnonzero((~empty | gaps())[:end]), headers, assume_unique=True)
-    return Slab(frame, length) if len(filled) == length else Slab(frame[filled], length, filled, totals)
-
-
-def empty_rows(frame: pl.DataFrame) -> np.ndarray:
-    empty = np.ones(frame.height, dtype=bool)
-    for column in map(frame.to_series, range(frame.width)):
-        if column.dtype == pl.String:
-            empty &= (column.str.strip_chars().fill_null("") == "").to_numpy()
-        else:
-            empty &= column.has_nulls() and column.is_null().to_numpy()
-        if not empty.any():
-            break
-    return empty
+    @abstractmethod
+    def _pieces(self, want: Want) -> Iterator[Piece]:
+        """The same, of its own columns."""

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from steepest.errors import InputError
+from steepest.readers.formats.delimiters import well_quoted
 from steepest.readers.limits import MAX_LINE_BYTES
 from steepest.readers.names import listing
 
-_LARGEST_CHUNK = 2**24
+_LARGEST_CHUNK, _SHORT = 2**24, 2**12
 _DATA = re.compile(rb"[^\s,;]")
-# A quoted cell may hold line breaks. Past this length, an open quote is taken for an inch mark.
-_LONGEST_QUOTED = 2**20
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
 class Chunk(NamedTuple):
@@ -28,16 +28,27 @@ class Chunk(NamedTuple):
     last: bool
     quoted: bool
     """Whether it holds a quote."""
+    number: int
+    before: str
+    """The start of the line before it."""
 
 
-def has_old_line_ends(head: list[str]) -> bool:
-    return any(line.endswith("\r") for line in head)
+def line_encoding(head: list[str], encoding: str | None) -> str | None:
+    """For `chunks`, which finds the line ends of old Macs only in text that it decodes."""
+    return encoding or ("utf-8" if any(line.endswith("\r") for line in head) else None)
 
 
-def undecodable(name: str, encoding: str | None) -> InputError:
+def decoded(text: bytes, name: str) -> str:
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        raise _undecodable(name, None) from None
+
+
+def _undecodable(name: str, encoding: str | None) -> InputError:
     return InputError(
         f"{name} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, "
-        "such as latin-1, cp1252 or utf-16; or, if it is not text, its --format."
+        "such as latin-1, cp1252 or utf-16."
     )
 
 
@@ -61,7 +72,7 @@ def _unpacked(path: Path, name: str, encoding: str | None) -> Iterator[tuple[Any
                 stream = _only_member(stack.enter_context(zipfile.ZipFile(file)), name)
             yield stack.enter_context(stream), file
         except UnicodeError:
-            raise undecodable(name, encoding) from None
+            raise _undecodable(name, encoding) from None
         except damage as error:
             raise InputError(f"{name} is damaged or cut short: {error}.") from None
 
@@ -86,6 +97,11 @@ def head_lines(path: Path, name: str, encoding: str | None, count: int) -> list[
     """The first lines, with their line ends as they are: fewer than `count` if they are very long."""
     lines, size = [], 0
     with _unpacked(path, name, encoding) as (stream, _):
+        if not encoding and len(_BINARY.findall(stream.peek(4096)[:4096])) > 1:
+            raise InputError(
+                f"{name} is not UTF-8 text, and not a Parquet, Arrow, Excel, Stata, SPSS or SAS file. "
+                "Export its table as one of these or, if it is text in UTF-16, add --encoding utf-16."
+            )
         text = io.TextIOWrapper(stream, encoding or "utf-8", newline="")
         while line := text.readline(MAX_LINE_BYTES):
             _check_length(line, name)
@@ -96,7 +112,7 @@ def head_lines(path: Path, name: str, encoding: str | None, count: int) -> list[
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
         if lines[0].count("\0") > 1:
-            raise undecodable(name, encoding)
+            raise _undecodable(name, encoding)
     return lines
 
 
@@ -106,11 +122,17 @@ def _check_length(line: str | bytes, name: str) -> None:
 
 
 def chunks(
-    path: Path, name: str, encoding: str | None, skip: int, size: int, first: int = 0
+    path: Path,
+    name: str,
+    encoding: str | None,
+    skip: int,
+    size: int,
+    first: int = 0,
+    separator: str | None = None,
 ) -> Iterator[Chunk]:
     """Chunks of about `size` bytes, after `skip` lines.
 
-    A chunk ends where no quote is open. With an `encoding`, old Mac line ends count as line ends.
+    With a `separator`, cells may be quoted, and a chunk ends where no quote is open.
     """
     size, total = min(size, _LARGEST_CHUNK), max(1, path.stat().st_size)
     with _unpacked(path, name, encoding) as (stream, file):
@@ -134,12 +156,18 @@ def chunks(
         for _ in range(skip):
             line()
         # The first chunk is small, as a sample may want no more than `first` bytes.
-        texts = [lines(min(size, max(first, size // 8)) + 1).removeprefix(b"\xef\xbb\xbf")]
-        while texts[0]:
-            quotes, extra = texts[0].count(b'"') if b'"' in texts[0] else 0, 0
-            while quotes % 2 and extra < _LONGEST_QUOTED and texts[-1]:
-                texts.append(line())
-                quotes, extra = quotes + texts[-1].count(b'"'), extra + len(texts[-1])
-            reached, following = min(1.0, file.tell() / total), lines(size)
-            yield Chunk(b"".join(texts), reached, not _DATA.search(following), quotes > 0)
-            texts = [following]
+        following = lines(min(size, max(first, size // 8)) + 1).removeprefix(b"\xef\xbb\xbf")
+        number, before = 0, ""
+        while following:
+            text, is_open, quoted = b"", False, False
+            # A short rest of the file is not left alone, so that a footer stays whole.
+            while following and (not text or is_open or len(following) < min(size, _SHORT)):
+                if separator and (is_open or b'"' in following):
+                    start, quoted = int(is_open), True  # An open cell goes on as if its quote stood here.
+                    following, is_open = well_quoted(b'"' * start + following, separator)
+                    following, is_open = following[start:], is_open and len(text) < 2 * MAX_LINE_BYTES
+                text, reached = text + following, min(1.0, file.tell() / total)
+                following = lines(size)
+            yield Chunk(text, reached, not _DATA.search(following), quoted, number, before)
+            start = text.rfind(b"\n", 0, -1) + 1
+            number, before = number + 1, text[start : start + _SHORT].replace(b"\r", b"").decode("latin-1")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from steepest.readers.formats.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want
-from steepest.readers.formats.streams import chunks, has_old_line_ends, undecodable
+from steepest.readers.formats.streams import chunks, decoded, line_encoding
 from steepest.readers.limits import MAX_INDEX
 from steepest.readers.reading import Reading
 
@@ -23,21 +23,20 @@ def looks_like_svmlight(head: list[str]) -> bool:
 
 
 class Svmlight(Part):
+    typed = False
+
     def __init__(self, path: Path, name: str, head: list[str], reading: Reading) -> None:
         super().__init__(name, ["features", "label"])
-        self.path, self.size, self.skip = path, path.stat().st_size, reading.skip or 0
+        self.watch(path)
+        self.skip, self.encoding = reading.skip or 0, line_encoding(head, reading.encoding)
         self.first_row = self.skip + 1
-        self.encoding = reading.encoding or ("utf-8" if has_old_line_ends(head) else None)
 
-    def pieces(self, want: Want) -> Iterator[Piece]:
+    def _pieces(self, want: Want) -> Iterator[Piece]:
         for chunk in chunks(self.path, self.name, self.encoding, self.skip, PIECE_CELLS * 2):
             yield Piece(partial(self._read, chunk.text, want), chunk.reached)
 
     def _read(self, chunk: bytes, want: Want) -> Slab:
-        try:
-            lines = pl.Series([chunk.decode().removesuffix("\n")]).str.split("\n").explode()
-        except UnicodeDecodeError:
-            raise undecodable(self.name, None) from None
+        lines = pl.Series([decoded(chunk, self.name).removesuffix("\n")]).str.split("\n").explode()
         lines = lines.str.replace(r"#.*", "").str.replace_all(r"\s+qid:\S+", "").str.strip_chars()
         kept = (lines != "").arg_true().to_numpy()
         tokens = lines.gather(kept).str.replace_all(r"\s{2,}|\t", " ").str.split(" ")
