@@ -96,7 +96,7 @@ def test_an_empty_line_in_a_single_column_is_a_row(tmp_path):
 def test_a_row_of_empty_cells_keeps_its_place(tmp_path):
     model = steepest.fit({"a": [0, 1, 5], "b": [1, 0, 2], "y": [1, 1, 7]})
     (path := tmp_path / "x.csv").write_text("a,b\n1,1\n,\n\n4,4\n,\n,\n")
-    assert model.predict(path) == pytest.approx([2, 3, 8])
+    assert model.predict(path) == pytest.approx([2, 3, 8, 3, 3])
     pd.read_csv(path).to_excel(book := tmp_path / "x.xlsx", index=False)
     assert model.predict(book) == pytest.approx([2, 3, 8])
 

@@ -18,7 +18,7 @@ from steepest.readers.names import listing
 
 _LARGEST_CHUNK, _SHORT = 2**24, 2**12
 _DATA = re.compile(rb"[^\s,;]")
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
 class Chunk(NamedTuple):
@@ -97,7 +97,7 @@ def head_lines(path: Path, name: str, encoding: str | None, count: int) -> list[
     """The first lines, with their line ends as they are: fewer than `count` if they are very long."""
     lines, size = [], 0
     with _unpacked(path, name, encoding) as (stream, _):
-        if not encoding and len(_BINARY.findall(stream.peek(4096)[:4096])) > 1:
+        if not encoding and _is_binary(stream.peek(_SHORT)[:_SHORT]):
             raise InputError(
                 f"{name} is not UTF-8 text, and not a Parquet, Arrow, Excel, Stata, SPSS or SAS file. "
                 "Export its table as one of these or, if it is text in UTF-16, add --encoding utf-16."
@@ -111,9 +111,13 @@ def head_lines(path: Path, name: str, encoding: str | None, count: int) -> list[
                 break
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
-        if lines[0].count("\0") > 1:
-            raise _undecodable(name, encoding)
     return lines
+
+
+def _is_binary(start: bytes) -> bool:
+    return start.count(0) > 1 or bool(
+        _CONTROL.search(start) and "\ufffd" in start.decode(errors="replace")[:-1]
+    )
 
 
 def _check_length(line: str | bytes, name: str) -> None:
