@@ -56,6 +56,24 @@ def test_labels_made_of_digits_are_levels(save, labels):
     assert list(model.coefficients) == [f"x[{label}]" for label in labels[1:]]
 
 
+def test_playing_cards_are_levels(save):
+    assert len(steepest.fit(save(column([*range(2, 11), *"JQKA"] * 4))).coefficients) == 12
+
+
+def test_what_r_writes(save):
+    text = (
+        '"","g","1990","y"\n"1","a",1,2\n"2",NA,2,1e+01\n"3","b",NA,4\n"4","a",4,8\n"5","b",7,3\n"6",NA,1,0\n'
+    )
+    frame = pd.read_csv(path := save(text), index_col=0).dropna(subset="1990")
+    assert terms(steepest.fit(path)) == least_squares(frame, "y")
+
+
+def test_a_carriage_return_that_pandas_leaves_unquoted(save):
+    frame = shops(300).assign(remark=["none"] * 299 + ["one\rtwo"])
+    model = steepest.fit(save(frame.iloc[:, ::-1].to_csv(index=False)), "sales", drop="remark")
+    assert terms(model) == least_squares(shops(300))
+
+
 def test_a_top_group_is_never_called_missing(save):
     with pytest.raises(InputError, match=r"'90\+' is not a number") as fault:
         steepest.fit(save(column([*range(20, 90), "90+"])))
@@ -110,6 +128,20 @@ def test_wavelengths_above_fractions_are_asked_about(save):
     with pytest.raises(InputError, match="--header or --no-header"):
         steepest.fit(path := save(frame.to_csv(index=False)))
     assert terms(steepest.fit(path, header=True)) == least_squares(frame, "420")
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_years_above_counts_are_asked_about(save, index):
+    counts = np.random.default_rng(0).poisson(0.4, (30, 6)) * 1500
+    frame = pd.DataFrame(counts, columns=["1990", "1991", "1992", "1994", "1995", "1996"])[::-1]
+    with pytest.raises(InputError, match="--header or --no-header"):
+        steepest.fit(path := save(frame.to_csv(index=index)))
+    assert terms(steepest.fit(path, header=True)) == least_squares(frame, "1996")
+
+
+def test_one_column_of_words_is_not_split_at_their_spaces(save):
+    model = steepest.fit({"city": ["New York", "San Jose"] * 2, "y": [1, 2, 1, 2]})
+    assert model.predict(save("city\nSan Jose\nNew York\nSan Jose\n")) == pytest.approx([2, 1, 2])
 
 
 @pytest.mark.parametrize("remark", ["# remark", "# made up rows", "# a, much longer; remark on the rows"])

@@ -73,6 +73,7 @@ SAME = {
     "declared separator": "sep=|\n" + spelt("|"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows alone": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "trailing separators on one row": CLEAN[:-1] + ",,\n",
     "spaces around cells": spelt(";").replace(";", " ; "),
     "spaces before quotes": SHOPS.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "all quoted": SHOPS.to_csv(index=False, quoting=csv.QUOTE_ALL),

@@ -106,8 +106,10 @@ def kind_name(evidence: Evidence) -> str:
         return "category"  # 30 min, 2 h
     if counts["labelled"] or counts["season"] == filled or (counts["padded"] and evidence.is_fixed_width):
         return "category"
-    if words and not varied and all(map(_BRACKET.search, words)):
-        return "category"  # 1, 2, 3+
+    repeated = filled >= 3 * (len(words) + len(evidence.values))
+    mixed = repeated and (len(words) > 2 or len(evidence.values) == 1)
+    if words and not varied and (mixed or all(map(_BRACKET.search, words))):
+        return "category"  # 2 to 10, J, Q, K; 1, 2, 3+
     if len(words) > MANY and 10 * values < 9 * filled:
         return "category"  # codes, of which some happen to be all digits
     return name if 2 * values > filled or (len(evidence.values) >= 5 and len(words) <= 3) else "category"

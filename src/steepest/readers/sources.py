@@ -242,5 +242,5 @@ def _open_file(path: Path, name: str, reading: Reading, first: Part | None = Non
     if form == "jsonl" or (form is None and _JSON.match("".join(head[:3]))):
         if form is None and not re.match(r"\s*\{.*\}\s*\n", "".join(head[:3]) + "\n"):
             raise InputError(f"{name} is JSON, but not JSON Lines. Save it with one object on each line.")
-        return JsonLines(path, name, reading)
+        return JsonLines(path, name, head, reading)
     return Text(path, name, head, reading)

@@ -1,6 +1,7 @@
 """Parquet, and Arrow's files, streams and tables."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,13 +26,7 @@ def _extension(field: Any) -> str:
 
 def _is_plain(field: Any) -> bool:
     """Whether Polars takes it as it is. It knows no zones such as +05:30, and none of Arrow's intervals."""
-    zone = getattr(field.type, "tz", None) or ""
-    return not (
-        _extension(field)
-        or zone[:1] in ("+", "-")
-        or pa.types.is_interval(field.type)
-        or pa.types.is_nested(field.type)
-    )
+    return not (_extension(field) or re.search(r"tz=[-+]|interval|extension", str(field.type)))
 
 
 def _series(cells: Any, field: Any, labelled: bool) -> pl.Series:

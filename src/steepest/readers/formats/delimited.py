@@ -13,16 +13,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steepest.errors import InputError
 from steepest.readers.cells import MISSING
 from steepest.readers.formats.delimiters import ALIGNED, check_line_breaks, rows_of, separator_of
 from steepest.readers.formats.headers import find_layout
 from steepest.readers.formats.margins import data_rows, empty_rows, without_footer
-from steepest.readers.formats.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want
+from steepest.readers.formats.part import PIECE_CELLS, Part, Piece, RowError, Slab, Want, readable
 from steepest.readers.formats.streams import Chunk, chunks, decoded, head_lines, line_encoding
 from steepest.readers.reading import Reading
 
-_LONE_CR = re.compile(rb"\r(?!\n)")
 _SAMPLE_LINES = 25
 
 
@@ -93,11 +91,12 @@ class Text(Part):
 
     def _rows(self, chunk: Chunk, want: Want) -> Slab:
         text = chunk.text.rstrip(b"\r\n") + b"\n" if chunk.last and len(self.own) == 1 else chunk.text
-        text = _LONE_CR.sub(b"\n", text) if b"\r" in text and _LONE_CR.search(text) else text
         try:
             frame = self._parse(text, want.floats)
-        except pl.exceptions.PolarsError as error:
-            raise self._fault(text, error) from None
+        except pl.exceptions.PolarsError:
+            self._find_fault(text)
+            with readable(self.name):  # Some rows only end in spare separators.
+                frame = self._parse(text, frozenset(), truncate_ragged_lines=True, extra_columns="ignore")
         if chunk.quoted and text.count(b"\n") + (not text.endswith(b"\n")) > frame.height:
             check_line_breaks(frame, self.separator)
         # In a single column, an empty line is how a missing value is written.
@@ -107,7 +106,7 @@ class Text(Part):
         after_gap = chunk.number > 0 and not any(next(rows_of([chunk.before], self.separator), [])[1:])
         return data_rows(frame, self._layout, counted, after_gap)
 
-    def _parse(self, text: bytes, floats: frozenset[str]) -> pl.DataFrame:
+    def _parse(self, text: bytes, floats: frozenset[str], **options: Any) -> pl.DataFrame:
         """Every column is read, since Polars does not notice a row with too many cells otherwise."""
         guard = int(text[:1] in b"x(\x1f")  # Polars would take text that starts with x^ for zlib data.
         text = b"_\n" * guard + text
@@ -122,6 +121,7 @@ class Text(Part):
             separator=self.separator,
             skip_lines=guard,
             missing_columns="insert",
+            **options,
         )
         schema: dict[str, Any] = dict.fromkeys(self.own, pl.String)
         # Numbers are parsed at once for as long as they are plain, empty, or the file's one word for missing.
@@ -145,17 +145,16 @@ class Text(Part):
         return found[1].decode() if found else None
 
     def _split(self, text: bytes) -> Iterator[list[str]]:
-        return rows_of(io.StringIO(decoded(text, self.name), newline="").readlines(), self.separator)
+        return rows_of(io.StringIO(decoded(text, self.name).replace("\r", "")).readlines(), self.separator)
 
-    def _fault(self, text: bytes, error: Exception) -> Exception:
+    def _find_fault(self, text: bytes) -> None:
         """Polars does not say in which row it stopped."""
         at = 0
         for at, row in enumerate(self._split(text)):
-            if len(row) > len(self.own):
+            if any(map(str.strip, row[len(self.own) :])):
                 advice = f"A cell that holds {self.separator!r} needs quotes around it."
-                return RowError(
+                raise RowError(
                     at, f"it has {len(row)} cells, and the table has {len(self.own)} columns. {advice}"
                 )
         if text.count(b'"') % 2:
-            return RowError(at, "its quotes do not pair up: one opens here and never closes.")
-        return InputError(f"{self.name} cannot be read: {str(error).splitlines()[0]}")
+            raise RowError(at, "its quotes do not pair up: one opens here and never closes.")

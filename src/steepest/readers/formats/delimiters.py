@@ -50,7 +50,9 @@ def separator_of(lines: list[str]) -> str:
     marked = {separator: share for separator, share in scores.items() if separator != ALIGNED}
     if max(marked.values(), default=0) >= min(0.5, scores.get(ALIGNED, 0)) and marked:
         return max(marked, key=marked.__getitem__)
-    return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 else ","
+    # Below a heading of one word, words with spaces are one column.
+    is_prose = bool(lines) and len(lines[0].split()) == 1 and not re.search(r"\d", text)
+    return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 and not is_prose else ","
 
 
 def well_quoted(text: bytes, separator: str) -> tuple[bytes, bool]:

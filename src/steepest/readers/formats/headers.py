@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,7 @@ VALUE = re.compile(
     r"[-+−($€£¥]*[.,]?\d[-\d.,'/: \u00a0\u202f]*(?:[eE][-+]?\d+|T[\d:.+Z-]+)?[%€)]?|(?i:[-+]?inf(?:inity)?)"
 )
 _PLAIN = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
+_WHOLE = re.compile(r"[0-9]{1,18}")
 _REMARK = re.compile(r"^#\s+(?!of\b)")
 
 
@@ -113,20 +115,21 @@ def _is_header(
     if words > values + again or (is_index and (words or not values or below[0][0] in ("0", "1"))):
         return True
     if not words and not values:
-        units = ([VALUE.sub("0", cell) for cell in own] for own in (row, below[0]))
-        return 2 * again < len(texts) and next(units) != next(units)
-    plain = [at for at in numeric if at < len(row) and _PLAIN.fullmatch(row[at])]
-    steps = np.diff([float(row[at]) for at in plain])
-    counting = values == len(plain) > 1 and (steps == 1).all()
+        return 2 * again < len(texts) and _PLAIN.sub("0", repr(row)) != _PLAIN.sub("0", repr(below[0]))
+    steps, labelled = _steps(row, numeric), bool(texts) and not again
+    counting = bool(steps) and set(steps) == {1}
     if counting and (words or is_index):
         return True
-    labelled = bool(texts) and not again
-    apart = (
-        len(set(row)) == len(row)
-        and len(plain) > 1 - labelled
-        and all(_stands_apart(row[at], at, below) for at in plain)
-    )
-    if words or apart or (counting and (labelled or (values > 2 and row[plain[0]] == "0"))):
+    # Years, or the numbers of questions, rise from column to column as the rows below do not.
+    rising = counting and (labelled or (values > 2 and "0" in row[:2]))
+    rising |= len(steps) > 4 and min(steps) > 0 and min(_steps(below[0], numeric), default=0) <= 0
+    apart = len(set(row)) == len(row) and values > 1 - labelled
+    if (
+        words
+        or is_index
+        or rising
+        or (apart and all(_stands_apart(row[at], at, below) for at in numeric if at < len(row)))
+    ):
         raise InputError(
             f"{place} ({listing(row, 6)}) could be column names or data. "
             "Say which with --header or --no-header."
@@ -134,13 +137,17 @@ def _is_header(
     return False
 
 
+def _steps(row: list[str], numeric: list[int]) -> list[int]:
+    """From each of its numbers to the next, if all are whole."""
+    cells = [row[at] for at in numeric if at < len(row) and row[at]]
+    return [int(b) - int(a) for a, b in pairwise(cells)] if all(map(_WHOLE.fullmatch, cells)) else []
+
+
 def _stands_apart(cell: str, column: int, below: list[list[str]]) -> bool:
     """Whether it is far from the numbers below, or whole where none of them is."""
-    value, others = (
-        float(cell),
-        np.array([row[column] for row in below if _PLAIN.fullmatch(row[column])], float),
-    )
-    if others.size < 3:
+    others = np.array([row[column] for row in below if _PLAIN.fullmatch(row[column])], float)
+    if others.size < 3 or not _PLAIN.fullmatch(cell):
         return False
+    value = float(cell)
     far = abs(value - np.median(others)) > 3 * np.ptp(others)
     return bool(far or (cell.isdecimal() and value != 0 and (others % 1).all()))

@@ -7,20 +7,27 @@ from typing import Any
 
 import polars as pl
 
+from steepest.errors import InputError
 from steepest.readers.formats.part import PIECE_CELLS, Part, Piece, Slab, Want, readable
-from steepest.readers.formats.streams import Chunk, chunks
+from steepest.readers.formats.streams import Chunk, chunks, line_encoding
 from steepest.readers.reading import Reading
 
 
 class JsonLines(Part):
-    def __init__(self, path: Path, name: str, reading: Reading) -> None:
+    def __init__(self, path: Path, name: str, head: list[str], reading: Reading) -> None:
         """Any line may bring a new key or another type, so all are read for them."""
         self.watch(path)
-        self.name, self._reading = name, reading
+        self.name, self._skip = name, reading.skip or 0
+        self._encoding = line_encoding(head, reading.encoding)
         self._types: dict[str, Any] = {}
         for chunk in self._chunks():
-            with readable(name):
+            try:
                 schema = pl.scan_ndjson(chunk.text, infer_schema_length=None).collect_schema()
+            except pl.exceptions.PolarsError as error:
+                raise InputError(
+                    f"{name} has a line that is not one JSON object: {str(error).splitlines()[0]}. "
+                    "JSON has no NaN or Infinity; write null."
+                ) from None
             for key, dtype in schema.items():
                 types = {dtype, self._types.get(key, dtype)} - {pl.Null()} or {dtype}
                 mixed = pl.Float64() if all(own.is_numeric() for own in types) else pl.String()
@@ -28,7 +35,7 @@ class JsonLines(Part):
         super().__init__(name, list(self._types))
 
     def _chunks(self) -> Iterator[Chunk]:
-        found = chunks(self.path, self.name, self._reading.encoding, self._reading.skip or 0, 4 * PIECE_CELLS)
+        found = chunks(self.path, self.name, self._encoding, self._skip, 4 * PIECE_CELLS)
         return (chunk for chunk in found if not chunk.text.isspace())
 
     def _pieces(self, want: Want) -> Iterator[Piece]:
