@@ -82,9 +82,7 @@ def main(first=0, step=1):
                 found = verdict(expected[len(frame)], path, target)
                 if found == "DIFFERS: coefficients" and suffix == "xlsx":
                     held = pd.read_excel(path, index_col=0 if index else None)
-                    found = (
-                        verdict(outcome(held, target), path, target) + " for the 16 digits that were saved"
-                    )
+                    found = verdict(outcome(held, target), path, target) + " for the digits saved"
                 counts[found.partition(":")[0]] += 1
                 if found.startswith("DIFFERS"):
                     print(package, item, suffix, "with index" * index, found, flush=True)
