@@ -3,8 +3,8 @@
 import datetime
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,30 +57,31 @@ class Sheet(Part):
 
 def _load(path: Path, name: str, wanted: str | None) -> tuple[list[list[Any]], str, list[str]]:
     """The wanted sheet, or else the first visible one that holds a table; its title; the other titles."""
+    merges = True
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
+            merges = "content.xml" not in archive.namelist()  # calamine cannot see those of OpenDocument
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise InputError(
                     f"{name} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB. Save the sheet as CSV."
                 )
     with path.open("rb") as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
-    titles = book.sheet_names
+    titles, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=merges)
     visible = [own.name for own in book.sheets_metadata if own.visible == calamine.SheetVisibleEnum.Visible]
     if wanted is None:
-        tables = (own for own in map(book.get_sheet_by_name, visible) if own.width > 1 and own.height > 2)
-        sheet = next(tables, None) or book.get_sheet_by_name((visible or titles)[0])
+        tables = (own for own in map(load, visible) if own.width > 1 and own.height > 2)
+        sheet = next(tables, None) or load((visible or titles)[0])
     elif str(wanted) in titles:
-        sheet = book.get_sheet_by_name(str(wanted))
+        sheet = load(str(wanted))
     elif str(wanted).isdecimal() and 1 <= int(wanted) <= len(titles):
-        sheet = book.get_sheet_by_index(int(wanted) - 1)
+        sheet = load(titles[int(wanted) - 1])
     else:
         raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {listing(titles)}.")
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, empty_as_none=True)
-    with suppress(calamine.MergedCellsNotSupported):
-        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
-            for row in rows[top + 1 : bottom + 1]:
-                row[column : column + 1] = rows[top][column : column + 1]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
     if sheet.start and (left := sheet.start[1]):
         rows = [row[left:] for row in rows]
     return rows, sheet.name, [other for other in visible if other != sheet.name]
