@@ -8,8 +8,15 @@ import polars as pl
 import reference
 from scipy import sparse
 
-from steepest import LinearRegression, LogisticRegression, PoissonRegression
-from steepest.core.losses import LOSSES
+from steepest import (
+    GeneralizedLinearRegression,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegression,
+    families,
+)
+
+LOSSES = {name: families.named(name)() for name in families.names()}
 
 CONTAINERS = {
     "array": np.asarray,
@@ -25,7 +32,9 @@ CONTAINERS = {
 def estimator(loss, solver="auto", **options):
     if loss in ("squared", "huber"):
         return LinearRegression(solver, loss=loss, **options)
-    return {"logistic": LogisticRegression, "poisson": PoissonRegression}[loss](solver, **options)
+    if own := {"logistic": LogisticRegression, "poisson": PoissonRegression}.get(loss):
+        return own(solver, **options)
+    return GeneralizedLinearRegression(solver, loss=loss, **options)
 
 
 def target(loss, eta, rng, noise=1.0):
@@ -35,6 +44,8 @@ def target(loss, eta, rng, noise=1.0):
         return y
     if loss == "poisson":
         return rng.poisson(np.exp(eta.clip(-5, 5))).astype(float)
+    if loss == "gamma":
+        return rng.gamma(3, np.exp(eta.clip(-5, 5)) / 3)
     return eta + noise * rng.normal(size=eta.size)
 
 
@@ -48,7 +59,7 @@ def plain(loss="squared", rows=300, columns=6, seed=0):
     return Z * 10 ** rng.uniform(-2, 2, columns), target(loss, eta + 0.3, rng)
 
 
-def draw(seed):
+def draw(seed, loss=None):
     """A negative seed gives more columns than rows."""
     wide, seed = seed < 0, abs(seed)
     rng = np.random.default_rng(seed)
@@ -56,7 +67,8 @@ def draw(seed):
     def chance(probability):
         return rng.random() < probability
 
-    loss = str(rng.choice(["squared", *LOSSES]))
+    drawn = str(rng.choice(["squared", "squared", "huber", "logistic", "poisson"]))
+    loss = loss or drawn
     rows, size = (
         int(rng.choice([12, 60, 300, 1500, 8000], p=[0.05, 0.25, 0.35, 0.25, 0.1])),
         int(rng.integers(1, 11)),
@@ -72,12 +84,12 @@ def draw(seed):
     if rare := chance(0.3):
         Z[:, -1] = np.isin(np.arange(rows), rng.integers(rows, size=rng.integers(1, 8)))
     eta = Z @ rng.normal(size=size) / np.sqrt(size) + rng.normal()
-    eta += 20 * Z[:, -1] * (rare and LOSSES[loss].on_residuals and seed % 2)
+    eta += 20 * Z[:, -1] * (rare and LOSSES[loss].is_location and seed % 2)
     y = target(loss, eta, rng, rng.choice([0, 1e-6, 0.1, 1, 10]))
     if chance(0.2):
         Z[rng.integers(rows), rng.integers(size)] *= 10 ** rng.uniform(1, 4)
     intercept, unit = chance(0.8), 1.0
-    if LOSSES[loss].on_residuals:
+    if LOSSES[loss].is_location:
         y[rng.integers(rows, size=3)] += chance(0.2) * 10 ** rng.uniform(1, 4)
         unit = 10 ** rng.uniform(-12, 12) if chance(0.5) else 1.0
         y = (y + intercept * chance(0.2) * 1e6) * unit
@@ -110,9 +122,9 @@ def draw(seed):
     return estimator(loss, solver, **options), X, y, weights, str(rng.choice(list(CONTAINERS))), chunks
 
 
-def judge(seed):
+def judge(seed, loss=None):
     """ "right", "no optimum", "short" (and said so), or "wrong" (in what it claims)."""
-    model, X, y, weights, container, chunks = draw(seed)
+    model, X, y, weights, container, chunks = draw(seed, loss)
     wrap = CONTAINERS[container]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -23,6 +23,9 @@ def terms(loss, y, eta, threshold=None):
         margin = (2 * y - 1) * eta
         wrong = np.exp(-np.logaddexp(0, margin))
         return np.logaddexp(0, -margin), (1 - 2 * y) * wrong, wrong * np.exp(-np.logaddexp(0, -margin))
+    if loss == "gamma":
+        ratio = y * np.exp(np.minimum(-eta, 700))
+        return ratio - 1 - np.log(y) + eta, 1 - ratio, ratio
     mean = np.exp(np.minimum(eta, 700))
     return mean - y + y * (np.log(np.where(y > 0, y, 1)) - eta), mean - y, mean
 
@@ -92,7 +95,7 @@ class Reference:
 
     def has_optimum(self):
         """By linear programming: whether no direction improves some rows and harms none."""
-        if self.loss in ("squared", "huber"):
+        if self.loss in ("squared", "huber", "gamma"):
             return True
         Z, y = self.Z[self.w > 0][:, self.l1 + self.l2 == 0], self.y[self.w > 0]
         Z = (Z / (np.sqrt((Z * Z).sum(axis=0)) + 1e-300)).astype(float)

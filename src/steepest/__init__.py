@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from steepest.core.schedules import InverseScaling as InverseScaling
     from steepest.core.schedules import InverseTime as InverseTime
     from steepest.estimators.classifier import LogisticRegression as LogisticRegression
+    from steepest.estimators.generalized import GeneralizedLinearRegression as GeneralizedLinearRegression
     from steepest.estimators.generalized import PoissonRegression as PoissonRegression
     from steepest.estimators.regressor import LinearRegression as LinearRegression
     from steepest.optimize import check_gradient as check_gradient
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
+    "GeneralizedLinearRegression": "estimators.generalized",
     "InverseScaling": "core.schedules",
     "InverseTime": "core.schedules",
     "LinearRegression": "estimators.regressor",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from steepest import families
 from steepest.cluster import open_table
 from steepest.core.options import flag
 from steepest.core.schedules import Rate
@@ -31,7 +32,7 @@ def fit(
     exposure: Key | None = None,
     missing: str = "drop",
     test_size: float | None = None,
-    loss: str = "squared",
+    loss: str = families.DEFAULT,
     alpha: float | str = 0.0,
     l1_ratio: float = 0.0,
     threshold: float | None = None,
@@ -74,12 +75,47 @@ def fit(
     from steepest.model.training import fit_table  # A loaded model needs no solver.
 
     flag("fit_intercept", fit_intercept)
-    reading = Reading(format, encoding, separator, header, skip, sheet, decimal, date_order, na)  # type: ignore[arg-type]
-    choices = Choices(target, features, drop, categorical, weights, offset, exposure, missing, test_size)
+    reading = Reading(
+        format=format,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        skip=skip,
+        sheet=sheet,
+        decimal=decimal,
+        date_order=date_order,
+        na=na,  # type: ignore[arg-type]
+    )
+    choices = Choices(
+        target=target,
+        features=features,
+        drop=drop,
+        categorical=categorical,
+        weights=weights,
+        offset=offset,
+        exposure=exposure,
+        missing=missing,
+        test_size=test_size,
+    )
     scaled = True if standardize is None else standardize
-    objective = Objective(loss, alpha, l1_ratio, fit_intercept and not no_intercept, scaled, threshold)
+    objective = Objective(
+        loss=loss,
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        intercept=fit_intercept and not no_intercept,
+        standardize=scaled,
+        threshold=threshold,
+    )
     settings = Settings(
-        solver, learning_rate, batch_size, max_iter, tol, seed, bool(standardize), folds, callback=callback
+        solver=solver,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+        max_iter=max_iter,
+        tol=tol,
+        seed=seed,
+        z_scores=bool(standardize),
+        folds=folds,
+        callback=callback,
     )
     with open_table(data, reading, progress, cluster, settings, repeatable=test_size is not None) as table:
         if out is not None:

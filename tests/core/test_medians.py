@@ -18,7 +18,7 @@ class InPieces(Arrays):
 
 
 def data_of(values, weights=None):
-    return InPieces(Block(np.empty((len(values), 0)), values[:, None], weights))
+    return InPieces(Block(np.empty((len(values), 0)), values[:, None], weights=weights))
 
 
 def targets(block):

@@ -12,12 +12,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import metrics
 
-from steepest.core.scores import Scores
+from steepest import families
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, Sparse
 from steepest.data.splits import fold_of, held_out
 from steepest.data.sums import Sums
 from steepest.data.variances import survey
+from steepest.families.common.scores import Scores
 
 cuts = st.sets(st.integers(1, 149), max_size=5).map(lambda inner: list(pairwise([0, *sorted(inner), 150])))
 
@@ -30,7 +31,7 @@ cuts = st.sets(st.integers(1, 149), max_size=5).map(lambda inner: list(pairwise(
     st.sampled_from("CF"),
     cuts,
 )
-def test_sums_give_the_weighted_covariance(dense, levels, targets, hurry, order, spans):
+def test_sums_give_the_weighted_covariance(dense, levels, targets, compiled, order, spans):
     rng = np.random.default_rng(dense)
     X, y, weights = (
         rng.integers(-9, 9, (150, dense)),
@@ -38,8 +39,14 @@ def test_sums_give_the_weighted_covariance(dense, levels, targets, hurry, order,
         np.arange(150.0) // 9 % 3,
     )
     codes = sparse.random_array((150, levels), density=min(0.5, 5 / (levels + 1)), rng=rng, format="csr")
-    whole = Block(np.asarray(X + 1e12, order=order), y, weights, Sparse.of(codes) if levels else None)
-    moments = reduce(operator.add, (Sums.of(whole.slice(*span), hurry=hurry) for span in spans)).moments()
+    whole = Block(
+        np.asarray(X + 1e12, order=order),
+        y,
+        weights=weights,
+        sparse=Sparse.of(codes) if levels else None,
+        compiled=compiled,
+    )
+    moments = reduce(operator.add, (Sums.of(whole.slice(*span)) for span in spans)).moments()
     columns = np.hstack([X, codes.toarray(), y])
     expected = np.atleast_2d(np.cov(columns.T, aweights=weights, bias=True))
     assert_allclose(moments.covariance, expected, atol=1e-11)
@@ -54,7 +61,8 @@ def test_scores_match_scikit_learn(spans):
 
     def scores(loss, y):
         return reduce(
-            operator.add, (Scores.of(loss, y[a:b], eta[a:b], weights[a:b]) for a, b in spans)
+            operator.add,
+            (Scores.of(families.named(loss)(), y[a:b], eta[a:b], weights[a:b]) for a, b in spans),
         ).values()
 
     def peers(y, prediction, **functions):

@@ -1,6 +1,7 @@
 import generated
 import numpy as np
 import pytest
+from generated import LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV
@@ -10,7 +11,6 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from steepest import LinearRegression, LogisticRegression
-from steepest.core.losses import LOSSES
 from steepest.core.settings import DESCENTS, SOLVERS
 
 CASES = [(loss, solver) for loss in LOSSES for solver in SOLVERS if solver != "exact" or loss == "squared"]

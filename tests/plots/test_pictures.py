@@ -16,9 +16,10 @@ from sklearn.metrics import roc_auc_score
 import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, plots
 from steepest.data.blocks import Block
-from steepest.plots.sampling import Pool
+from steepest.model.sampling import Pool
+from steepest.penalties.elastic_net import Penalty
 from steepest.plots.surface import loss_surface
-from steepest.solvers.objective import Objective, Penalty
+from steepest.solvers.objective import Objective
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 3))
@@ -96,8 +97,10 @@ def test_a_table_model_is_drawn_like_the_estimator():
 )  # Three sampling errors.
 def test_the_contours_are_the_objective(loss, y, formula, copies, tolerance):
     anchor, axes, weights = np.array([1, 0.1, -0.7, 0.5]), np.eye(4)[:, [0, 3]], np.linspace(1, 2, 400)
-    blocks = iter([Block(X, y[:, None] * 1.0, weights)] * copies)
-    surface = loss_surface(blocks, Objective(loss, 0.2), Penalty(np.zeros(3), np.full(3, 0.2)), anchor, axes)
+    blocks = iter([Block(X, y[:, None] * 1.0, weights=weights)] * copies)
+    surface = loss_surface(
+        blocks, Objective(loss=loss, alpha=0.2), Penalty(l1=np.zeros(3), l2=np.full(3, 0.2)), anchor, axes
+    )
     steps = np.array([[0, 0], [0.5, 0], [-1, 0.5], [1e-4, -1e-4]])
     points = anchor + steps @ axes.T
     exact = [np.average(formula(y, X @ p[:3] + p[3]), weights=weights) + 0.1 * p[:3] @ p[:3] for p in points]

@@ -4,12 +4,12 @@ import generated
 import numpy as np
 import public_data
 import pytest
+from generated import LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import excess
 from scipy import sparse
 
 from steepest import ConvergenceWarning, LinearRegression
-from steepest.core.losses import LOSSES
 from steepest.core.settings import DESCENTS
 from steepest.solvers import exact
 
@@ -55,7 +55,7 @@ def test_every_loss_and_penalty(loss, solver, penalty, wrap):
 @pytest.mark.parametrize("solver", ["auto", *DESCENTS])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_every_loss_and_penalty_knowing_only_the_diagonal(loss, solver, penalty, monkeypatch):
-    monkeypatch.setattr("steepest.solvers.judge.FULL_METRIC_COLUMNS", 0)
+    monkeypatch.setattr("steepest.fitting.planner.HESSIAN_COLUMNS", 0)
     X, y = generated.plain(loss, 600, 12, seed=1)
     model = generated.estimator(loss, solver, **penalty).fit(sparse.csr_array(X), y)
     assert model.converged_
@@ -91,6 +91,11 @@ def test_data_on_which_descent_stalls(solver, kind):
 @pytest.mark.parametrize("first", range(0, 200, 20))
 def test_generated_problems_are_never_wrong(first):
     assert {generated.judge(seed) for seed in range(first, first + 20)} <= {"right", "no optimum"}
+
+
+@pytest.mark.parametrize("loss", sorted(set(LOSSES) - {"squared", "huber", "logistic", "poisson"}))
+def test_generated_problems_of_every_other_family_are_never_wrong(loss):
+    assert {generated.judge(seed, loss) for seed in range(40)} <= {"right", "no optimum"}
 
 
 @pytest.mark.parametrize("seed", [-1, -2, -48, -74, -75, -77, -176, -197])

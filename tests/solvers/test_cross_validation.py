@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import generated
 import numpy as np
 import pytest
+from generated import LOSSES
 from numpy.testing import assert_allclose
 from reference import Reference, excess, terms
 from scipy import sparse
@@ -12,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from steepest import LinearRegression
-from steepest.core.losses import LOSSES
 from steepest.data.splits import fold_of
 
 

@@ -4,12 +4,12 @@ import generated
 import numpy as np
 import pandas as pd
 import pytest
+from generated import LOSSES
 from numpy.testing import assert_allclose
 from reference import excess
 from scipy import sparse
 
 from steepest import ConvergenceWarning, InputError, LinearRegression, LogisticRegression, PoissonRegression
-from steepest.core.losses import LOSSES
 
 every_solver = pytest.mark.parametrize("solver", ["auto", "gd", "sgd", "minibatch"])
 

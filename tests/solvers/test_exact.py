@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from steepest import LinearRegression
-from steepest.kernels import extended
+from steepest.data.arithmetic import arithmetic
+from steepest.data.blocks import Block, Sparse
 
 
 def rational_fit(X, y):
@@ -107,17 +108,23 @@ def test_wide_blocks_keep_float64_accuracy(closeness, scale):
     assert model.intercept_ == pytest.approx(y.mean() - X.mean(axis=0) @ model.coef_, abs=1e-9 / closeness)
 
 
-def test_refinement_has_the_same_bits_compiled_or_not():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_residuals_for_refinement_have_twice_the_digits(compiled):
     rng = np.random.default_rng(0)
-    none = np.empty(0, np.uint32)
-    inputs = rng.normal(size=(20, 3)), np.empty(0), none, none, *rng.random((2, 20)), rng.normal(size=4)
-    for array in inputs[:-1]:
-        array.flags.writeable = False
-    centre, results = rng.normal(size=(2, 3)), np.zeros((2, 3, 4))
-    extended.correlate_residuals(*inputs, centre, results[0])
-    extended.correlate_residuals.interpreted(*inputs, centre, results[1])
-    assert results[0].tolist() == results[1].tolist()
-    assert results[:, :2].all()
+    X, coef, weights = (
+        rng.normal(size=(20, 5)) * (rng.random((20, 5)) < 0.7),
+        rng.normal(size=6),
+        rng.random(20),
+    )
+    y = X @ coef[:-1] + coef[-1]
+    block = Block(
+        X[:, :3], y[:, None], weights=weights, sparse=Sparse.of(sparse.csr_array(X[:, 3:])), compiled=compiled
+    )
+    high, low, _ = arithmetic(block).precise_residuals(0, coef)
+    exact = np.vectorize(Fraction, otypes=[object])
+    rows = exact(np.column_stack([X, np.ones(20)]))
+    expected = (exact(weights) * (exact(y) - rows @ exact(coef))) @ rows
+    assert_allclose(high + low, expected.astype(float), rtol=1e-12)
 
 
 def test_hundreds_of_targets_on_few_columns():

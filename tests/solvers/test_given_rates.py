@@ -4,12 +4,12 @@ import generated
 import numpy as np
 import public_data
 import pytest
+from generated import LOSSES
 from numpy.testing import assert_allclose
 from reference import terms
 from scipy import sparse
 
 from steepest import DivergenceError, InverseScaling, InverseTime, LinearRegression
-from steepest.core.losses import LOSSES
 from steepest.data.arrays import Arrays
 
 X4, Y4 = np.array([[1.0, 4], [2, 5], [5, 1], [4, 2]]), np.array([19.0, 26, 19, 20])

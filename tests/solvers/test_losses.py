@@ -3,6 +3,7 @@ import numpy as np
 import public_data
 import pytest
 import statsmodels.api as sm
+from generated import LOSSES
 from numpy.testing import assert_allclose
 from reference import excess
 from scipy import sparse
@@ -10,7 +11,6 @@ from sklearn import linear_model, metrics
 from sklearn.datasets import load_svmlight_file
 
 from steepest import ConvergenceWarning, LinearRegression, LogisticRegression, PoissonRegression
-from steepest.core.losses import LOSSES
 
 SOLVERS = ["auto", "gd", "sgd", "minibatch"]
 
@@ -20,10 +20,13 @@ def test_slope_and_curvature_are_the_derivatives_of_the_value(loss):
     rng = np.random.default_rng(0)
     eta = 2 * rng.normal(size=200)
     y = generated.target(loss.name, rng.normal(size=200), rng)
-    below, at, above = (loss.terms(y, eta + step, 0.7) for step in (-1e-6, 0, 1e-6))
+    below, at, above = (
+        np.array(np.broadcast_arrays(*loss.with_parameter(0.7).terms(y, eta + step)))
+        for step in (-1e-6, 0, 1e-6)
+    )
     assert_allclose((above - below)[:2] / 2e-6, at[1:], atol=1e-6)
-    assert at[0].min() >= 0 and at[2].max() <= (loss.curvature or np.inf)
-    assert_allclose(loss.link(loss.mean(eta)), eta)
+    assert at[0].min() >= 0 and at[2].max() <= loss.max_curvature
+    assert_allclose(loss.link.of(loss.link.inverse(eta)), eta)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -4,6 +4,7 @@ import generated
 import numpy as np
 import public_data
 import pytest
+from generated import LOSSES
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +12,6 @@ from reference import excess
 from scipy import sparse
 
 from steepest import DivergenceError, InverseTime, LinearRegression
-from steepest.core.losses import LOSSES
 
 
 def in_chunks(model, X, y, cuts, weights=None):

@@ -10,8 +10,10 @@ import pytest
 from made_up_tables import in_small_pieces, least_squares, shops, terms
 
 import steepest
+from steepest.data.arithmetic import linear_predictor
 from steepest.data.blocks import Block, Sparse
 from steepest.data.dataset import Shape
+from steepest.data.pointwise import Predictor
 from steepest.data.spill import Spill
 from steepest.data.streamed import Streamed
 
@@ -74,13 +76,19 @@ def test_passes_over_a_spill_give_every_row_once_and_sweeps_mix_them():
     values = np.repeat(number, lengths)
     columns = np.concatenate([np.arange(length, dtype=np.int32) for length in lengths])
     sparse = Sparse(values, columns, np.append(0, lengths.cumsum()), 2)
-    whole = Block(np.asfortranarray(np.outer(number, [1, 2])), number[:, None], number + 1, sparse, -number)
+    whole = Block(
+        np.asfortranarray(np.outer(number, [1, 2])),
+        number[:, None],
+        weights=number + 1,
+        sparse=sparse,
+        offset=-number,
+    )
     for block in whole.slabs(700):
         spill.append(block)
 
     def checked(block):
         ids = block.row_ids()
-        assert (block.predict(np.ones(4), 0.0) == ids * (2 + ids % 3)).all()
+        assert (linear_predictor(block, Predictor(np.ones((1, 4)), np.zeros(1))) == ids * (2 + ids % 3)).all()
         assert (block.y[:, 0] == ids).all() and (block.weights == ids + 1).all()
         return ids
 

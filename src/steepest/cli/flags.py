@@ -6,6 +6,8 @@ from typing import Any
 import click
 from click import Choice, option
 
+from steepest import families
+
 Decorator = Callable[[Any], Any]
 
 
@@ -82,7 +84,7 @@ inference = together(
 )
 
 objective = together(
-    option("--loss", type=Choice(["squared", "huber", "logistic", "poisson"]), help="Default: squared."),
+    option("--loss", type=Choice(families.names()), help="Default: squared."),
     option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),
     option("--l1-ratio", type=float, metavar="R", help="0 is ridge (the default) and 1 is lasso."),
     option("--folds", type=int, metavar="K", help="For --alpha cv. Default: 5."),

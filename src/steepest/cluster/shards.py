@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from dask.task_spec import TaskRef
 
 from steepest.cluster import IN_SEQUENCE
 from steepest.cluster.workers import Workers
+from steepest.data.arithmetic import arithmetic, part_of
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, Walk
@@ -34,7 +34,12 @@ class Shards(Dataset):
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         calls = [(shard,) for shard in self.shards]
-        return self.workers.fold(lambda shard: shard.reduce(summarise, merge), calls, merge, "pass")
+        cells = self.shape.cells
+
+        def of_shard(shard: Dataset) -> T:
+            return shard.reduce(lambda block: summarise(part_of(block, cells)), merge)
+
+        return self.workers.fold(of_shard, calls, merge, "pass")
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         if in_sequence:
@@ -50,7 +55,7 @@ class Shards(Dataset):
 
         def thin(shard: Any) -> Held:
             sample = shard.sample(1 + int(share * shard.shape.rows))
-            return Held((shard.whole.slice(0, 1) if sample is None else sample).row_major())
+            return Held(arithmetic(shard.whole.slice(0, 1) if sample is None else sample).row_major())
 
         shape = self.shape._replace(rows=rows, entries=int(share * self.shape.entries))
         return Shards(self.workers, partial(self.workers.map, thin, calls, "thin"), shape)
@@ -61,16 +66,16 @@ class Held(Arrays):
 
     def __init__(self, whole: Block) -> None:
         # An array that came over the network may start at any byte, and would be copied in every pass.
-        arrays = {name: getattr(whole, name) for name in ("dense", "y", "weights", "offset")}
-        moved = {
-            name: own.copy("K") for name, own in arrays.items() if own is not None and not own.flags.aligned
-        }
-        super().__init__(replace(whole, **moved), n_jobs=1)
+        if not all(own.flags.aligned for own in whole.arrays().values()):
+            whole = Block.of(
+                {name: np.require(own, None, "A") for name, own in whole.arrays().items()}, whole.sparse
+            )
+        super().__init__(whole, n_jobs=1)
 
     def __reduce__(self) -> tuple:
         return Held, (self.whole,)
 
     def __sizeof__(self) -> int:
-        block = self.whole
-        arrays = block.dense, block.y, block.weights, block.offset, block.ids, block.clusters
-        return sum(getattr(array, "nbytes", 0) for array in (*arrays, *(block.sparse or ())))
+        return sum(
+            getattr(own, "nbytes", 0) for own in (*self.whole.arrays().values(), *(self.whole.sparse or ()))
+        )

@@ -19,9 +19,8 @@ from steepest.cluster.merging import joined
 from steepest.cluster.shards import Held, Shards
 from steepest.cluster.shares import Share, Spilled, run_share
 from steepest.cluster.workers import Workers
-from steepest.data.blocks import Block
+from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, Shape
-from steepest.design.kept import one_block
 from steepest.design.survey import Survey
 from steepest.readers.formats.part import Want
 from steepest.readers.output import Destination

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from steepest.core import options
-from steepest.core.result import Progress
+from steepest.core.history import Progress
 from steepest.core.schedules import Rate
 from steepest.errors import InputError
 
@@ -14,7 +14,7 @@ TOLERANCE = 1e-6
 MAX_ITER = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     solver: str = "auto"
     learning_rate: Rate | str = "auto"

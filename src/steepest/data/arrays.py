@@ -10,6 +10,7 @@ import numpy as np
 from steepest import kernels
 from steepest.core.lazy import lazy
 from steepest.core.threads import count_threads, in_lanes
+from steepest.data.arithmetic import arithmetic, part_of
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, Visit, Walk
 
@@ -30,9 +31,9 @@ class Arrays(Dataset):
     in_memory = True
 
     def __init__(self, whole: Block, n_jobs: int | None = None) -> None:
-        self.whole = whole
         sparse = (whole.sparse.width, whole.sparse.entries) if whole.sparse else (0, 0)
         self.shape = Shape(len(whole), whole.dense.shape[1], *sparse, whole.y.shape[1])
+        self.whole = part_of(whole, self.shape.cells)
         self._cells = self.shape.cells + whole.y.size
         work = self._cells * (1 + self.shape.dense // 64)
         self.threads = max(1, min(count_threads(n_jobs), work // _THREAD_CELLS, len(whole)))
@@ -81,9 +82,11 @@ class Arrays(Dataset):
         return self.whole.take(live[:: live.size // rows + 1]) if live.size else None
 
     def for_many_passes(self) -> Dataset:
-        if self.whole.is_row_major or self.whole.dense.size > _BLOCK_CELLS:
+        whole = self.whole
+        ready = whole.is_row_major and (whole.compiled or whole.dense.dtype == np.float64)
+        if ready or whole.dense.size > _BLOCK_CELLS:
             return self
-        return Arrays(self.whole.row_major(), self.threads)
+        return Arrays(arithmetic(whole).row_major(), self.threads)
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         rows, lanes = len(self.whole), 1 if in_sequence else self._readers
@@ -104,7 +107,7 @@ class Arrays(Dataset):
                 yield Visit(whole, _shuffled(piece, run, len(whole), seed + begin))
             else:
                 rows = (piece[:, None] + np.arange(run)).ravel()
-                block = whole.row_major(rows[rows < len(whole)])
+                block = arithmetic(whole).row_major(rows[rows < len(whole)])
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
 
 

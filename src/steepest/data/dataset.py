@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeVar
 from numpy import ndarray
 
 from steepest.core.threads import crew, one_blas_thread
+from steepest.data.arithmetic import part_of
 from steepest.data.blocks import Block
 
 T = TypeVar("T")
@@ -110,8 +111,8 @@ class View(Dataset):
         self.remote = self.source.remote
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        change = self.change
-        return self.source.reduce(lambda block: summarise(change(block)), merge)
+        change, cells = self.change, self.shape.cells
+        return self.source.reduce(lambda block: summarise(part_of(change(block), cells)), merge)
 
     def for_many_passes(self) -> Dataset:
         return self.source.for_many_passes().view(self.change, self.shape)

@@ -55,9 +55,22 @@ class Moments:
     def _centred_squares(self) -> ndarray:
         return read_only(np.where(self.variance > (EPS * self.mean) ** 2, self.variance, 0.0))
 
+    def deviations(self) -> ndarray:
+        """What z-scores divide by: each feature's population standard deviation, or 1 if it is constant."""
+        variance = self._centred_squares[: self.columns]
+        return np.sqrt(np.where(variance > 0, variance, 1.0))
+
     def products(self, intercept: bool) -> ndarray:
         """Mean products about the centre."""
         return self.covariance if intercept else self.covariance + np.outer(self.mean, self.mean)
+
+    def normal_equations(self, intercept: bool) -> tuple[ndarray, ndarray]:
+        """The Gram matrix, with constant columns zeroed, and the features' products with each target."""
+        size, products = self.columns, self.products(intercept)
+        gram, cross = products[:size, :size].copy(), products[size:, :size].copy()
+        constant = self.squares(intercept)[:size] == 0
+        gram[constant] = gram[:, constant] = cross[:, constant] = 0
+        return gram, cross
 
     @np.errstate(all="ignore")
     def __add__(self, other: Moments) -> Moments:

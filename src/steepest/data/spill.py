@@ -60,19 +60,17 @@ class Spill:
         self._columns: dict[str, _Column] = {}
 
     def append(self, block: Block) -> None:
-        fields = {"dense": block.dense, "y": block.y, "weights": block.weights, "offset": block.offset}
-        fields |= {"ids": block.row_ids(), "clusters": block.clusters}
+        fields = block.arrays()
         if block.sparse:
             values, columns, starts, width = block.sparse.trimmed()
             bounds = np.stack([starts[:-1], starts[1:]], axis=1).astype(np.int64) + self.entries
             fields |= {"values": values, "columns": columns, "bounds": bounds}
             self.entries, self.width = self.entries + values.size, max(self.width, width)
         for name, array in fields.items():
-            if array is not None:
-                if name not in self._columns:
-                    self._columns[name] = _Column(array)
-                self._columns[name].append(array)
-                self.bytes += array.nbytes
+            if name not in self._columns:
+                self._columns[name] = _Column(array)
+            self._columns[name].append(array)
+            self.bytes += array.nbytes
         self.rows += len(block)
 
     def read(self, spans: Sequence[Span]) -> Block:
@@ -93,7 +91,7 @@ class Spill:
             sparse = Sparse(
                 self._columns["values"].read(cells), self._columns["columns"].read(cells), starts, self.width
             )
-        return Block(sparse=sparse, **own)
+        return Block.of(own, sparse)
 
     def spans(self, size: int, least_rows: int = 1) -> list[Span]:
         """All rows, in spans of about `size` bytes."""

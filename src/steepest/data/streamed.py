@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from steepest.core.threads import count_threads, in_lanes
+from steepest.data.arithmetic import part_of
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, Visit, Walk
 from steepest.data.spill import Span, Spill
@@ -47,7 +48,8 @@ class Streamed(Dataset):
         spill = self._spill()
         run = -(-min(rows, spill.rows) // (4 * _SEGMENTS))
         step = max(run, spill.rows * run // rows)
-        return spill.read([(begin, min(begin + run, spill.rows)) for begin in range(0, spill.rows, step)])
+        spans = [(begin, min(begin + run, spill.rows)) for begin in range(0, spill.rows, step)]
+        return part_of(spill.read(spans), self.shape.cells)
 
     def close(self) -> None:
         if isinstance(self._source, Spill):
@@ -84,7 +86,7 @@ class Streamed(Dataset):
 
         def blocks(lane: int, own: list[list[Span]]) -> Iterator[Block]:
             for done, spans in enumerate(own, 1):
-                yield spill.read(spans)
+                yield part_of(spill.read(spans), self.shape.cells)
                 if self._progress and lane == 0:
                     self._progress(f"Pass {self.passes}", done / len(own))
 

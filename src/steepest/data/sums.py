@@ -9,19 +9,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from steepest import kernels
 from steepest.core import tiles
+from steepest.data.arithmetic import arithmetic
 from steepest.data.arrays import Arrays
-from steepest.data.blocks import CACHED_CELLS, Block
+from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments, looks_constant
-from steepest.kernels.memory import aligned_zeros, padded
-
-_SLAB = 64
-_COMPILED_WIDTH = 256
-"""Past this many dense columns BLAS is faster than the kernel."""
-_DENSE_PAIRS = 1500
-"""Past this many sparse columns their products are kept sparse."""
 
 
 @dataclass(frozen=True)
@@ -41,19 +34,15 @@ class Sums:
     pairs: Any
 
     @classmethod
-    def of(cls, block: Block, dtype: type = np.float64, hurry: bool | None = None, threads: int = 1) -> Sums:
-        """Summarise a block. Wide blocks may use float32 products, for a preconditioner.
-
-        `hurry` says whether the compiled route is worth loading Numba for. By default, large blocks are.
-        """
+    def of(cls, block: Block, dtype: type = np.float64, threads: int = 1) -> Sums:
+        """Summarise a block. Wide blocks may use float32 products, for a preconditioner."""
+        rows = len(block) if block.weights is None else int(np.count_nonzero(block.weights))
         with np.errstate(all="ignore"):
             origin = guess_origin(block)
-            compiled = block.dense.shape[1] + block.y.shape[1] <= _COMPILED_WIDTH and not _has_many_targets(
-                block
-            )
-            compiled &= block.cells + 2 * len(block) > 4 * CACHED_CELLS if hurry is None else hurry
             for _ in range(2):
-                sums = _by_kernel(block, origin) if compiled else _by_libraries(block, origin, dtype, threads)
+                sums = cls(
+                    rows, block.y.shape[1], origin, *arithmetic(block).products(origin, dtype, threads)
+                )
                 first = sums.inner[-1, :-1]
                 if not (first * first > 0.9 * sums.weight * sums.inner.diagonal()[:-1]).any():
                     break
@@ -148,68 +137,3 @@ def _add_pairs(wide: Any, narrow: Any) -> Any:
     narrow = csr_array(narrow, copy=True)
     narrow.resize(wide.shape)
     return csr_array(wide) + narrow
-
-
-def _has_many_targets(block: Block) -> bool:
-    """Whether the targets' products with each other, which no fit needs, would be most of the work."""
-    return block.y.shape[1] > 2 * block.dense.shape[1] + 64
-
-
-def _count_rows(block: Block) -> int:
-    return len(block) if block.weights is None else int(np.count_nonzero(block.weights))
-
-
-def _sparse_pairs(block: Block) -> Any:
-    if not block.sparse:
-        return np.empty((0, 0))
-    block = block.live()
-    assert block.sparse
-    matrix = block.sparse.to_scipy().astype(np.float64, copy=False)
-    weighted = matrix if block.weights is None else matrix.multiply(block.weights[:, None]).tocsr()
-    pairs = matrix.T.tocsr() @ weighted
-    return pairs.toarray() if block.sparse.width <= _DENSE_PAIRS else pairs
-
-
-def _by_kernel(block: Block, origin: ndarray) -> Sums:
-    split, size = block.dense.shape[1], origin.size + 1
-    step = -(-size // 8) * 8
-    step += 8 * (step % 64 == 0)  # Rows a power of two apart would share cache sets.
-    sparse = block.width - split
-    # A tile may read a few cells past the slab's last row, and sums them into rows that are dropped.
-    room = np.empty(_SLAB, np.intp), np.ones(_SLAB), aligned_zeros(_SLAB + 1, step)
-    inner, cross = aligned_zeros(size + 6, step), aligned_zeros(sparse, step)
-    pairs = np.zeros((sparse, sparse) if sparse <= _DENSE_PAIRS else (0, 0))
-    for part in block.slabs(len(block) if block.dense.dtype.kind == "f" else 0):
-        kernels.gram.accumulate(part.rows(any_order=True), padded(origin), *room, inner, cross, pairs)
-    inner = inner[:size, :size]
-    inner = np.where(np.tri(size, dtype=bool), inner, inner.T)
-    pairs = pairs + pairs.T if pairs.size else _sparse_pairs(block)
-    return Sums(_count_rows(block), block.y.shape[1], origin, inner, cross[:, :size], pairs)
-
-
-def _by_libraries(block: Block, origin: ndarray, dtype: type, threads: int) -> Sums:
-    split, size, rows = block.dense.shape[1], origin.size + 1, _count_rows(block)
-    height = max(2048, min(8192, 20_000_000 // (size * np.dtype(dtype).itemsize)))
-    room: ndarray = np.empty(
-        (min(rows, height), size), dtype, "C" if block.is_row_major and size > 32 else "F"
-    )
-    inner, cross = np.zeros((size, size)), np.zeros((block.width - split, size))
-    for slab in block.live_slabs(height):
-        z = room[: len(slab)]
-        np.subtract(slab.dense, origin[:split], out=z[:, :split])
-        np.subtract(slab.y, origin[split:], out=z[:, split:-1])
-        z[:, -1] = 1
-        if slab.weights is not None:
-            z *= np.sqrt(slab.weights).astype(dtype)[:, None]
-        if slab.sparse:
-            cross += slab.sparse.to_scipy().T @ (z * z[:, -1:])
-        if _has_many_targets(block):
-            wanted, own = np.r_[:split, size - 1], np.arange(split, size - 1)
-            inner[wanted] += z[:, wanted].T @ z
-            inner[:, wanted] = inner[wanted].T
-            inner[own, own] += np.einsum("ij,ij->j", z[:, split:-1], z[:, split:-1])
-        else:
-            tiles.add_products(inner, z, threads)
-    if not _has_many_targets(block):
-        tiles.mirror(inner)
-    return Sums(rows, block.y.shape[1], origin, inner, cross, _sparse_pairs(block))

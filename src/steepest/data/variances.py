@@ -1,21 +1,19 @@
 """One pass for each column's mean and variance."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from steepest import kernels
-from steepest.data.blocks import CACHED_CELLS, Block
+from steepest.data.arithmetic import arithmetic
+from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments, looks_constant
 from steepest.data.sums import guess_origin
-from steepest.kernels.memory import blank, padded
 
 
-def survey(data: Dataset, hurry: bool = True) -> Moments:
-    """Moments without the covariances. `hurry` says whether dense columns are worth loading Numba for."""
-    moments, split = data.reduce(partial(_survey_block, hurry=hurry)), data.shape.dense
+def survey(data: Dataset) -> Moments:
+    """Moments without the covariances."""
+    moments, split = data.reduce(_survey_block), data.shape.dense
     if not data.shape.sparse or not (suspects := far_from_zero(moments, split)).size:
         return moments
 
@@ -50,27 +48,19 @@ def with_sparse_constants(moments: Moments, first_sparse: int) -> Moments:
 
 
 @np.errstate(all="ignore")
-def _survey_block(block: Block, hurry: bool = True) -> Moments:
+def _survey_block(block: Block) -> Moments:
     split, width, weights = block.dense.shape[1], block.width, block.row_weights()
     weight, origin = float(weights.sum()), np.zeros(width + block.y.shape[1])
     explicit = np.ones(origin.size, bool)
     explicit[split:width] = False
     origin[explicit] = guess_origin(block)
     for _ in range(2):
-        first, second = blank(width, 2)
-        if hurry or block.sparse:
-            for _, rows in block.walkable():
-                kernels.passes.survey(rows, padded(origin[:split]), first, second)
-        else:
-            for slab in block.live_slabs(1 + CACHED_CELLS // (1 + split)):
-                centred = slab.dense - origin[:split]
-                first[:split] += slab.row_weights() @ centred
-                second[:split] += slab.row_weights() @ np.square(centred, out=centred)
+        first, second = arithmetic(block).column_sums(origin)
         y = block.y - origin[width:]
         if block.weights is not None:
             y[weights == 0] = 0
-        shift = np.concatenate([first[:width], weights @ y]) / weight
-        variance = np.concatenate([second[:width], weights @ (y * y)]) / weight - shift * shift
+        shift = np.concatenate([first, weights @ y]) / weight
+        variance = np.concatenate([second, weights @ (y * y)]) / weight - shift * shift
         moments = Moments(int(np.count_nonzero(weights)), weight, y.shape[1], origin.copy(), shift, variance)
         if not (shift * shift > 9 * variance)[explicit].any():
             break

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steepest.data.blocks import Block, Sparse
-from steepest.kernels.shuffling import scramble
+from steepest.data.keys import CLUSTER, joint_keys, number_keys, text_keys
 from steepest.readers.rows import Rows
 
 
@@ -17,17 +17,10 @@ def block_of(rows: Rows, dense: np.ndarray, sparse: Sparse | None, y: np.ndarray
         with np.errstate(divide="ignore"):
             offset = np.log(rows.number(roles.exposure)) + (0 if offset is None else offset)
     ids = rows.place.first_id + (0 if rows.positions is None else rows.positions)
-    return Block(dense, y[:, None], weights, sparse, offset, ids, _cluster_keys(rows))
+    extras = {CLUSTER: joint_keys(_keys(rows, own) for own in roles.clusters)} if roles.clusters else {}
+    return Block(dense, y[:, None], weights=weights, sparse=sparse, offset=offset, ids=ids, extras=extras)
 
 
-def _cluster_keys(rows: Rows) -> np.ndarray | None:
-    """Hashes, on which all pieces agree without sharing a list of the clusters."""
-    keys = None
-    for column in rows.roles.clusters:
-        if column in rows.typed.labels:
-            levels, codes = rows.typed.labels[column]
-            own = levels.hash().to_numpy()[codes]
-        else:
-            own = np.nan_to_num(rows.number(column) + 0.0, nan=np.inf).view(np.uint64)
-        keys = own if keys is None else scramble(scramble(keys) + own)
-    return keys
+def _keys(rows: Rows, column: str) -> np.ndarray:
+    labels = rows.typed.labels
+    return text_keys(*labels[column]) if column in labels else number_keys(rows.number(column))

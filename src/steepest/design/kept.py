@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from steepest.data.arrays import Arrays
-from steepest.data.blocks import Block, Sparse
+from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.spill import Spill
 from steepest.data.streamed import BLOCK_BYTES, Streamed
@@ -66,28 +66,3 @@ class Kept:
         cleanup.callback(data.close)
         flip = finish and finish.flipped and data.is_spilled
         return data.view(finish.block) if finish and flip else data
-
-
-def one_block(blocks: list[Block]) -> Block:
-    """The rows of neighbouring blocks. Later ones may have more sparse columns."""
-    if len(blocks) == 1:
-        return blocks[0]
-    first, sparse = blocks[0], None
-    if first.sparse:
-        parts = [block.sparse.trimmed() for block in blocks if block.sparse]
-        starts = np.append(0, np.concatenate([np.diff(part.starts) for part in parts]).cumsum()).astype(
-            np.int32
-        )
-        values, columns = (
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.columns for part in parts]),
-        )
-        sparse = Sparse(values, columns, starts, parts[-1].width)
-    dense, y, weights, offset, clusters = (
-        None if getattr(first, name) is None else np.concatenate([getattr(block, name) for block in blocks])
-        for name in ("dense", "y", "weights", "offset", "clusters")
-    )
-    assert dense is not None and y is not None
-    return Block(
-        dense, y, weights, sparse, offset, np.concatenate([block.row_ids() for block in blocks]), clusters
-    )

@@ -4,26 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from steepest.core.losses import LOSSES
+from steepest import families
 from steepest.data.blocks import Block
 from steepest.design.encoding import Target
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.readers.kinds import CATEGORY, Kind
 from steepest.readers.names import listing
 from steepest.readers.rows import Rows
 
 
-def check_domain(rows: Rows, column: str, y: np.ndarray, loss: str) -> None:
-    allowed = LOSSES[loss]
-    if np.isfinite(allowed.lowest):
-        rows.refuse(
-            ~allowed.allows(y), column, lambda at: f"the {loss} loss needs {allowed.domain}, not {y[at]:g}."
-        )
+def check_domain(rows: Rows, column: str, y: np.ndarray, family: Family) -> None:
+    if not family.is_location:
+        needs = f"the {family.name} loss needs {family.domain}"
+        rows.refuse(~family.allows(y), column, lambda at: f"{needs}, not {y[at]:g}.")
 
 
-def less_offset(block: Block, loss: str) -> Block:
+def less_offset(block: Block, family: Family) -> Block:
     """A loss on residuals sees an offset as part of the target."""
-    if block.offset is None or not LOSSES[loss].on_residuals:
+    if block.offset is None or not family.is_location:
         return block
     return replace(block, y=block.y - block.offset[:, None], offset=None)
 
@@ -31,9 +30,9 @@ def less_offset(block: Block, loss: str) -> Block:
 class Outcomes:
     """Until the end it is not known which class comes second, so `add` gives 1 to the second to appear."""
 
-    def __init__(self, column: str, kind: Kind, loss: str) -> None:
-        self.column, self.kind, self.loss = column, kind, loss
-        self.is_classes = loss == "logistic" or kind == CATEGORY
+    def __init__(self, column: str, kind: Kind, family: Family) -> None:
+        self.column, self.kind, self.family = column, kind, family
+        self.is_classes = family.has_classes or kind == CATEGORY
         self.seen: list = []
         """The first three distinct values."""
 
@@ -55,7 +54,7 @@ class Outcomes:
             y[same], left = self.seen.index(value), left & ~same
         if self.is_classes:
             return y
-        check_domain(rows, self.column, values, self.loss)
+        check_domain(rows, self.column, values, self.family)
         return values
 
     def absorb(self, other: "Outcomes") -> None:
@@ -65,9 +64,9 @@ class Outcomes:
             raise InputError(f"In the column {self.column!r}, {self._too_many()}")
 
     def _too_many(self) -> str:
-        if self.loss == "logistic":
+        if self.family.has_classes:
             return (
-                f"the logistic loss takes two classes, and here is a third: {listing(self.seen)}. "
+                f"the {self.family.name} loss takes two classes, and here is a third: {listing(self.seen)}. "
                 "For more, wrap steepest.LogisticRegression in scikit-learn's OneVsRestClassifier."
             )
         return (
@@ -86,9 +85,8 @@ class Outcomes:
             raise InputError(
                 f"The target {self.column!r} is {classes[0]!r} in every row used. A fit needs two classes."
             )
-        if len(classes) == 2 and self.loss != "logistic":
+        if len(classes) == 2 and not self.family.has_classes:
+            advice = families.option("has_classes")
             coded = ", taken as 0 and 1" if self.is_classes else ""
-            notes.append(
-                f"The target has only the values {listing(classes)}{coded}: consider --loss logistic."
-            )
+            notes.append(f"The target has only the values {listing(classes)}{coded}: consider {advice}.")
         return Target(self.column, self.kind, classes if self.is_classes else ()), notes

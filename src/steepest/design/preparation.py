@@ -15,6 +15,7 @@ from steepest.design.levels import read_as_text
 from steepest.design.outcomes import less_offset
 from steepest.design.survey import Survey
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.readers.kinds import Census, with_census
 from steepest.readers.names import counted
 from steepest.readers.roles import Casting, Choices, Roles
@@ -26,11 +27,11 @@ _FEW_COLUMNS = 1000
 """Their products are summed sooner than Numba would load to survey them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Purpose:
     """What the first pass needs to know of the fit."""
 
-    loss: str = "squared"
+    family: Family
     intercept: bool = True
     from_moments: bool = True
     """Whether the moments are likely to be enough. If not, the first pass spills the rows."""
@@ -62,13 +63,12 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         roles, notes = casting.roles(census)
         survey = Survey(
             roles,
-            purpose.loss,
+            purpose.family,
             choices.missing == "fill",
             casting.categorical,
             purpose.from_moments,
             purpose.keeps_offset,
-            # Rows in memory are fitted as an estimator would; reading a file hides the time of BLAS.
-            hurry=None if table.in_memory else False,
+            table.in_memory,
         )
         ledger, kept = Ledger(), Kept(table)
         cleanup.callback(kept.spill.close)
@@ -92,7 +92,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         def again(source: Table) -> Iterator[Block]:
             for rows in read_rows(source, roles, selection, Ledger(), "Reading again"):
                 block = design.block(rows)
-                yield block if purpose.keeps_offset else less_offset(block, purpose.loss)
+                yield block if purpose.keeps_offset else less_offset(block, purpose.family)
 
         dense = len(design.numbers)
         shape = Shape(

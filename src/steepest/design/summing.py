@@ -1,24 +1,20 @@
 """The sums of products of a stream of blocks."""
 
-from functools import partial
+from dataclasses import replace
 
 from steepest.core.threads import count_threads
+from steepest.data.arithmetic import is_worth_compiling
 from steepest.data.arrays import Arrays
-from steepest.data.blocks import CACHED_CELLS, Block
+from steepest.data.blocks import CACHED_CELLS, Block, one_block
 from steepest.data.dataset import own_threads
 from steepest.data.sums import Sums
-from steepest.design.kept import one_block
-
-_WORTH_NUMBA = 5e7
-"""Products of sparse values that take SciPy about as long as Numba takes to load."""
 
 
 class RunningSums:
     """Adding two sums costs as much as their matrix is large, so rows wait until they outweigh that."""
 
-    def __init__(self, hurry: bool | None, start: Sums | None = None) -> None:
-        """`hurry` is that of `Sums.of`."""
-        self.hurry, self._sums, self._products = hurry, start, 0.0
+    def __init__(self, in_memory: bool, start: Sums | None = None) -> None:
+        self.in_memory, self._sums, self._cells, self._products = in_memory, start, 0, 0.0
         self._waiting: list[Block] = []
 
     def add(self, block: Block) -> None:
@@ -35,11 +31,16 @@ class RunningSums:
         return self._sums
 
     def _sums_of(self, block: Block) -> Sums:
-        # BLAS nearly keeps up with the kernel on dense columns, but SciPy does not on many levels.
+        # Reading a file hides the time of BLAS on dense columns, but not that of SciPy on many levels.
         self._products += (block.sparse.entries if block.sparse else 0) ** 2 / len(block)
-        summarise = partial(Sums.of, hurry=self._products > _WORTH_NUMBA or self.hurry)
+        self._cells += block.cells * self.in_memory
+        compiled = is_worth_compiling(self._cells) or is_worth_compiling(2 * self._products, once=True)
+
+        def summarise(rows: Block, threads: int = 1) -> Sums:
+            return Sums.of(replace(rows, compiled=compiled), threads=threads)
+
         if block.dense.shape[1] >= 200:
             # BLAS's threads share one matrix, as ours do only on the tiles of a very wide one.
-            return summarise(block, threads=count_threads(None))
+            return summarise(block, count_threads(None))
         with own_threads(data := Arrays(block)):
             return data.reduce(summarise)

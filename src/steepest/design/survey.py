@@ -22,6 +22,7 @@ from steepest.design.levels import Levels, level_notes
 from steepest.design.outcomes import Outcomes, less_offset
 from steepest.design.summing import RunningSums
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.readers.limits import MAX_SUMMED
 from steepest.readers.names import listing
 from steepest.readers.roles import Roles
@@ -32,17 +33,16 @@ class Survey:
     def __init__(
         self,
         roles: Roles,
-        loss: str,
+        family: Family,
         fill: bool,
         forced: Collection[str],
         summing: bool,
         keeps_offset: bool = False,
-        hurry: bool | None = False,
+        in_memory: bool = False,
     ) -> None:
-        """`hurry` is that of `Sums.of`."""
         assert roles.target is not None
         self.roles, self.fill, self.keeps_offset = roles, fill, keeps_offset
-        self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], loss)
+        self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], family)
         self.levels = {
             column: Levels(column, column in forced, roles.orders.get(column, ()))
             for column in roles.categories
@@ -55,7 +55,7 @@ class Survey:
         self.stand_ins: np.ndarray = np.zeros(count)
         self.indices = np.zeros(0, bool)
         self.summing = summing and not self.outcomes.is_classes
-        self._running = RunningSums(hurry)
+        self._running = RunningSums(in_memory)
 
     @property
     def sums(self) -> Sums | None:
@@ -63,13 +63,13 @@ class Survey:
 
     @sums.setter
     def sums(self, sums: Sums | None) -> None:
-        self._running = RunningSums(self._running.hurry, sums)
+        self._running = RunningSums(self._running.in_memory, sums)
 
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
         block = block_of(rows, dense, None, self.outcomes.add(rows))
-        block = block if self.keeps_offset else less_offset(block, self.outcomes.loss)
+        block = block if self.keeps_offset else less_offset(block, self.outcomes.family)
         codes = (self._add_gaps(block, rows) if self.fill else []) + self._add_levels(block, rows)
         sparse = (
             self._add_pairs(rows.typed.pairs)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,62 +15,56 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster, errors
 from steepest.core import options
-from steepest.core.result import History, Result
+from steepest.core.history import History
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset
+from steepest.data.dataset import Dataset, add_each
+from steepest.data.keys import CLUSTER, keys_of
 from steepest.errors import InputError
-from steepest.estimators import distributed, inputs, scoring
+from steepest.estimators import distributed, inputs
 from steepest.estimators.inferring import Inferring
-from steepest.estimators.labels import cluster_keys
 from steepest.estimators.progress import with_progress_bar
-from steepest.fitting import fit
+from steepest.families.common.scores import Scores
+from steepest.fitting import fit, planner
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.online import Seen, partial_fit
-from steepest.kernels.extended import correlate_residuals
-from steepest.solvers.judge import FULL_METRIC_COLUMNS
+from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
-
-# The command fits once, and would rather not load Numba. Estimators are fitted again and again.
-correlate_residuals.allowance = 0
+from steepest.solvers.result import Result
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
     """Caught by filters for either steepest's warning or scikit-learn's."""
 
 
+@dataclass(repr=False, eq=False)
 class LinearModel(Inferring, BaseEstimator):
     """A linear predictor fitted to one loss. docs/reference.md describes the parameters."""
 
-    _loss = "squared"
+    solver: str = "auto"
+    _: KW_ONLY
+    alpha: float | str = 0.0
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    standardize: bool = False
+    learning_rate: Any = "auto"
+    batch_size: int | str = "auto"
+    max_iter: int = MAX_ITER
+    tol: float | None = TOLERANCE
+    folds: int = 5
+    warm_start: bool = False
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    callback: Any = None
+    verbose: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    cluster: Any = None
+
     _flat = True
     """Whether coef_ has one dimension."""
-
-    def __init__(
-        self,
-        solver: str = "auto",
-        *,
-        alpha: float | str = 0.0,
-        l1_ratio: float = 0.0,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        learning_rate: Any = "auto",
-        batch_size: int | str = "auto",
-        max_iter: int = MAX_ITER,
-        tol: float | None = TOLERANCE,
-        folds: int = 5,
-        warm_start: bool = False,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        callback: Any = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        cluster: Any = None,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -88,8 +82,29 @@ class LinearModel(Inferring, BaseEstimator):
         """A connection cannot be saved, so a copy or a pickle keeps only a cluster that is given by name."""
         return super().__getstate__() | {"cluster": self.cluster if isinstance(self.cluster, str) else None}
 
+    def _family_options(self) -> dict[str, Any]:
+        """The loss, and the options of its family."""
+        raise NotImplementedError
+
     def _objective(self) -> Objective:
-        return Objective(self._loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize)
+        return Objective(
+            alpha=self.alpha,
+            l1_ratio=self.l1_ratio,
+            intercept=self.fit_intercept,
+            standardize=self.standardize,
+            **self._family_options(),
+        )
+
+    def _model(self) -> Fitted:
+        """From the public attributes, which a user may have set."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        objective = self._fitted.objective if hasattr(self, "_fitted") else self._objective()
+        return Fitted(
+            objective=objective,
+            coef=np.array(self.coef_, copy=None, ndmin=2),
+            intercept=np.array(self.intercept_, ndmin=1),
+        )
 
     def _settings(self, **changes: Any) -> Settings:
         options.flag("warm_start", self.warm_start)
@@ -110,7 +125,7 @@ class LinearModel(Inferring, BaseEstimator):
         }
         return Settings(**chosen | changes)
 
-    def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
+    def _targets(self, y: Any, rows: int, reset: bool, scoring: bool = False) -> ndarray:
         return inputs.numbers(inputs.one_column(y), "y", rows)
 
     @contextmanager
@@ -132,19 +147,26 @@ class LinearModel(Inferring, BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if cluster.is_wanted(self.cluster, X):
             return distributed.shards(self, X, y, weights, offset, reset, clusters)
-        data = self._data(X, y, weights, offset, reset)
-        if clusters is not None:
-            data = Arrays(replace(data.whole, clusters=cluster_keys(clusters, data.shape.rows)), data.threads)
-        return nullcontext(data)
+        return nullcontext(self._data(X, y, weights, offset, reset, clusters))
 
-    def _data(self, X: Any, y: Any, weights: Any, offset: Any, reset: bool) -> Arrays:
-        parts = inputs.features(self, X, reset)
-        rows = len(parts[0])
-        block = inputs.block(parts, self._targets(y, rows, reset), weights, inputs.offset(offset, rows))
+    def _data(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        offset: Any,
+        reset: bool,
+        clusters: Any = None,
+        scoring: bool = False,
+    ) -> Arrays:
+        block = inputs.block(inputs.features(self, X, reset), offset)
+        block = inputs.with_targets(block, self._targets(y, len(block), reset, scoring), weights)
         # Passes notice bad values by themselves, but they skip rows of weight 0 and do not judge weights.
         doubtful = block.weights is not None and not 0 < block.weights.min() <= block.weights.max() < np.inf
         if (doubtful or offset is not None) and (found := find_bad_value(block, self._names)):
             raise InputError(found)
+        if clusters is not None:
+            block = replace(block, extras={CLUSTER: keys_of(clusters, len(block), "clusters")})
         return Arrays(block, self.n_jobs)
 
     @property
@@ -167,11 +189,11 @@ class LinearModel(Inferring, BaseEstimator):
         ):
             start = inputs.start(init[0], init[1], data.shape)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
-            if result.moments is not None and result.moments.columns > FULL_METRIC_COLUMNS:
+            if result.moments is not None and result.moments.columns > planner.HESSIAN_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
             self._remember(objective, settings, data, weights is not None)
             self._seed = settings.seed
-            return self._adopt(Seen(result))
+            return self._adopt(Seen(result=result))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)
@@ -184,7 +206,13 @@ class LinearModel(Inferring, BaseEstimator):
             seen, self._seed = partial_fit(data, objective, settings, seen, self._names), settings.seed
             if seen is None:
                 self._publish(
-                    Result(np.zeros(shape), np.zeros(shape[0]), settings.solver, converged=False, n_iter=0)
+                    Result(
+                        coef=np.zeros(shape),
+                        intercept=np.zeros(shape[0]),
+                        solver=settings.solver,
+                        converged=False,
+                        n_iter=0,
+                    )
                 )
                 return self
             self._remember(objective, settings, data, weights is not None, more=hasattr(self, "_fitted"))
@@ -203,31 +231,66 @@ class LinearModel(Inferring, BaseEstimator):
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
         self.history_ = result.history if len(result.history) > 1 else (*result.history, History())[0]
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
-        self.threshold_, self.reason_ = result.threshold, result.reason
+        self.threshold_, self.reason_ = result.parameter, result.reason
 
     def _score(self, X: Any, y: Any, weights: Any, offset: Any = None) -> float:
-        summarise = distributed.scores if cluster.is_collection(X) else scoring.summarise
-        return scoring.value(self._loss, summarise(self, X, y, weights, offset))
+        """The family's main score, averaged over the targets."""
+        family = self._model().family
+        found = (distributed.scores if cluster.is_collection(X) else LinearModel._scores)(
+            self, X, y, weights, offset
+        )
+        if not found[0].weight:
+            raise InputError("All sample weights are zero, so there is nothing to score.")
+        values = [own.values() for own in found]
+        if family.is_location and found[0].rows > 1:  # As in scikit-learn, a constant target scores 1 or 0.
+            values = [
+                {"r2": own["r2"] if sums.scatter else not own["rmse"]}
+                for own, sums in zip(values, found, strict=True)
+            ]
+        return sum(own[family.main_score] for own in values) / len(values)
 
-    def _linear_predictor(
+    def _scores(self, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
+        model, data = self._model(), self._data(X, y, weights, offset, reset=False, scoring=True)
+        if data.shape.targets != len(model.coef):
+            raise InputError(f"y has {data.shape.targets} targets, but the fit had {len(model.coef)}.")
+
+        def summarise(block: Block) -> tuple[Scores, ...]:
+            if not (
+                model.family.has_classes or (model.family.allows(block.y).all() and block.y.max() < np.inf)
+            ):
+                found = find_bad_value(data.whole, self._names)
+                raise InputError(
+                    found or f"The {model.family.name} loss needs a target that is {model.family.domain}."
+                )
+            return model.scores(block, self._checked(model, block, data.whole), brief=True)
+
+        return data.reduce(summarise, add_each)
+
+    def _predict(
         self, X: Any, offset: Any = None, then: Callable[[ndarray], ndarray] | None = None
     ) -> ndarray:
-        """`then` is applied to each block's predictors, while they are in cache."""
-        if not hasattr(self, "coef_"):
-            check_is_fitted(self)
-        dense, sparse = inputs.features(self, X, reset=False)
-        block = Block(dense, np.empty((len(dense), 0)), None, sparse, inputs.offset(offset, len(dense)))
+        """Rows × linear predictors, or a vector if coef_ is one.
+
+        `then` is applied while they are in cache.
+        """
+        model = self._model()
+        block, flat = inputs.block(inputs.features(self, X, reset=False), offset), np.ndim(self.coef_) == 1
 
         def predict(rows: Block) -> ndarray:
-            with np.errstate(invalid="ignore", over="ignore"):
-                eta = rows.predict(self.coef_, self.intercept_)
-                # A bad value in X shows in the result, unless BLAS skipped its zero coefficient.
-                suspect = not (np.isfinite(eta.sum()) and (self.coef_.all() or np.isfinite(rows.dense.sum())))
-            if suspect and find_bad_value(rows):
-                raise InputError(find_bad_value(block, self._names))
+            eta = self._checked(model, rows, block)
+            eta = eta[0] if flat else eta.T
             return eta if then is None else then(eta)
 
         return map_rows(block, predict, self.n_jobs)
+
+    def _checked(self, model: Fitted, rows: Block, whole: Block) -> ndarray:
+        """The linear predictor. A bad value in X shows in it, unless BLAS skipped its zero coefficient."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            eta = model.linear_predictor(rows)
+            suspect = not (np.isfinite(eta.sum()) and (model.coef.all() or np.isfinite(rows.dense.sum())))
+        if suspect and find_bad_value(rows):
+            raise InputError(find_bad_value(whole, self._names))
+        return eta
 
 
 def _draw_seed(random_state: Any) -> int:

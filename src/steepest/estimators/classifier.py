@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from steepest.core.losses import LOSSES
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.base import LinearModel
+from steepest.families.logistic import Logistic
 
 
 class LogisticRegression(ClassifierMixin, LinearModel):
@@ -20,15 +21,17 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     The parameters and attributes are those of `LinearRegression`. scikit-learn's C is 1 / (rows · alpha).
     """
 
-    _loss = "logistic"
     _flat = False
+
+    def _family_options(self) -> dict[str, Any]:
+        return {"loss": Logistic.name}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
+    def _targets(self, y: Any, rows: int, reset: bool, scoring: bool = False) -> ndarray:
         labels = inputs.one_column(y)
         if labels.dtype.kind == "f" and not np.isfinite(labels).all():
             assert_all_finite(labels, input_name="y")
@@ -37,11 +40,17 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         if reset and not hasattr(self, "_declared"):
             self.classes_ = _two_classes(labels)
         positive = labels == self.classes_[1]
-        for row in np.flatnonzero(~positive & (labels != self.classes_[0]))[:1]:
-            raise InputError(
-                f"y has the label {labels[row]!r}, which is not one of {self.classes_.tolist()}."
-            )
-        return inputs.numbers(positive.astype(np.float64), "y", rows)
+        strange, coded = ~positive & (labels != self.classes_[0]), positive.astype(np.float64)
+        if strange.any():
+            if not scoring:
+                raise InputError(
+                    f"y has the label {labels[strange][0]!r}, which is not one of {self.classes_.tolist()}."
+                )
+            accuracy_score(
+                labels, self.classes_.take(positive)
+            )  # It tells a miss from a mistake, which it refuses.
+            coded[strange] = 0.5
+        return inputs.numbers(coded, "y", rows)
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
@@ -64,22 +73,22 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     @distributed.lazy_on_dask
     def decision_function(self, X: Any) -> ndarray:
         """The log-odds of the second of `classes_`."""
-        return self._linear_predictor(X)[:, 0]
+        return self._predict(X)[:, 0]
 
     @distributed.lazy_on_dask
     def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
         """The likelier class. With an `interval` and a `summary`, the second's probability and its bounds."""
         if interval is not None:
             return self._intervals(X, interval, summary)
-        return self._linear_predictor(X, then=lambda eta: self.classes_.take(eta[:, 0] > 0))
+        return self._predict(X, then=lambda eta: self.classes_.take(eta[:, 0] > 0))
 
     @distributed.lazy_on_dask
     def predict_proba(self, X: Any) -> ndarray:
-        return self._linear_predictor(X, then=_both_chances)
+        return self._predict(X, then=_both_chances)
 
     @distributed.lazy_on_dask
     def predict_log_proba(self, X: Any) -> ndarray:
-        return self._linear_predictor(X, then=lambda eta: -np.logaddexp(0, eta * [1, -1]))
+        return self._predict(X, then=lambda eta: -np.logaddexp(0, eta * [1, -1]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -88,7 +97,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
 def _both_chances(eta: ndarray) -> ndarray:
     """Each is computed apart, so that a chance near 0 keeps its digits."""
-    return np.column_stack([LOSSES["logistic"].mean(side) for side in (-eta[:, 0], eta[:, 0])])
+    return np.column_stack([Logistic.link.inverse(side) for side in (-eta[:, 0], eta[:, 0])])
 
 
 def _is_missing(label: Any) -> bool:

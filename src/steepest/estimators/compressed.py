@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from steepest import kernels
+from steepest.data.arithmetic import is_worth_compiling
 from steepest.errors import InputError
 from steepest.kernels.memory import read_only
 
@@ -25,7 +26,11 @@ def compressed_rows(X: Any) -> Any:
     if X.dtype.kind in "iub" or (X.dtype.kind == "f" and X.dtype not in (np.float32, np.float64)):
         X = sparse.csr_array((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
     parts = [np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr)]
-    if unordered and kernels.indices.has_repeats(*map(read_only, parts[1:]), np.full(X.shape[1], -1)):
+    # A few rows are copied sooner than the kernel that looks for repeats would load.
+    if unordered and (
+        not is_worth_compiling(X.nnz)
+        or kernels.indices.has_repeats(*map(read_only, parts[1:]), np.full(X.shape[1], -1))
+    ):
         X = sparse.csr_array(tuple(parts), shape=X.shape, copy=True)
         X.sum_duplicates()
     elif not all(part.flags.c_contiguous for part in (X.data, X.indices, X.indptr)):
@@ -51,7 +56,13 @@ def _check_compressed(X: Any) -> bool:
         raise InputError(
             "The sparse matrix is malformed: indptr must rise from 0 to the number of stored values."
         )
-    outside, unordered = kernels.indices.count_faults(read_only(indices), read_only(starts), minor)
+    if is_worth_compiling(starts[-1]):
+        outside, unordered = kernels.indices.count_faults(read_only(indices), read_only(starts), minor)
+    else:
+        own = indices[: starts[-1]]
+        falls = np.append(False, own[1:] <= own[:-1])
+        falls[starts[starts < own.size]] = False
+        outside, unordered = np.count_nonzero((own < 0) | (own >= minor)), np.count_nonzero(falls)
     if outside:
         raise InputError(
             f"The sparse matrix is malformed: {outside:,} of its indices are outside 0 to {minor - 1}."

@@ -17,12 +17,12 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster
-from steepest.core.scores import Scores
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, add_each
 from steepest.errors import InputError
-from steepest.estimators import inputs, scoring
+from steepest.estimators import inputs
+from steepest.families.common.scores import Scores
 
 if TYPE_CHECKING:
     from steepest.cluster.partitions import Aligned
@@ -81,26 +81,7 @@ def _block(
     estimator: Any, reset: bool, first: int, X: Any, y: Any, weights: Any, offset: Any, clusters: Any
 ) -> Block:
     with _from_row(first):
-        block = estimator._data(X, y, weights, offset, reset).whole
-        return replace(block, ids=first, clusters=None if clusters is None else _hashed(clusters, len(block)))
-
-
-def _hashed(clusters: Any, rows: int) -> ndarray:
-    """Keys on which all partitions agree without sharing a list of the clusters."""
-    import pandas as pd
-
-    labels = pd.DataFrame(clusters)
-    if len(labels) != rows or labels.isna().any(axis=None):
-        raise InputError("clusters needs a label for each row. Give those rows one, or fit without them.")
-    # Equal labels must hash alike, be they 0 and −0, or whole numbers that one partition stores as floats.
-    for name, column in labels.select_dtypes("floating").items():
-        labels[name] = _whole_bits(column.to_numpy(float))
-    return pd.util.hash_pandas_object(labels, index=False).to_numpy()
-
-
-def _whole_bits(values: ndarray) -> ndarray:
-    whole = (values % 1 == 0) & (np.abs(values) < 2.0**63)
-    return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64))
+        return replace(estimator._data(X, y, weights, offset, reset, clusters).whole, ids=first)
 
 
 @contextmanager
@@ -144,7 +125,7 @@ def shards(
 
 def _scores(estimator: Any, first: int, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
     with _from_row(first):
-        return scoring.summarise(estimator, X, y, weights, offset)
+        return estimator._scores(X, y, weights, offset)
 
 
 def scores(estimator: Any, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:

@@ -1,25 +1,20 @@
-"""Poisson regression, for counts and rates."""
+"""Generalised linear models of counts, rates and amounts."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from steepest import families
 from steepest.cluster import is_collection
-from steepest.core.losses import LOSSES
 from steepest.errors import InputError
 from steepest.estimators import distributed
 from steepest.estimators.base import LinearModel
+from steepest.families.poisson import Poisson
 
 
-class PoissonRegression(RegressorMixin, LinearModel):
-    """Poisson regression: the mean of y is exposure · exp(x·θ + b + offset).
-
-    The parameters and attributes are those of `LinearRegression`.
-    """
-
-    _loss = "poisson"
-
+class _WithExposure(RegressorMixin, LinearModel):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
@@ -53,11 +48,11 @@ class PoissonRegression(RegressorMixin, LinearModel):
         interval: float | None = None,
         summary: Any = None,
     ) -> Any:
-        """The expected count or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
+        """The mean or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
         known = _known_term(exposure, offset)
         if interval is not None:
             return self._intervals(X, interval, summary, known)
-        return self._linear_predictor(X, known, LOSSES[self._loss].mean)
+        return self._predict(X, known, self._model().family.link.inverse)
 
     def summary(self, *rows: Any, exposure: Any = None, offset: Any = None, **options: Any) -> Any:
         """As `LinearRegression.summary`, with the exposure and the offset of the fit."""
@@ -68,6 +63,26 @@ class PoissonRegression(RegressorMixin, LinearModel):
     ) -> float:
         """D², the share of the deviance that the model explains."""
         return self._score(X, y, sample_weight, _known_term(exposure, offset))
+
+
+class PoissonRegression(_WithExposure):
+    """Poisson regression: the mean of y is exposure · exp(x·θ + b + offset).
+
+    The parameters and attributes are those of `LinearRegression`.
+    """
+
+    def _family_options(self) -> dict[str, Any]:
+        return {"loss": Poisson.name}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class GeneralizedLinearRegression(_WithExposure):
+    """As `PoissonRegression`, with a choice of `loss`: "poisson" or "gamma"."""
+
+    loss: str = Poisson.name
+
+    def _family_options(self) -> dict[str, Any]:
+        return {"loss": families.among(self.loss, is_location=False, has_classes=False)}
 
 
 def _known_term(exposure: Any, offset: Any) -> Any:

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from steepest.core import options
-from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
@@ -20,15 +19,17 @@ from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
+from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 if TYPE_CHECKING:
-    from steepest.inference.covariance import Intervals
     from steepest.inference.summary import Summary
+    from steepest.model.fitted import Intervals
 
 
 @dataclass
-class _Fitted:
+class _Request:
     """What later changes to the estimator's parameters must not rewrite."""
 
     objective: Objective
@@ -47,14 +48,14 @@ class Inferring:
     _data: Any
     _names: Any
     n_jobs: Any
-    _linear_predictor: Any
+    _model: Any
 
     def _remember(
         self, objective: Objective, settings: Settings, data: Dataset, weighted: bool, more: bool = False
     ) -> None:
         """`more` says that these rows add to earlier ones."""
         weighted = weighted or (more and self._fitted.weighted)
-        self._fitted: _Fitted = _Fitted(objective, data.shape.dense, weighted, bool(settings.validation))
+        self._fitted: _Request = _Request(objective, data.shape.dense, weighted, bool(settings.validation))
 
     def solution(self) -> tuple[Result, Objective] | None:
         """For pictures: what the last fit found and what it minimised, if there has been one."""
@@ -87,8 +88,7 @@ class Inferring:
         """
         from steepest.inference.infer import Fit, infer
         from steepest.inference.same_rows import check_same_rows
-        from steepest.inference.statistics import sum_log_weights
-        from steepest.inference.summary import INTERCEPT, TITLES, Summary, solver_line
+        from steepest.inference.summary import solver_line
 
         if not hasattr(self, "_fitted"):
             check_is_fitted(self, "_fitted")
@@ -104,35 +104,32 @@ class Inferring:
         with nullcontext() if X is None else self._rows(X, y, sample_weight, offset, False, clusters) as data:
             if data is not None:
                 data = one_target(data, target)
-                log_weights = 0.0 if sample_weight is None else data.reduce(sum_log_weights)
+                log_weights = 0.0 if sample_weight is None else data.reduce(_sum_log_weights)
                 if not fitted.stopped_early:
                     check_same_rows(data, result, objective)
             result = replace(result, converged=False) if fitted.stopped_early else result
             dense = fitted.dense if data is None else data.shape.dense
-            found = infer(
-                Fit(result, objective, names, dense, log_weights, offsets=offset is not None), data, errors
-            )
+            known = Fit(result=result, objective=objective, names=names, dense=dense, log_weights=log_weights)
+            found = infer(known, data, errors)
 
-        about = [f"{TITLES[objective.loss]} fit"]
-        if (classes := getattr(self, "classes_", None)) is not None:
-            about[0] += f" of {classes[1]} (against {classes[0]})"
-        about += (
+        classes = getattr(self, "classes_", None)
+        about = (
             [f"Rows: {result.moments.rows:,} used" + ", weighted" * fitted.weighted] if result.moments else []
         )
-        about.append(solver_line(result.solver, result.n_iter, result.converged))
-        shown, terms = (
-            np.arange(-int(objective.intercept), len(names)),
-            [INTERCEPT] * objective.intercept + names,
+        return Fitted(objective=objective, coef=result.coef, intercept=result.intercept).summary(
+            found,
+            {name: at for at, name in enumerate(names)},
+            "" if classes is None else f"{classes[1]} (against {classes[0]})",
+            [*about, solver_line(result.solver, result.n_iter, result.converged)],
+            notes=[*result.notes, *found.notes],
+            level=level,
         )
-        estimates = np.concatenate([result.coef[0], result.intercept])
-        notes = [*result.notes, *found.notes]
-        return Summary(about, terms, estimates[shown], found.std_errors[shown], found, notes, level)
 
     def _intervals(self, X: Any, level: float, summary: Summary | None, offset: Any = None) -> Intervals:
         from steepest.inference.distributions import check_level
 
         check_level("interval", level)
-        eta, result = self._linear_predictor(X, offset), self._seen.result
+        model, result = self._model(), self._seen.result
         if summary is None and len(result.coef) > 1:
             raise InputError("Intervals are for one target at a time: pass summary=summary(target=...).")
         if summary is None:
@@ -140,16 +137,23 @@ class Inferring:
             target = 0
         else:
             target = _target_of(summary, result, self._fitted.objective.intercept)
-        if (spread := summary.inference.spread) is None:
+        if (covariance := summary.inference.covariance) is None:
             how = (
                 "Intervals need standard errors: predict(X, interval=..., summary=summary(X_train, y_train))."
             )
             raise InputError(" ".join([how, *summary.inference.notes[:1]]))
-        dense, sparse = inputs.features(self, X, reset=False)
-        block, eta = Block(dense, np.empty((len(dense), 0)), None, sparse), eta.reshape(len(dense), -1)
-        spread = spread.split_at(dense.shape[1])
-        loss, df = self._fitted.objective.loss, summary.inference.df
-        return spread.intervals(block, eta[:, target], loss, level, df, self.n_jobs)
+        block, own = inputs.block(inputs.features(self, X, reset=False), offset), slice(target, target + 1)
+        inference = replace(summary.inference, covariance=covariance.split_at(block.dense.shape[1]))
+        model = replace(model, coef=model.coef[own], intercept=model.intercept[own])
+        with np.errstate(all="ignore"):
+            found = model.intervals(block, inference, level, self.n_jobs)
+        if not np.isfinite(found.mean_upper.sum()) and (fault := find_bad_value(block, self._names)):
+            raise InputError(fault)
+        return found
+
+
+def _sum_log_weights(block: Block) -> float:
+    return 0.0 if block.weights is None else float(np.log(block.weights[block.weights > 0]).sum())
 
 
 def _target_of(summary: Summary, result: Result, intercept: bool) -> int:

@@ -1,6 +1,7 @@
 """Turns what scikit-learn users pass into a block, without copying X where that can be helped."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -115,18 +116,20 @@ def numbers(values: Any, name: str, rows: int, many: bool = False) -> ndarray:
     return values
 
 
-def block(parts: tuple[ndarray, Sparse | None], y: ndarray, weights: Any, offset: ndarray | None) -> Block:
+def block(parts: tuple[ndarray, Sparse | None], offset: Any = None) -> Block:
+    """With no targets."""
     rows = len(parts[0])
-    weights = None if weights is None else np.ascontiguousarray(numbers(weights, "sample_weight", rows))
-    return Block(parts[0], np.ascontiguousarray(y).reshape(rows, -1), weights, parts[1], offset)
+    offset = None if offset is None else np.ascontiguousarray(numbers(offset, "offset", rows))
+    return Block(parts[0], np.empty((rows, 0)), sparse=parts[1], offset=offset)
+
+
+def with_targets(rows: Block, y: ndarray, weights: Any) -> Block:
+    weights = None if weights is None else np.ascontiguousarray(numbers(weights, "sample_weight", len(rows)))
+    return replace(rows, y=np.ascontiguousarray(y).reshape(len(rows), -1), weights=weights)
 
 
 def one_column(y: Any) -> Any:
     return y if (type(y) is ndarray and y.ndim == 1) or np.ma.is_masked(y) else column_or_1d(y, warn=True)
-
-
-def offset(values: Any, rows: int) -> ndarray | None:
-    return None if values is None else np.ascontiguousarray(numbers(values, "offset", rows))
 
 
 def start(coef: Any, intercept: Any, shape: Shape) -> ndarray | None:

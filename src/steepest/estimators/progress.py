@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from steepest.core.result import Progress
+from steepest.core.history import Progress
 from steepest.core.settings import Settings
 
 

@@ -1,19 +1,20 @@
 """Least squares and Huber regression."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from numpy import ndarray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from steepest import families
 from steepest.core import options
 from steepest.core.schedules import InverseTime
-from steepest.core.settings import MAX_ITER, TOLERANCE
 from steepest.errors import DivergenceError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.base import LinearModel
-from steepest.solvers.objective import Objective
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     """Linear regression that needs no scaling and no tuning.
 
@@ -47,40 +48,13 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     alpha_, cv_, threshold_ : the penalty used, the cross-validated path, and Huber's threshold
     """
 
-    def __init__(
-        self,
-        solver: str = "auto",
-        *,
-        loss: str = "squared",
-        threshold: float | None = None,
-        alpha: float | str = 0.0,
-        l1_ratio: float = 0.0,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        learning_rate: Any = "auto",
-        batch_size: int | str = "auto",
-        max_iter: int = MAX_ITER,
-        tol: float | None = TOLERANCE,
-        folds: int = 5,
-        warm_start: bool = False,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        callback: Any = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        cluster: Any = None,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+    loss: str = families.DEFAULT
+    threshold: float | None = None
 
-    def _objective(self) -> Objective:
-        options.one_of("loss", self.loss, ("squared", "huber"))
-        return Objective(
-            self.loss, self.alpha, self.l1_ratio, self.fit_intercept, self.standardize, self.threshold
-        )
+    def _family_options(self) -> dict[str, Any]:
+        return {"loss": families.among(self.loss, is_location=True), "threshold": self.threshold}
 
-    def _targets(self, y: Any, rows: int, reset: bool) -> ndarray:
+    def _targets(self, y: Any, rows: int, reset: bool, scoring: bool = False) -> ndarray:
         y = inputs.numbers(y, "y", rows, many=True)
         if reset:
             self._flat = y.ndim == 1
@@ -99,7 +73,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     @distributed.lazy_on_dask
     def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
         """With an `interval` such as 0.95, the predictions and their bounds, by the errors of `summary`."""
-        return self._linear_predictor(X) if interval is None else self._intervals(X, interval, summary)
+        return self._predict(X) if interval is None else self._intervals(X, interval, summary)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets."""

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.losses import LOSSES
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.moments import Moments
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.fitting.notes import label
-from steepest.solvers.given_rate import Textbook
+from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.objective import Objective
 
 LARGEST, SMALLEST = 1e140, 1e-140
@@ -27,8 +27,8 @@ def check_request(shape: Shape, objective: Objective, settings: Settings) -> Non
     if not shape.rows:
         raise InputError("There are no rows to fit.")
     if settings.solver == "exact":
-        if objective.loss != "squared" or (objective.l1_ratio > 0 and objective.alpha):
-            what = "an L1 penalty" if objective.loss == "squared" else f"the {objective.loss} loss"
+        if not objective.has_closed_form:
+            what = "an L1 penalty" if objective.family.is_quadratic else f"the {objective.loss} loss"
             raise InputError(
                 f"The solver 'exact' cannot serve {what}, which has no closed form: "
                 "choose 'auto', 'gd', 'sgd' or 'minibatch'."
@@ -52,19 +52,17 @@ def _sizes(moments: Moments) -> ndarray:
     return np.abs(moments.origin) + np.abs(moments.shift) + np.sqrt(np.abs(moments.variance))
 
 
-def check_targets(data: Dataset, name: str) -> None:
-    loss = LOSSES[name]
-
+def check_targets(data: Dataset, family: Family) -> None:
     def first_outside(block: Block) -> str:
-        if (allowed := loss.allows(block.y)).all():
+        if (allowed := family.allows(block.y)).all():
             return ""
         outside = ~allowed.all(axis=1) & np.isfinite(block.y).all(axis=1) & (block.row_weights() > 0)
         for row in np.flatnonzero(outside)[:1]:
             return f"row {block.row_ids()[row]} (counting from 0) has {block.y[row, 0]:g}"
         return ""
 
-    if not loss.on_residuals and (found := data.reduce(first_outside, lambda a, b: a or b)):
-        raise InputError(f"The {name} loss needs a target that is {loss.domain}, but {found}.")
+    if not family.is_location and (found := data.reduce(first_outside, lambda a, b: a or b)):
+        raise InputError(f"The {family.name} loss needs a target that is {family.domain}, but {found}.")
 
 
 def find_bad_value(block: Block, names: Sequence[str] | None = None) -> str:
@@ -97,7 +95,7 @@ def diagnose(data: Dataset, names: Sequence[str] | None, symptom: Unusable) -> E
     if found := data.reduce(lambda block: find_bad_value(block, names), lambda a, b: a or b):
         return InputError(found)
     cause = symptom.args[0]
-    if isinstance(cause, Textbook):
+    if isinstance(cause, GivenRate):
         from steepest.solvers.divergence import explain
 
         return explain(*symptom.args)

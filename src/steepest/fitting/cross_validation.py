@@ -1,13 +1,11 @@
 """The path over alpha and its K-fold error. Each fold learns its own centring and scaling."""
 
 import operator
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import CrossValidation
 from steepest.core.settings import Settings
 from steepest.core.tiles import share_out
 from steepest.data.blocks import Block
@@ -17,30 +15,25 @@ from steepest.data.splits import fold_of
 from steepest.data.sums import Sums
 from steepest.data.variances import survey, with_sparse_constants
 from steepest.fitting import checks, planner
-from steepest.fitting.folds import check_folds, grid, part_of
+from steepest.fitting.folds import check_folds, grid, part_of, path_of
 from steepest.fitting.refitting import by_refitting
-from steepest.linalg import coordinate_descent
-from steepest.solvers import kernelled
-from steepest.solvers.dual_path import DualPath
-from steepest.solvers.judge import FULL_METRIC_COLUMNS
-from steepest.solvers.objective import Objective, Penalty
-
-_DUAL_ROWS = 5000
-"""Past this many rows, decomposing their Gram matrix takes longer than refitting."""
+from steepest.penalties import coordinate_descent
+from steepest.solvers.dual import DualPath
+from steepest.solvers.objective import Objective
+from steepest.solvers.result import CrossValidation
 
 
 def cross_validate(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None
 ) -> tuple[CrossValidation, Moments]:
     """The path, and the moments of all the rows."""
-    squared, few_rows = objective.loss == "squared", planner.has_few_rows(data)
-    if squared and few_rows and not objective.l1_ratio and data.shape.rows <= _DUAL_ROWS:
+    sources = planner.path_sources(data, objective)
+    if "rows" in sources:
         moments = moments or checks.check_moments(survey(data))
         alphas = grid(moments, objective, np.ones(moments.columns), 1.0, 100)
-        if kernelled.suits(replace(objective, alpha=alphas[-1]), moments):
+        if planner.resolves_penalty(objective, moments, alphas[-1]):
             return _from_rows(data, objective, settings, moments, alphas), moments
-    sparing = few_rows and objective.l1_ratio and data.shape.columns > 4 * data.shape.rows
-    if squared and data.shape.columns <= FULL_METRIC_COLUMNS and not sparing:
+    if "summaries" in sources:
         return _from_summaries(data, objective, settings)
     moments = moments or checks.check_moments(survey(data))
     return by_refitting(data.for_many_passes(), objective, settings, moments), moments
@@ -54,7 +47,7 @@ def _from_summaries(
 
     def summarise(block: Block) -> tuple[Sums, ...]:
         folds = fold_of(block.row_ids(), count, seed)
-        return tuple(Sums.of(block.reweighted(folds == fold), hurry=True) for fold in range(count))
+        return tuple(Sums.of(block.reweighted(folds == fold)) for fold in range(count))
 
     def merged(parts: list[Moments]) -> Moments:
         return with_sparse_constants(reduce(operator.add, parts), data.shape.dense)
@@ -72,15 +65,14 @@ def _from_summaries(
             np.maximum(((residual @ fold.covariance) * residual).sum(axis=1), 0) + bias**2
         )
     coefs, centre = _gram_path(whole, objective, alphas), whole.centre(intercept)
-    loss = losses @ weights / weights.sum()
-    return CrossValidation(alphas, losses, loss, coefs, centre[-1] - coefs @ centre[:-1]), whole
+    return path_of(alphas, losses, weights, coefs, centre[-1] - coefs @ centre[:-1]), whole
 
 
 def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarray:
-    gram, (cross,) = coordinate_descent.normal_equations(moments, objective.intercept)
-    l1, l2 = replace(objective, alpha=1.0).penalty(moments)
+    gram, (cross,) = moments.normal_equations(objective.intercept)
+    penalty = objective.penalty(moments, 1.0)
     if not objective.l1_ratio:
-        unit = 1 / np.sqrt(l2)
+        unit = 1 / np.sqrt(penalty.l2)
         sizes = (gram.diagonal() * unit**2)[gram.diagonal() > 0]
         # One eigendecomposition serves every alpha, but cannot resolve columns of very different sizes.
         if sizes.size and sizes.max() < 1e6 * sizes.min():
@@ -89,7 +81,7 @@ def _gram_path(moments: Moments, objective: Objective, alphas: ndarray) -> ndarr
     coefs, coef = np.empty((alphas.size, cross.size)), np.zeros(cross.size)
     for row, alpha in zip(coefs, alphas, strict=True):
         row[:] = coef = coordinate_descent.minimise(
-            gram, cross - coordinate_descent.times(gram, coef), Penalty(alpha * l1, alpha * l2), coef
+            gram, cross - coordinate_descent.times(gram, coef), penalty.scaled(alpha), coef
         )[0]
     return coefs
 
@@ -118,4 +110,4 @@ def _from_rows(
 
     fitted: list[ndarray] = []
     share_out(score, range(-1, count), data.threads)
-    return CrossValidation(alphas, losses, losses @ shares / shares.sum(), *fitted)
+    return path_of(alphas, losses, shares, *fitted)

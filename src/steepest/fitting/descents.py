@@ -7,26 +7,26 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Progress, Result
+from steepest.core.history import Progress
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.splits import split
-from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import InputError
-from steepest.fitting import checks, notes
-from steepest.fitting.methods import head_start, make_method
+from steepest.fitting import checks, notes, planner
+from steepest.fitting.methods import first_point, make_method
 from steepest.fitting.planner import Route
-from steepest.solvers import kernelled, resident, unwatched
+from steepest.solvers import unmonitored
+from steepest.solvers.curvature import ThroughRows
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
-from steepest.solvers.given_rate import Textbook
-from steepest.solvers.linear import LinearMethod
+from steepest.solvers.given_rate import GivenRate
+from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
-from steepest.solvers.resident import Resident
-from steepest.solvers.unwatched import Unwatched
+from steepest.solvers.result import Result
+from steepest.solvers.unmonitored import Unmonitored
 
 
 def descend_each(
@@ -41,30 +41,24 @@ def descend_each(
     data, held_out, sample = data.for_many_passes(), None, None
     if settings.validation:
         (data, held_out), moments = split(data, settings.validation, settings.seed), None
-    elif moments is None and unwatched.suits(data, objective, settings):
-        sample, moments = unwatched.glance(data)
-    small = route.name == "newton" and resident.suits(data)
-    if moments is None:
-        quick = small and not data.shape.sparse and data.shape.columns < 64
-        moments = checks.check_moments(moments_of(data) if quick else survey(data))
-    if route.name == "dual-newton" and not kernelled.suits(objective, moments):
+    elif moments is None and planner.goes_unmonitored(data, objective, settings):
+        sample, moments = unmonitored.glance(data)
+    moments = (moments or checks.check_moments(survey(data))).diagonal()
+    if isinstance(route.hessian, ThroughRows) and not planner.resolves_penalty(objective, moments):
         return None
-    moments = moments.diagonal()
-    results = []
+    results, count = [], objective.family.predictors
     for target in range(data.shape.targets):
-        problem = (Resident if small else Problem)(
-            one_target(data, target), objective, moments.of_target(target)
-        )
+        problem = Problem.of(one_target(data, target), objective, moments.of_target(target))
         method = make_method(problem, settings, route, sample and _keep(target)(sample))
         limits = Limits(
-            settings.max_iter, settings.tol is not None, settings.callback, None, settings.patience
+            max_iter=settings.max_iter,
+            judged=settings.tol is not None,
+            callback=(watch := _Budget(method, route.budget, settings.callback)),
+            validate=_validator(method, one_target(held_out, target)) if held_out else None,
+            patience=settings.patience,
         )
-        if held_out:
-            limits = limits._replace(validate=_validator(problem, one_target(held_out, target)))
-        watch = _Budget(method, route.budget, settings.callback)
-        begin = None if start is None else problem.from_user(start[target, :-1], start[target, -1])
-        point = head_start(method, route) if begin is None and route.name == "newton" else None
-        descent = descend(method, point or method.begin(begin), limits._replace(callback=watch))
+        own = None if start is None else start[target * count :][:count]
+        descent = descend(method, first_point(method, route, own), limits)
         if watch.spent:
             return None
         results.append(conclude(method, descent, settings, route))
@@ -80,36 +74,38 @@ def _keep(target: int) -> Callable[[Block], Block]:
 
 
 def conclude(
-    method: LinearMethod, descent: Descent, settings: Settings, route: Route, final: bool = True
+    method: ModelMethod, descent: Descent, settings: Settings, route: Route, final: bool = True
 ) -> Result:
     """What a descent found. One that is not `final` has more rows to come, so there is no verdict."""
-    problem, judge, (point, stop, history) = method.problem, method.judge, descent
+    point, stop, history = descent
     if stop is Stop.DIVERGED:
         raise checks.Unusable(method, route.name, len(history))
-    if final and stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unwatched):
-        judge.polish = 1.0
-        stop = method.verdict(point, stalled=False) or stop
-    stop = Stop.NO_OPTIMUM if method.escaping else stop
+    if final and stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unmonitored):
+        stop = method.last_verdict(point) or stop
+    stop, problem, hessian = (
+        Stop.NO_OPTIMUM if method.has_no_optimum else stop,
+        method.problem,
+        method.hessian,
+    )
     parameters = problem.to_user(point.x)
     if problem.intercept and final:
         constant = np.flatnonzero(problem.squares == 0)
-        parameters[-1] += problem.centre[constant] @ parameters[constant]
-        parameters[constant] = 0
-    metric = judge.metric
-    dependent = metric.dependent if metric and not problem.objective.alpha else ()
+        parameters[:, -1] += parameters[:, constant] @ problem.centre[constant]
+        parameters[:, constant] = 0
+    unpenalised = problem.penalty.is_zero or method.has_no_optimum
     return Result(
-        parameters[None, :-1],
-        parameters[-1:],
-        route.name,
+        coef=parameters[:, :-1],
+        intercept=parameters[:, -1],
+        solver=route.name,
         converged=final and stop is Stop.CONVERGED,
         n_iter=len(history),
         history=(history,),
-        objective=np.array([point.value - method.escaping * problem.penalty.of(point.x[:-1])]),
-        dependent=dependent,
-        shortfall=notes.shortfall(stop, route.name, len(history), problem.loss.name, settings) * final,
-        threshold=problem.threshold if problem.loss.name == "huber" else None,
-        curvature=metric.curvature if metric else None,
-        updates=method.updates if isinstance(method, Textbook) else 0,
+        objective=np.array([point.value - unpenalised * problem.penalty.value(point.x[:, :-1])]),
+        dependent=hessian.dependent if hessian and (unpenalised or not final) else (),
+        shortfall=notes.shortfall(stop, route.name, len(history), problem.family, settings) * final,
+        parameter=problem.family.parameter,
+        curvature=hessian.curvature if hessian else None,
+        updates=method.updates if isinstance(method, GivenRate) else 0,
     )
 
 
@@ -126,20 +122,19 @@ def combine(results: list[Result]) -> Result:
         history=tuple(result.history[0] for result in results),
         objective=np.array([result.objective for result in results]).ravel(),
         shortfall=max(result.shortfall for result in results),
-        threshold=results[0].threshold and np.array([result.threshold for result in results]),
+        parameter=results[0].parameter and np.array([result.parameter for result in results]),
     )
 
 
-def _validator(problem: Problem, rows: Dataset) -> Callable[[Point], float]:
-    held_out = problem.on(rows)
+def _validator(method: ModelMethod, rows: Dataset) -> Callable[[Point], float]:
+    held_out = method.problem.on(rows)
     if not held_out.weight:
         raise InputError(
             "Early stopping was left no rows to watch: raise validation_fraction, or give more rows."
         )
 
     def validate(point: Point) -> float:
-        held_out.threshold = problem.threshold
-        return held_out.evaluate(point.x, penalised=False).value
+        return replace(held_out, family=method.problem.family).evaluate(point.x, penalised=False).value
 
     return validate
 
@@ -148,19 +143,19 @@ class _Budget:
     """A callback that stops a descent which, at its present pace, would overrun its budget of passes."""
 
     def __init__(
-        self, method: LinearMethod, passes: float, callback: Callable[[Progress], object] | None
+        self, method: ModelMethod, passes: float, callback: Callable[[Progress], object] | None
     ) -> None:
         self.method, self.passes, self.callback = method, passes, callback
         self.logs: list[float] = []
         self.spent = False
 
     def __call__(self, progress: Progress) -> object:
-        if self.passes < math.inf and self.method.judge.distance > 1:
-            logs = self.logs
-            logs.append(min([math.log(min(self.method.judge.distance, 1e300)), *logs[-1:]]))
+        method, logs = self.method, self.logs
+        if self.passes < math.inf and (distance := method.distance) > 1:
+            logs.append(min([math.log(min(distance, 1e300)), *logs[-1:]]))
             half = len(logs) // 2
             # Only on a quadratic is the early pace a fair guide to the later one.
-            if len(logs) >= max(4, (0.1 if self.method.problem.is_quadratic else 0.5) * self.passes):
+            if len(logs) >= max(4, (0.1 if method.problem.family.is_quadratic else 0.5) * self.passes):
                 self.spent = (
                     logs[-1] * half > (logs[-1 - half] - logs[-1]) * self.passes
                     or len(logs) > 2 * self.passes

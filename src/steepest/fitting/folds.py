@@ -1,7 +1,5 @@
 """What every way of cross-validating shares: the alphas to try, and the folds."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy import ndarray
 
@@ -11,23 +9,27 @@ from steepest.data.moments import Moments
 from steepest.data.splits import fold_of
 from steepest.errors import InputError
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import CrossValidation
 
 
 def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: float, count: int) -> ndarray:
     """From a penalty that leaves no column in to one that barely touches any, whatever their units."""
-    l1, l2 = replace(objective, alpha=1.0).penalty(moments)
+    unit = objective.penalty(moments, 1.0)
     squares, tall = moments.squares(objective.intercept)[:-1], moments.rows > 2 * moments.columns
     live = squares > 0
     if not (gradient[live].any()):
         return np.ones(1)
     top, bottom = 0.0, np.inf
     if objective.l1_ratio < 1:
-        ratios = curvature * squares[live] / l2[live]
+        ratios = curvature * squares[live] / unit.l2[live]
         top, bottom = 1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios)
     if objective.l1_ratio:
-        spread, pull, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), l1[live]
+        spread, slopes, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), unit.l1[live]
         typical = np.min(spread / l1) if tall else np.median(spread / l1)
-        top, own = np.max(pull / l1) * (1 + 1e-12), (1e-4 if tall else 1e-2) * np.max(pull / spread) * typical
+        top, own = (
+            np.max(slopes / l1) * (1 + 1e-12),
+            (1e-4 if tall else 1e-2) * np.max(slopes / spread) * typical,
+        )
         bottom = min(own, 1e-2 * top, 100 * bottom)
     return np.geomspace(top, bottom, count)
 
@@ -41,3 +43,11 @@ def check_folds(weights: ndarray) -> ndarray:
 def part_of(data: Dataset, settings: Settings, fold: int, inside: bool) -> Dataset:
     count, seed = settings.folds, settings.seed
     return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
+
+
+def path_of(
+    alphas: ndarray, losses: ndarray, weights: ndarray, coefs: ndarray, intercepts: ndarray
+) -> CrossValidation:
+    """`weights` are the folds'."""
+    loss = losses @ weights / weights.sum()
+    return CrossValidation(alphas=alphas, fold_losses=losses, loss=loss, coefs=coefs, intercepts=intercepts)

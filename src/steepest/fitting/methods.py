@@ -1,65 +1,65 @@
-"""Builds the method that a route names, and finds it a good place to start."""
+"""Builds the method that a route names, and finds it a place to start."""
 
-import math
+from typing import Any
 
-from steepest.core.settings import DESCENTS, Settings
+from numpy import ndarray
+
+from steepest.core.settings import TOLERANCE, Settings
+from steepest.data.arithmetic import arithmetic
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.splits import seeds_from
+from steepest.fitting import planner
 from steepest.fitting.planner import Route
-from steepest.solvers import resident
-from steepest.solvers.automatic import Automatic
-from steepest.solvers.driver import Limits, Point, descend
-from steepest.solvers.given_rate import Textbook
-from steepest.solvers.judge import Judge
-from steepest.solvers.kernelled import Kernelled
-from steepest.solvers.linear import LinearMethod
-from steepest.solvers.problem import Problem
-from steepest.solvers.resident import Newton, Resident
-from steepest.solvers.svrg import Sweeps
-from steepest.solvers.unwatched import Unwatched
-from steepest.solvers.working_set import WorkingSet
+from steepest.solvers.convergence import ConvergenceTest
+from steepest.solvers.curvature import Whole
+from steepest.solvers.given_rate import GivenRate
+from steepest.solvers.model_method import ModelMethod
+from steepest.solvers.newton import Newton
+from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.svrg import SVRG
+from steepest.solvers.unmonitored import Unmonitored
 
 
 def make_method(
-    problem: Problem, settings: Settings, route: Route, sample: Block | None = None
-) -> LinearMethod:
+    problem: Problem, settings: Settings, route: Route, sample: Block | None = None, **test: Any
+) -> ModelMethod:
+    """A given rate goes unmonitored if there is a `sample`.
+
+    `test` overrides fields of the convergence test.
+    """
+    whole = isinstance(route.hessian, Whole)
+    sampled = isinstance(route.hessian, Whole) and route.hessian.is_sampled(problem)
+    doubtful = sampled or (whole and settings.rate is None)
+    usual: dict[str, Any] = {
+        "tol": TOLERANCE if settings.tol is None else settings.tol,
+        "margin": 100.0 if doubtful else 1.0 if problem.family.is_quadratic else 4.0,
+        "polish": 1.0 if not route.polished else 1e-5 if sampled else 1e-14,
+    }
     seeds = seeds_from(settings.seed)
-    judge = Judge(problem, settings.tol, route.sample, seeds)
+    parts = problem, ConvergenceTest(**usual | test), route.hessian, seeds
     if settings.rate is not None:
-        return Unwatched(problem, judge, settings, sample) if sample else Textbook(problem, judge, settings)
-    if route.sample is not None:
-        judge.margin = 100.0
-    if route.name not in DESCENTS and route.sample is not None and route.polished:
-        judge.polish = 1e-14 if judge.sample == math.inf else 1e-5
+        return Unmonitored(*parts, settings, sample=sample) if sample else GivenRate(*parts, settings)
     if route.name in ("sgd", "minibatch"):
         batch_size = settings.batch_size if route.name == "minibatch" else None
-        return Automatic(problem, judge, Sweeps(problem, batch_size, seeds))
-    if isinstance(problem, Resident):
-        return Newton(problem, judge)
-    return {"working-set": WorkingSet, "dual-newton": Kernelled}.get(route.name, Automatic)(problem, judge)
+        return Newton(*parts, SVRG(problem.data.shape, batch_size, seeds))
+    return Newton(*parts)
 
 
-def head_start(method: LinearMethod, route: Route) -> Point | None:
-    """Newton's first, long steps are as well taken on a few of the rows."""
+def first_point(method: ModelMethod, route: Route, start: ndarray | None) -> Evaluation:
+    """`start` is in the user's units."""
     problem = method.problem
-    size = min(int(route.sample or 0) // 2, problem.moments.rows // 8)
-    if size < max(1000, 20 * problem.size) or problem.is_quadratic or isinstance(problem, Resident):
-        return None
-    sample, few = problem.data.sample(size), problem.data.thinned(size)
-    if sample is not None:
-        few = Arrays(sample if sample.is_row_major else sample.row_major(), 1)
-    if few is None:
-        return None
-    pilot = problem.on(few, Resident if resident.suits(few) else Problem)
-    pilot.add_ridge(1 / size)
-    judge = Judge(pilot, 1e-3, math.inf, method.judge.seeds)
-    judge.rigorous = False
-    quick = Newton(pilot, judge) if isinstance(pilot, Resident) else Automatic(pilot, judge)
-    # The fit with no features only sets scales, for which the sample's will do.
-    method.judge.null = null = quick.begin(None)
-    point = method.begin(descend(quick, null, Limits(12)).point.x)
-    if point is not null and point.value < null.value:
-        return point
-    method.judge.objective_changed()
-    return None
+    if start is not None:
+        return method.begin(problem.from_user(start[:, :-1], start[:, -1]))
+    if (
+        isinstance(method, Newton)
+        and not problem.family.is_quadratic
+        and (size := planner.pilot_rows(route, problem.moments))
+    ):
+        if sample := problem.data.sample(size):
+            return method.begin_on(
+                Arrays(sample if sample.is_row_major else arithmetic(sample).row_major(), 1)
+            )
+        if few := problem.data.thinned(size):
+            return method.begin_on(few)
+    return method.begin(None)

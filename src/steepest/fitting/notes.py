@@ -5,16 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.families.common.family import Family
 from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 _MOST_NAMES = 12
-_NO_OPTIMUM = {
-    "logistic": "The classes are perfectly separable, in all rows or in some group of them",
-    "poisson": "Some group of rows that the columns can single out has only zero counts",
-}
 
 
 def label(column: int, names: Sequence[str] | None) -> str:
@@ -54,11 +51,11 @@ def annotate(result: Result, objective: Objective, names: Sequence[str] | None) 
     return replace(result, constant=constant, notes=tuple(notes)) if notes else result
 
 
-def shortfall(stop: Stop, solver: str, passes: int, loss: str, settings: Settings) -> str:
+def shortfall(stop: Stop, solver: str, passes: int, family: Family, settings: Settings) -> str:
     """Why a descent did not converge, unless it stopped where the user asked it to."""
     if stop is Stop.NO_OPTIMUM:
         return (
-            f"{_NO_OPTIMUM.get(loss, 'The loss falls without end')}, so there is no optimum: larger "
+            f"{family.no_optimum}, so there is no optimum: larger "
             "coefficients always fit better. These are finite and can predict; a penalty (alpha) gives an "
             "optimum."
         )

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
@@ -16,33 +15,33 @@ from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.variances import survey
 from steepest.errors import InputError
-from steepest.fitting import checks, notes
+from steepest.families.common.family import Family
+from steepest.fitting import checks, notes, planner
 from steepest.fitting.descents import combine, conclude, one_target
 from steepest.fitting.methods import make_method
-from steepest.fitting.planner import GRAM_LIMIT, Route
+from steepest.fitting.planner import Route
 from steepest.fitting.solve import solve
-from steepest.solvers import incremental_qr, unwatched
+from steepest.solvers import incremental_qr, nuisance, unmonitored
+from steepest.solvers.curvature import Diagonal, Whole
 from steepest.solvers.driver import Limits, descend
-from steepest.solvers.given_rate import Textbook
-from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
-from steepest.solvers.objective import Objective, deviations
+from steepest.solvers.given_rate import GivenRate
+from steepest.solvers.laplace import Past, Streaming, past_of
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.recall import Recall, Recalling
+from steepest.solvers.result import Result
 
-_RECALLED_COLUMNS = 1000
-"""Up to this many columns, stochastic fits recall the whole curvature of past rows; beyond, its diagonal."""
 _ROUGH = 1e7
 """Moments with more roundings' worth of error than this come from a fit in float32, and prove nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Seen:
     """All that is kept of the rows so far. A finished `fit` starts as its result alone."""
 
     result: Result
     chunks: int = 1
     root: ndarray | None = None
-    recalls: tuple[Recall, ...] = ()
+    pasts: tuple[Past, ...] = ()
     unfitted: float = 0.0
     """For given rates: the loss up to which a chunk shows no divergence."""
 
@@ -58,7 +57,7 @@ def partial_fit(
     checks.check_request(data.shape, objective, settings)
     if objective.cross_validated or settings.validation:
         raise InputError("partial_fit cannot hold rows out, as alpha='cv' and early stopping must: use fit.")
-    checks.check_targets(data, objective.loss)
+    checks.check_targets(data, objective.family)
     chunk = survey(data := data.for_many_passes())
     if chunk.weight == 0:
         return seen
@@ -81,11 +80,12 @@ def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: See
     past = seen and seen.result.moments
     possible = seen is None or seen.root is not None or bool(past and past.covariance.ndim == 2)
     if settings.solver != "exact":
-        small = objective.loss == "squared" and data.shape.columns <= FULL_METRIC_COLUMNS
+        small = objective.family.is_quadratic and data.shape.columns <= planner.HESSIAN_COLUMNS
         return settings.solver == "auto" and small and possible
-    if data.shape.columns > GRAM_LIMIT:
+    if data.shape.columns > planner.GRAM_COLUMNS:
         raise InputError(
-            f"The exact partial_fit takes up to {GRAM_LIMIT:,} columns; the solver 'auto' has no limit."
+            f"The exact partial_fit takes up to {planner.GRAM_COLUMNS:,} columns; "
+            "the solver 'auto' has no limit."
         )
     if not possible:
         raise InputError(
@@ -103,17 +103,23 @@ def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Mome
     result = (_with_l1 if objective.has_l1 else incremental_qr.solve)(rows, total, objective)
     if total.blur > _ROUGH:
         result = replace(result, converged=False)
-    return Seen(result, seen.chunks + 1 if seen else 1, root)
+    return Seen(result=result, chunks=seen.chunks + 1 if seen else 1, root=root)
 
 
 def _with_l1(rows: Block, moments: Moments, objective: Objective) -> Result:
     """An ordinary fit to the stand-in rows, in the units that the penalty is stated in."""
-    unit, size = deviations(moments) if objective.standardize else 1.0, np.sqrt(len(rows))
+    unit, size = moments.deviations() if objective.standardize else 1.0, np.sqrt(len(rows))
     data = Arrays(Block(rows.dense * (size / unit), rows.y * size), 1)
     result = solve(data, replace(objective, intercept=False, standardize=False), Settings(), None, None)
     coef, centre = result.coef / unit, moments.centre(objective.intercept)
     bias = centre[moments.columns :] - coef @ centre[: moments.columns]
-    return Result(coef, bias, result.solver, result.converged, shortfall=result.shortfall)
+    return Result(
+        coef=coef,
+        intercept=bias,
+        solver=result.solver,
+        converged=result.converged,
+        shortfall=result.shortfall,
+    )
 
 
 def _by_descent(
@@ -122,69 +128,67 @@ def _by_descent(
     chunks, size = seen.chunks if seen else 0, total.columns
     settings = replace(settings, seed=settings.seed + (chunks << 32), tol=None)
     name = settings.solver if settings.solver in DESCENTS else "minibatch"
-    results, recalls, unfitted = [], [], seen.unfitted if seen else 0.0
+    results, pasts, unfitted, count = [], [], seen.unfitted if seen else 0.0, objective.family.predictors
     for target in range(total.targets):
-        rows, moments = one_target(data, target), total.of_target(target)
-        problem = Recalling(
-            rows,
-            objective,
-            moments,
-            _recall(seen, rows, objective, target) if settings.rate is None else None,
+        rows, moments, own = (
+            one_target(data, target),
+            total.of_target(target),
+            slice(target * count, (target + 1) * count),
         )
-        start = problem.from_user(seen.result.coef[target], seen.result.intercept[target]) if seen else None
-        whole = size <= _RECALLED_COLUMNS and (
-            problem.past is None or problem.past.curvature.covariance.ndim == 2
-        )
-        route = Route(name, "rows arrive in chunks", sample_size(size) if whole else None)
-        if route.sample:
-            route = route._replace(sample=route.sample * total.weight / chunk.weight)
-        sample = unwatched.sample_of(rows) if unwatched.suits(rows, objective, settings) else None
-        method = make_method(problem, settings, route, sample)
-        if method.retuning and seen and start is not None:
-            # One chunk says little about the residuals' scale, so it is averaged with the past's.
-            share, known = chunk.weight / total.weight, seen.result.threshold
-            now = problem.on(rows).robust_threshold(start)
+        past = _past(seen, rows, objective, target, own) if settings.rate is None else None
+        problem = Streaming.of(rows, objective, moments, past=past)
+        start = problem.from_user(seen.result.coef[own], seen.result.intercept[own]) if seen else None
+        hessian = planner.hessian_for(rows.shape)
+        whole = size <= planner.RECALLED_COLUMNS and (past is None or past.curvature.covariance.ndim == 2)
+        if whole and isinstance(hessian, Whole):
+            hessian = replace(hessian, sample=hessian.sample * total.weight / chunk.weight)
+        route = Route(name=name, reason="rows arrive in chunks", hessian=hessian if whole else Diagonal())
+        if seen and start is not None and not objective.family.is_settled:
+            # One chunk says little about a nuisance parameter, so it is averaged with the past's.
+            now, known = nuisance.estimate(problem.on(rows), start), seen.result.parameter
             before = now if known is None else np.atleast_1d(known)[target]
-            problem.threshold, method.retuning = (before + share * (now - before)) or 1.0, False
-        if isinstance(method, Textbook):
-            problem.weight, method.updates = chunk.weight, seen.result.updates if seen else 0
-            method.floor = unfitted
-            limits = Limits(1, False, settings.callback)
+            problem = problem.with_parameter((before + chunk.weight / total.weight * (now - before)) or 1.0)
+        if settings.rate is not None:
+            sample = (
+                unmonitored.sample_of(rows) if planner.goes_unmonitored(rows, objective, settings) else None
+            )
+            method = make_method(replace(problem, weight=chunk.weight), settings, route, sample)
+            assert isinstance(method, GivenRate)
+            method.resume(seen.result.updates if seen else 0, unfitted)
+            limits = Limits(max_iter=1, judged=False, callback=settings.callback)
         else:
-            if not (problem.is_quadratic and whole):
+            if not (objective.family.is_quadratic and whole):
                 # One imaginary row against each column keeps the first few chunks from being fitted exactly.
-                problem.add_ridge((problem.loss.curvature or moments.mean[-1]) / total.rows)
+                problem = problem.with_ridge(_typical_curvature(objective.family, moments) / total.rows)
             # Going on is pointless once the gap is a small part of what sampling alone leaves.
-            method.judge.tol, method.judge.margin = 1e-3 * min(1.0, size / total.rows), 1.0
-            method.judge.rigorous = False
-            limits = Limits(40 if whole else 3, True, settings.callback)
+            tol = 1e-3 * min(1.0, size / total.rows)
+            method = make_method(problem, settings, route, tol=tol, margin=1.0, rigorous=False)
+            limits = Limits(max_iter=40 if whole else 3, callback=settings.callback)
         descent = descend(method, method.begin(start), limits)
         results.append(conclude(method, descent, settings, route, final=False))
-        if isinstance(method, Textbook):
+        if isinstance(method, GivenRate):
             unfitted = method.floor or 0.0
         elif isinstance(point := descent.point, Evaluation):
-            recalls.append(problem.recall(point, method.judge.measure(point).curvature))
-    return Seen(combine(results), chunks + 1, None, tuple(recalls), unfitted)
+            pasts.append(past_of(method.problem, point, method.remeasure(point).curvature))
+    return Seen(result=combine(results), chunks=chunks + 1, pasts=tuple(pasts), unfitted=unfitted)
 
 
-def _recall(seen: Seen | None, rows: Dataset, objective: Objective, target: int) -> Recall | None:
-    """The past of one target. After a finished fit, the loss's gradient is what the penalty's balances."""
-    if seen is None or seen.recalls:
-        return seen.recalls[target] if seen else None
-    result = seen.result
-    if result.moments is None:
+def _typical_curvature(family: Family, moments: Moments) -> float:
+    if family.max_curvature < np.inf:
+        return family.max_curvature
+    mean = np.maximum(moments.mean[-1:], 1e-300)
+    return float(family.terms(mean, family.link.of(mean)).curvature[0])
+
+
+def _past(seen: Seen | None, rows: Dataset, objective: Objective, target: int, own: slice) -> Past | None:
+    """Of one target. After a finished fit, the loss's gradient is what the penalty's balances."""
+    if seen is None or seen.pasts:
+        return seen.pasts[target] if seen else None
+    if (result := seen.result).moments is None:
         return None
-    then = Problem(rows, replace(objective, alpha=result.alpha), result.moments.of_target(target))
-    curvature = result.curvature or then.moments
-    coef, (l1, l2) = result.coef[target], then.penalty
-    loss = 0.0 if result.objective is None else max(result.objective[target] - then.penalty.of(coef), 0)
-    gradient = -np.append(l1 * np.sign(coef) + l2 * coef, 0) * then.weight
-    curvature = curvature.diagonal() if then.size > _RECALLED_COLUMNS else curvature
-    return Recall(
-        then.from_user(coef, result.intercept[target]),
-        then.centre,
-        then.level,
-        loss * then.weight,
-        gradient,
-        curvature,
-    )
+    then = Problem.of(rows, replace(objective, alpha=result.alpha), result.moments.of_target(target))
+    x, curvature = then.from_user(result.coef[own], result.intercept[own]), result.curvature or then.moments
+    gradient = np.zeros(x.shape)
+    gradient[:, :-1] = -then.penalty.l1 * np.sign(x[:, :-1])
+    point = Evaluation(x, 0.0 if result.objective is None else result.objective[target], gradient)
+    return past_of(then, point, curvature.diagonal() if then.size > planner.RECALLED_COLUMNS else curvature)

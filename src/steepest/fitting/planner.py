@@ -1,32 +1,65 @@
-"""Picks the fastest route to the optimum for the shape at hand, and says why."""
+"""Picks the fastest route to the optimum for the shape at hand, and says why.
+
+Every size at which the work changes course is here, and nothing else asks where the rows live.
+"""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from steepest.core.settings import DESCENTS, Settings
 from steepest.data.dataset import Dataset, Shape
+from steepest.data.moments import Moments
 from steepest.errors import InputError
-from steepest.solvers.judge import FULL_METRIC_COLUMNS, sample_size
+from steepest.solvers.curvature import Diagonal, ThroughRows, Whole, WorkingSet
 from steepest.solvers.objective import Objective
 
-GRAM_LIMIT = 20_000
+GRAM_COLUMNS = 20_000
 """The largest Gram matrix that is formed: 3.2 GB."""
+HESSIAN_COLUMNS = 2000
+"""Past this, factoring a Hessian at each step, or a Gram matrix for each fold, costs more than passes do."""
+RECALLED_COLUMNS = 1000
+"""Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
+FEW_COLUMNS = 200
+"""Up to this, the columns' Gram matrix takes a millisecond however few the rows are."""
+FLOAT32_COLUMNS = 300
+"""From here on a Gram matrix in float32 saves more than the passes that refine its answer cost."""
+WORKING_SET_COLUMNS = 3000
+"""Past this, a working set's Gram matrix costs more than the passes that it saves."""
+DUAL_PATH_ROWS = 5000
+"""Past this, decomposing the rows' Gram matrix takes longer than refitting."""
+CHEAP_CELLS = 200_000
+"""Up to this, a fresh Hessian costs less than the step that a stale one would waste."""
+MONITORED_CELLS = 400_000
+"""Up to this, measuring the objective after each pass costs too little to leave out."""
+REFINED_CELLS = ((3000, 2e-13), (30_000, 1e-10))
+"""Up to these sizes a refinement costs so little that even the smallest coefficient gets this accuracy."""
+CAREFUL_CELLS = 300_000
+"""Up to this, passes for the last digits of standard errors cost next to nothing."""
+ERRORS_COLUMNS, UNASKED_ERRORS_COLUMNS = 20_000, 6_000
+"""The time for standard errors grows with the cube of the columns, and their memory with the square."""
+THREADED_ALGEBRA_COLUMNS = 1500
+"""From here on, standard errors gain more from BLAS's threads than those take from the passes'."""
+PILOT_ROWS, PILOT_ROWS_PER_COLUMN = 1000, 20
+"""A smaller sample's fit is too far from the optimum to be a head start."""
+_NEGLIGIBLE = 2e7
+"""Nanoseconds that no choice of route could make a user notice."""
+_RESOLVED_PENALTY = 1e11
+"""Past this sum of the columns' squares over their penalties, ZZᵀ + I loses the I."""
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Route:
     name: str
     reason: str
-    sample: float | None = None
-    """For descents, the rows from which to estimate the Hessian, or None for its diagonal."""
+    hessian: Diagonal = field(default_factory=Diagonal)
+    """For descents, how it is measured."""
     budget: float = math.inf
     """Give up if it will take more passes than this."""
-    polished: bool = True
-    """Whether a method that stands in for the exact solver goes on for the coefficients' digits."""
+    polished: bool = False
+    """Whether it stands in for the exact solver, and so goes on for the coefficients' digits."""
 
 
 # Costs in nanoseconds on two cores. Only their ratios matter.
-
-
 def _pass_cost(shape: Shape) -> float:
     return 0.36 * shape.rows * (shape.dense + 12) + 1.0 * shape.entries + 60 * shape.columns + 3e5
 
@@ -40,83 +73,146 @@ def _gram_cost(shape: Shape, rows: float, dense_rate: float = 0.014) -> float:
     return rows * (dense_rate * shape.dense**2 + pairs) + _factor_cost(shape.columns)
 
 
-def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
-    """Routes to try, in order."""
-    shape, solver = data.shape, settings.solver
-    if solver in DESCENTS:
-        return [Route(solver, "it was asked for", sample_size(shape.columns))]
-    if settings.validation:
-        return [Route("minibatch", "early stopping needs passes to stop between", sample_size(shape.columns))]
-    if objective.loss != "squared":
-        return iterative(data, objective)
-    if objective.has_l1:
-        cheap = (
-            _gram_cost(shape, shape.rows) < 25 * shape.targets * _pass_cost(shape)
-            and shape.rows > shape.columns
-        )
-        if has_gram or cheap or shape.columns <= (200 if data.in_memory else FULL_METRIC_COLUMNS):
-            gram = Route("coordinate", "an L1 penalty on few columns needs only their Gram matrix")
-            return [gram, *iterative(data, objective)]
-        return iterative(data, objective)
-    direct, cost = _direct(data, objective, has_gram)
-    if solver == "exact" and not direct:
-        raise InputError(
-            f"The exact solver takes up to {GRAM_LIMIT:,} columns, or as many rows in memory; "
-            f"this is {shape.rows:,} × {shape.columns:,}. The solver 'auto' has no such limit."
-        )
-    passes = cost / _pass_cost(shape) / shape.targets
-    if solver == "exact" or (direct and (has_gram or cost < 2e7 or passes < 12 or not data.in_memory)):
-        return direct
-    sample = sample_size(shape.columns, generous=True)
-    sketched = 13 + _gram_cost(shape, min(sample, shape.rows)) / _pass_cost(shape) if sample else math.inf
-    if sketched < 0.8 * passes and shape.rows > 2 * (sample or 0):
-        direct, passes = [Route("cg", "a sample of the rows preconditions the rest", sample)], sketched
-    # Only a whole matrix can name dependent columns, and only without a penalty do they matter.
-    if passes < 30 or (sample and not objective.alpha and shape.rows > shape.columns):
-        return direct
-    return [Route("cg", "passes cost less than the Gram matrix would", None, passes), *direct]
-
-
-def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[Route], float]:
-    shape, found, cost = data.shape, [], math.inf
-    if shape.columns <= GRAM_LIMIT:
-        found, cost = [Route("exact", "the normal equations are cheapest")], _gram_cost(shape, shape.rows)
-    if has_few_rows(data):
-        dual = Route("dual", "there are fewer rows than columns")
-        return [dual, *found], _rows_gram_cost(shape) + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
-    tall = shape.dense > 300 and shape.rows >= 2 * shape.dense and not shape.sparse
-    if found and tall and data.in_memory and shape.targets == 1 and not (has_gram or objective.standardize):
-        rough = Route("float32", "the normal equations are cheapest, preconditioned in float32")
-        return [rough, *found], _gram_cost(shape, shape.rows, 0.007) + 2 * _pass_cost(shape)
-    return found, cost
-
-
-def has_few_rows(data: Dataset) -> bool:
-    shape = data.shape
-    return data.in_memory and shape.rows < shape.columns and shape.columns > 200 and shape.rows <= GRAM_LIMIT
-
-
 def _rows_gram_cost(shape: Shape) -> float:
     return 0.014 * shape.rows**2 * shape.dense + 6 * shape.entries**2 / max(shape.sparse, 1)
 
 
-def iterative(data: Dataset, objective: Objective) -> list[Route]:
+def hessian_for(shape: Shape, generous: bool = False) -> Diagonal:
+    """From a sample that puts it within about a third of the truth or, if `generous`, a sixth."""
+    if shape.columns > HESSIAN_COLUMNS:
+        return Diagonal()
+    sample = max(20_000, 40 * shape.columns) if generous else max(4000, 10 * shape.columns)
+    return Whole(sample=sample, drift=0.02 if shape.cells < CHEAP_CELLS else 0.2)
+
+
+def _hessian_passes(shape: Shape, hessian: Diagonal) -> float:
+    """How many passes take as long as measuring the whole of it."""
+    if not isinstance(hessian, Whole):
+        return math.inf
+    return _gram_cost(shape, min(hessian.sample, shape.rows)) / _pass_cost(shape)
+
+
+def has_few_rows(data: Dataset) -> bool:
     shape = data.shape
-    sample = sample_size(shape.columns, generous=True)
-    cost = _gram_cost(shape, min(sample, shape.rows)) / _pass_cost(shape) if sample else math.inf
-    many = Route("lbfgs", "there are too many columns for Newton's method")
+    return data.in_memory and FEW_COLUMNS < shape.columns > shape.rows and shape.rows <= GRAM_COLUMNS
+
+
+def resolves_penalty(objective: Objective, moments: Moments, alpha: float | None = None) -> bool:
+    """Whether a ridge penalty is strong enough, beside the largest columns, to be solved through the rows."""
+    squares = moments.squares(objective.intercept)[: moments.columns]
+    return bool((squares / objective.penalty(moments, alpha).l2).sum() < _RESOLVED_PENALTY)
+
+
+def refined_to(data: Dataset) -> float:
+    """The accuracy of the smallest coefficient of an exact fit, or 0 for that of the Gram matrix."""
+    return next(
+        (error for cells, error in REFINED_CELLS if data.in_memory and data.shape.cells <= cells), 0.0
+    )
+
+
+def is_worth_care(data: Dataset) -> bool:
+    return data.in_memory and data.shape.cells <= CAREFUL_CELLS
+
+
+def goes_unmonitored(data: Dataset, objective: Objective, settings: Settings) -> bool:
+    """Whether a fixed number of stochastic passes may do without a second read of the rows for each."""
+    fixed = settings.rate is not None and settings.tol is None and settings.solver != "gd"
+    scaled = settings.z_scores or (objective.standardize and bool(objective.alpha))
+    return fixed and not scaled and objective.family.is_settled and data.shape.cells > MONITORED_CELLS
+
+
+def pilot_rows(route: Route, moments: Moments) -> int:
+    """How many rows Newton's method takes its first steps on, or 0."""
+    size = int(min(route.hessian.sample / 2, moments.rows / 8)) if isinstance(route.hessian, Whole) else 0
+    return (
+        size
+        if route.name == "newton" and size >= max(PILOT_ROWS, PILOT_ROWS_PER_COLUMN * moments.columns)
+        else 0
+    )
+
+
+def path_sources(data: Dataset, objective: Objective) -> list[str]:
+    """What a cross-validated path may come from, in order: "rows", "summaries" or "refits"."""
+    shape, few_rows, quadratic = data.shape, has_few_rows(data), objective.family.is_quadratic
+    by_rows = quadratic and few_rows and not objective.l1_ratio and shape.rows <= DUAL_PATH_ROWS
+    sparing = few_rows and objective.l1_ratio and shape.columns > 4 * shape.rows
+    summed = quadratic and shape.columns <= HESSIAN_COLUMNS and not sparing
+    return ["rows"] * by_rows + ["summaries" if summed else "refits"]
+
+
+def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
+    """Routes to try, in order."""
+    shape, solver = data.shape, settings.solver
+    hessian = hessian_for(shape) if objective.family.predictors == 1 else Diagonal()
+    if solver in DESCENTS:
+        return [Route(name=solver, reason="it was asked for", hessian=hessian)]
+    if settings.validation:
+        return [
+            Route(name="minibatch", reason="early stopping needs passes to stop between", hessian=hessian)
+        ]
+    if not objective.family.is_quadratic:
+        return iterative(data, objective)
+    if objective.has_l1:
+        cheap = shape.rows > shape.columns and _gram_cost(
+            shape, shape.rows
+        ) < 25 * shape.targets * _pass_cost(shape)
+        few = has_gram or cheap or shape.columns <= (FEW_COLUMNS if data.in_memory else HESSIAN_COLUMNS)
+        gram = Route(name="coordinate", reason="an L1 penalty on few columns needs only their Gram matrix")
+        return [gram] * few + iterative(data, objective)
+
+    direct, cost = _direct(data, objective, has_gram)
+    if solver == "exact" and not direct:
+        raise InputError(
+            f"The exact solver takes up to {GRAM_COLUMNS:,} columns, or as many rows in memory; "
+            f"this is {shape.rows:,} × {shape.columns:,}. The solver 'auto' has no such limit."
+        )
+    passes = cost / _pass_cost(shape) / shape.targets
+    if solver == "exact" or (
+        direct and (has_gram or cost < _NEGLIGIBLE or passes < 12 or not data.in_memory)
+    ):
+        return direct
+    hessian = hessian_for(shape, generous=True)
+    sketched = 13 + _hessian_passes(shape, hessian)
+    if isinstance(hessian, Whole) and sketched < 0.8 * passes and shape.rows > 2 * hessian.sample:
+        reason = "a sample of the rows preconditions the rest"
+        direct, passes = [Route(name="cg", reason=reason, hessian=hessian, polished=True)], sketched
+    # Only a whole matrix can name dependent columns, and only without a penalty do they matter.
+    if passes < 30 or (isinstance(hessian, Whole) and not objective.alpha and shape.rows > shape.columns):
+        return direct
+    return [Route(name="cg", reason="passes cost less than the Gram matrix would", budget=passes), *direct]
+
+
+def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[Route], float]:
+    shape, found, cost, cheapest = data.shape, [], math.inf, "the normal equations are cheapest"
+    if shape.columns <= GRAM_COLUMNS:
+        found, cost = [Route(name="exact", reason=cheapest)], _gram_cost(shape, shape.rows)
+    if has_few_rows(data):
+        dual = Route(name="dual", reason="there are fewer rows than columns")
+        return [dual, *found], _rows_gram_cost(shape) + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
+    tall = shape.dense > FLOAT32_COLUMNS and shape.rows >= 2 * shape.dense and not shape.sparse
+    if found and tall and data.in_memory and shape.targets == 1 and not (has_gram or objective.standardize):
+        rough = Route(name="float32", reason=f"{cheapest}, preconditioned in float32")
+        return [rough, *found], _gram_cost(shape, shape.rows, 0.007) + 2 * _pass_cost(shape)
+    return found, cost
+
+
+def iterative(data: Dataset, objective: Objective) -> list[Route]:
+    shape, hessian = data.shape, hessian_for(data.shape, generous=True)
+    cost = _hessian_passes(shape, hessian)
+    many = Route(name="lbfgs", reason="there are too many columns for Newton's method")
+    if objective.family.predictors > 1:
+        return [replace(many, reason="a row's predictors share one diagonal")]
     if objective.has_l1 and cost > 10:
-        few = Route("working-set", "an L1 penalty leaves most of the many columns out")
+        reason = "an L1 penalty leaves most of the many columns out"
+        few = Route(name="working-set", reason=reason, hessian=WorkingSet(most_columns=WORKING_SET_COLUMNS))
         # Sparse columns are seldom much correlated, and slow to gather.
-        return [many._replace(budget=200), few] if shape.entries > shape.cells / 2 else [few]
-    newton = Route("newton", "there is no closed form, and few enough columns for Newton's method", sample)
+        return [replace(many, budget=200), few] if shape.entries > shape.cells / 2 else [few]
+    reason = "there is no closed form, and few enough columns for Newton's method"
+    last = Route(name="newton", reason=reason, hessian=hessian, polished=True) if cost < math.inf else many
     if objective.alpha and not objective.l1_ratio and has_few_rows(data):
         passes = (_rows_gram_cost(shape) + 6 * _factor_cost(shape.rows)) / _pass_cost(shape) + 25
-        dual = Route("dual-newton", "there is no closed form, and there are fewer rows than columns")
-        if passes < 100:
-            return [dual, newton if sample else many]
+        reason = "there is no closed form, and there are fewer rows than columns"
         if passes < 1000:
-            return [many._replace(budget=passes), dual, newton if sample else many]
-    if sample and objective.alpha and cost > 60:
-        return [many._replace(budget=8 * cost), newton]
-    return [newton if sample else many]
+            dual = Route(name="dual-newton", reason=reason, hessian=ThroughRows())
+            return [replace(many, budget=passes)] * (passes >= 100) + [dual, last]
+    return [replace(many, budget=8 * cost), last] if objective.alpha and 60 < cost < math.inf else [last]

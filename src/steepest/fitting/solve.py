@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Result
 from steepest.core.settings import DESCENTS, Settings
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import ConvergenceWarning, InputError
-from steepest.fitting import checks, notes, offsets, planner
+from steepest.fitting import checks, notes, planner
 from steepest.fitting.cross_validation import cross_validate
 from steepest.fitting.descents import descend_each
-from steepest.linalg import coordinate_descent
+from steepest.fitting.far_columns import Reordering
 from steepest.solvers import dual, exact
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 
 def fit(
@@ -39,13 +39,16 @@ def fit(
     checks.check_request(data.shape, objective, settings)
     try:
         with own_threads(data):
+            move = None
             if moments is not None:
                 checks.check_moments(moments)
             elif data.shape.sparse and objective.intercept and settings.rate is None:
                 moments = checks.check_moments(survey(data))
-                if (shift := offsets.find(data, moments)) is not None:
-                    return offsets.fit_without(shift, fit, data, objective, settings, names, start, warning)
-            result = _tune_and_solve(data, objective, settings, moments, start)
+                move = Reordering.needed_by(moments, data.shape.dense)
+            if move and moments:
+                result = _reordered(move, data, objective, settings, moments, start)
+            else:
+                result = _tune_and_solve(data, objective, settings, moments, start)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
     result = notes.annotate(result, objective, names)
@@ -54,17 +57,36 @@ def fit(
     return result
 
 
+def _reordered(
+    move: Reordering,
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    moments: Moments,
+    start: ndarray | None,
+) -> Result:
+    back, tell = move.inverse, settings.callback
+    if tell:
+        settings = replace(
+            settings, callback=lambda now: tell(now._replace(parameters=back.parameters(now.parameters)))
+        )
+    return back.result(
+        _tune_and_solve(
+            move.data(data), objective, settings, moments.select(move.order), move.parameters(start)
+        )
+    )
+
+
 def _tune_and_solve(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
 ) -> Result:
-    if objective.loss != "squared":
-        checks.check_targets(data, objective.loss)
+    checks.check_targets(data, objective.family)
     if not objective.cross_validated:
         return solve(data, objective, settings, moments, start)
     path, moments = cross_validate(data, objective, settings, moments)
     best = int(path.loss.argmin())
     if start is None and settings.solver not in DESCENTS:
-        start = np.append(path.coefs[best], path.intercepts[best])[None]
+        start = np.column_stack([np.atleast_2d(path.coefs[best]), path.intercepts[best]])
     chosen = replace(objective, alpha=float(path.alphas[best]))
     return replace(solve(data, chosen, settings, moments, start), cv=path)
 
@@ -78,15 +100,14 @@ def solve(
         if route.name == "float32":
             result = exact.solve_from_float32(data, objective)
         elif route.name == "dual":
-            moments = moments or checks.check_moments(survey(data, hurry=data.shape.cells > 4_000_000))
+            moments = moments or checks.check_moments(survey(data))
             result = dual.solve(data, moments, objective)
         elif route.name in ("exact", "coordinate"):
             moments = known = known or checks.check_moments(moments_of(data))
-            result = (
-                coordinate_descent.solve(known, objective)
-                if objective.has_l1
-                else exact.solve(data, known, objective)
-            )
+            if objective.has_l1:
+                result = exact.solve_with_l1(known, objective)
+            else:
+                result = exact.solve(data, known, objective, planner.refined_to(data))
         else:
             result = descend_each(data, objective, settings, route, moments, start)
         if result is not None:

@@ -13,12 +13,14 @@ from typing import TypeVar
 import numpy as np
 from numpy import ndarray
 
+from steepest.data.arithmetic import part_of
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, View
 from steepest.design.encoding import Design
 from steepest.design.outcomes import less_offset
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.formulas.coding import code
 from steepest.formulas.encoder import Formula, Recall, refuse_undefined
 from steepest.formulas.expressions import Expression, Scope
@@ -125,16 +127,19 @@ class _Expanded(View):
             4 * shape.dense, 4 * shape.sparse, _SLAB_CELLS * shape.rows // (shape.cells + shape.rows)
         )
         return self.source.reduce(
-            lambda block: reduce(merge, (summarise(change(slab)) for slab in block.slabs(height))), merge
+            lambda block: reduce(
+                merge, (summarise(part_of(change(slab), shape.cells)) for slab in block.slabs(height))
+            ),
+            merge,
         )
 
     def for_many_passes(self) -> Dataset:
         return _Expanded(self.source.for_many_passes(), self.change, self.shape)
 
 
-def expanded(formula: Formula, data: Dataset, loss: str) -> Dataset:
+def expanded(formula: Formula, data: Dataset, family: Family) -> Dataset:
     def change(block: Block) -> Block:
-        return less_offset(formula.expand(block), loss)
+        return less_offset(formula.expand(block), family)
 
     rows, sparse = data.shape.rows, len(formula.names) - formula.dense
     shape = Shape(rows, formula.dense, sparse, rows * formula.entries * (sparse > 0))

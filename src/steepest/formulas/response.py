@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.data.arithmetic import linear_predictor
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
+from steepest.data.pointwise import Predictor
 from steepest.errors import InputError
 from steepest.formulas.expressions import Expression
 
@@ -35,14 +37,14 @@ class Response:
         """Whether predictions are transformed back."""
         return self.expression.function in (*_LOGARITHMS, "sqrt")
 
-    def corrected(self, data: Dataset, coef: ndarray, intercept: float) -> Response:
+    def corrected(self, data: Dataset, predictor: Predictor) -> Response:
         """With the correction that this fit's residuals call for. `data` has the formula's features."""
         if not self.goes_back:
             return self
         unit = _LOGARITHMS.get(str(self.expression.function), (0.0,))[0]
 
         def summarise(block: Block) -> ndarray:
-            w, r = block.row_weights(), block.y[:, 0] - block.predict(coef, intercept)
+            w, r = block.row_weights(), block.y[:, 0] - linear_predictor(block, predictor)[0]
             with np.errstate(over="ignore", invalid="ignore"):
                 weighted = np.array([w, w * (np.expm1(unit * r) if unit else r * r), w * r])
                 return np.vstack([weighted.sum(axis=1), np.einsum("in,jn->ij", weighted, weighted)])

@@ -96,7 +96,7 @@ class Basis:
         return out
 
     def probe(self, more: ndarray) -> ndarray:
-        """As `Spread.probe`, for the dependences and for `more` directions in these coordinates."""
+        """As `Covariance.probe`, for the dependences and for `more` directions in these coordinates."""
         if self.is_complete and not more.size:
             return np.empty((len(self.matrix), 0))
         factor, constant = self.factor, self.constant

@@ -11,6 +11,7 @@ from numpy import ndarray
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, Sparse
 from steepest.data.dataset import Dataset
+from steepest.data.keys import CLUSTER
 from steepest.data.splits import uniform
 from steepest.inference.basis import Basis
 from steepest.inference.products import PerRow, Products, add_square, weighted_products
@@ -71,13 +72,12 @@ def meat(data: Dataset, basis: Basis, slopes: PerRow) -> tuple[ndarray, int]:
 
     def summarise(block: Block) -> _Pile:
         block = block.live()
-        assert block.clusters is not None
         dense, sparse = np.subtract(block.dense, centre, order="C"), block.sparse and block.sparse.to_scipy()
-        rows = _Totals(block.clusters, dense, sparse, np.ones((len(block), 1)))
+        rows = _Totals(block.extras[CLUSTER], dense, sparse, np.ones((len(block), 1)))
         return _Pile((rows.grouped(slopes(block) if len(block) else np.empty(0)),))
 
     keys, dense, sparse, constant = data.reduce(summarise).joined()
-    rows = Arrays(Block(dense, constant, None, None if sparse is None else Sparse.of(sparse)), data.threads)
+    rows = Arrays(Block(dense, constant, sparse=None if sparse is None else Sparse.of(sparse)), data.threads)
     products = Products.over(rows, basis, np.zeros(centre.size))
     return products.total(
         rows.reduce(lambda own: products.summarise(own, own.row_weights(), own.y))
@@ -93,8 +93,7 @@ def sharing(data: Dataset, basis: Basis, curvatures: PerRow) -> ndarray:
 
     def moment(power: int) -> ndarray:
         def weigh(block: Block) -> ndarray:
-            assert block.clusters is not None
-            return curvatures(block) * (2 * uniform(block.clusters, 0)) ** power
+            return curvatures(block) * (2 * uniform(block.extras[CLUSTER], 0)) ** power
 
         return weighted_products(data, basis, weigh)
 

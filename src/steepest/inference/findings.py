@@ -18,7 +18,6 @@ FEW_CLUSTERS = 30
 _HIGH_INFLATION = 10
 _PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6
 """Of 1 − R²."""
-_OVERDISPERSED = 1.5
 _MOST_NAMES = 8
 
 
@@ -94,16 +93,6 @@ def few_clusters(count: int | None) -> list[str]:
     if count is None or count >= FEW_CLUSTERS:
         return []
     return [f"There are only {count} clusters. With under {FEW_CLUSTERS}, these errors tend to be too small."]
-
-
-def overdispersion(ratio: float) -> list[str]:
-    """For a Poisson fit with classical errors."""
-    if ratio < _OVERDISPERSED:
-        return []
-    return [
-        f"The counts scatter {ratio:.3g} times as much as Poisson counts would, so classical errors are "
-        "too small. Errors of the kind hc1 allow for it."
-    ]
 
 
 def distance(given: ndarray, best: ndarray, std_errors: ndarray, solver: str) -> list[str]:

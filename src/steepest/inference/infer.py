@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Result
-from steepest.core.threads import one_blas_thread
-from steepest.data.dataset import Dataset
+from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import EPS
-from steepest.inference import findings, statistics
-from steepest.inference.covariance import Spread
-from steepest.inference.far_columns import Move
-from steepest.inference.optimum import Optimum, from_result, locate
-from steepest.inference.sandwich import sandwich
+from steepest.families.common.statistics import Solution
+from steepest.fitting import planner
+from steepest.fitting.far_columns import Reordering
+from steepest.inference import findings
+from steepest.inference.covariance import Covariance
+from steepest.inference.derivatives import Derivatives
+from steepest.inference.optimum import Optimum, from_result, locate, null_value
+from steepest.inference.sandwich import sandwich, wald_test
 from steepest.inference.uncertainty import ROBUST, Inference, defined
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
-MOST_COLUMNS = 20_000
-MOST_COLUMNS_UNASKED = 6_000
-"""Time grows with the cube of the columns, and memory with their square."""
 _NO_FREEDOM = "there are no more rows than coefficients, so no degrees of freedom are left"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fit:
     """A fit of one target, and what inference needs to know about it."""
 
@@ -39,12 +39,10 @@ class Fit:
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
-    offsets: bool = True
-    """Whether rows may have offsets."""
 
 
 def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inference:
-    """Errors of this kind: one of `record.ERRORS`, "none", or None for classical ones if they come cheap.
+    """Errors of this kind: one of `ERRORS`, "none", or None for classical ones if they come cheap.
 
     `data` is the rows of the fit. An exact fit needs them only for robust errors.
     """
@@ -53,12 +51,11 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return _without(fit, "")
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
-    if data is not None and not fit.levels and (move := Move.needed_by(fit.result, fit.dense)):
+    if data is not None and not fit.levels and (move := Reordering.needed_by(fit.result.moments, fit.dense)):
         names, dense = [fit.names[at] for at in move.order], move.dense + move.count
         moved = replace(fit, result=move.result(fit.result), names=names, dense=dense)
-        return move.back(infer(moved, move.data(data), errors))
-    # Passes run on threads of our own, which BLAS's would fight; the algebra of many columns needs BLAS's.
-    with one_blas_thread() if data and data.shape.cells > 20_000 and size < 1500 else nullcontext():
+        return _moved_back(infer(moved, move.data(data), errors), move)
+    with own_threads(data) if data and size < planner.THREADED_ALGEBRA_COLUMNS else nullcontext():
         if data is None:
             optimum = from_result(fit.result, fit.objective.intercept, fit.dense)
             why = "this fit kept too little to tell them. Pass its rows, as in summary(X, y)"
@@ -70,7 +67,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             return _without(fit, _NO_FREEDOM)
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
-        rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * (fit.objective.loss == "squared")
+        rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * fit.objective.family.is_location
         if optimum.value <= 4 * rounding:
             # Residuals within the target's own rounding would make coefficients of 1e-30 look significant.
             optimum = replace(optimum, value=0.0)
@@ -79,61 +76,77 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return _at(optimum, fit, data, errors or "classical")
 
 
+def _moved_back(found: Inference, move: Reordering) -> Inference:
+    back, covariance = move.inverse.parameters, found.covariance and found.covariance.split_at(move.dense)
+    covariance = covariance and replace(
+        covariance, root=back(covariance.root.T).T, probe=back(covariance.probe.T).T
+    )
+    return replace(found, std_errors=back(found.std_errors), covariance=covariance)
+
+
 def _obstacle(fit: Fit, errors: str | None) -> str:
     result, size = fit.result, len(fit.names)
     if result.alpha:
         return "a penalty biases the estimates on purpose, so intervals around them would mislead"
-    if fit.objective.loss == "huber":
-        return "they are defined for least squares, logistic and Poisson fits, and not for Huber's loss"
+    if fit.objective.family.no_errors:
+        return fit.objective.family.no_errors
     if not result.converged:
         return "they hold at the optimum, and this fit is not known to have reached one"
     if result.moments is not None and result.moments.rows <= size:
         # Only dependent columns could leave degrees of freedom, and then there would be residuals.
         scatter = result.moments.squares(fit.objective.intercept)[-1]
         perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter
-        if size > MOST_COLUMNS_UNASKED or (perfect and result.factor is None):
+        if size > planner.UNASKED_ERRORS_COLUMNS or (perfect and result.factor is None):
             return _NO_FREEDOM
-    if size > MOST_COLUMNS:
-        return f"they take up to {MOST_COLUMNS:,} coefficients"
-    if size > MOST_COLUMNS_UNASKED and errors is None:
-        return f"for over {MOST_COLUMNS_UNASKED:,} coefficients they take long, so ask for classical errors"
+    if size > planner.ERRORS_COLUMNS:
+        return f"they take up to {planner.ERRORS_COLUMNS:,} coefficients"
+    if size > (unasked := planner.UNASKED_ERRORS_COLUMNS) and errors is None:
+        return f"for over {unasked:,} coefficients they take long, so ask for classical errors"
     return ""
 
 
 def _without(fit: Fit, why: str) -> Inference:
     result, moments, found = fit.result, fit.result.moments, {}
     notes = [f"{findings.NO_ERRORS}: {why}."] if why else []
-    if fit.objective.loss == "squared" and moments and result.objective is not None:
-        penalty = replace(fit.objective, alpha=result.alpha).penalty(moments).of(result.coef[0])
+    if fit.objective.family.is_quadratic and moments and result.objective is not None:
+        penalty = fit.objective.penalty(moments, result.alpha).value(result.coef[0])
         with np.errstate(all="ignore"):
             found = defined({"r2": 1 - 2 * (result.objective[0] - penalty) / moments.squares(True)[-1]})
         notes += findings.perfection(found.get("r2", 0), result.coef[0], moments, fit.names, fit.target)
-    return Inference(np.full(len(fit.names) + 1, np.nan), statistics=found, notes=tuple(notes))
+    return Inference(std_errors=np.full(len(fit.names) + 1, np.nan), statistics=found, notes=tuple(notes))
 
 
 def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Inference:
-    basis, moments, names, loss = optimum.basis, optimum.moments, fit.names, fit.objective.loss
-    if loss == "squared":
-        noise, df = float(statistics.noise(optimum)), moments.rows - basis.rank
-        found = statistics.of_least_squares(optimum, fit.log_weights)
-    else:
-        assert data is not None
-        (found, noise), df = statistics.of_likelihood(data, fit.objective, optimum, fit.offsets), None
+    basis, moments, names, family = optimum.basis, optimum.moments, fit.names, fit.objective.family
+    centred = basis.spans_constant
+    assessed = family.assess(
+        Solution(
+            data=data,
+            moments=moments,
+            predictor=Derivatives.at(family, optimum.coef, optimum.intercept, basis.centre).predictor,
+            value=optimum.value,
+            null_value=partial(null_value, data, fit.objective, moments, centred),  # type: ignore[arg-type]
+            rank=basis.rank,
+            centred=centred,
+            log_weights=fit.log_weights,
+        )
+    )
+    found, df = dict(assessed.statistics), moments.rows - basis.rank if assessed.has_t_tests else None
     unidentified = basis.unidentified
     notes = findings.dependences(basis, names)
     notes += findings.withheld(unidentified, names, "other values would fit the data just as well")
     clusters, lonely, missing = None, np.empty((basis.rank, 0)), unidentified
     if errors == "classical":
-        root = basis.matrix * noise**0.5 if loss == "squared" else basis.matrix
-        notes += findings.overdispersion(noise) if loss == "poisson" else []
+        root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
+        notes += assessed.doubts
     else:
         assert data is not None
-        robust = sandwich(data, optimum, loss, errors)
+        robust = sandwich(data, optimum, family, errors)
         lonely, clusters = robust.lonely, robust.clusters
         if clusters == 1:
             return _without(fit, "all rows are in one cluster, and errors come from comparing clusters")
         df = df if clusters is None else clusters - 1
-        found |= statistics.wald_test(optimum, robust.root, df)
+        found |= wald_test(optimum, robust.root, df)
         root = basis.matrix @ robust.root
         del robust
         alone = _rests_on(optimum, lonely) & ~unidentified
@@ -145,10 +158,23 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     std_errors[missing] = np.nan
     std_errors[-1] = std_errors[-1] if basis.intercept else np.nan
     notes += _findings(optimum, fit, std_errors, found)
-    spread = Spread(
-        basis.centre, root, np.empty(0), basis.probe(lonely), noise, moments.weight / moments.rows
+    covariance = Covariance(
+        centre=basis.centre,
+        root=root,
+        own=np.empty(0),
+        probe=basis.probe(lonely),
+        noise=assessed.dispersion,
+        usual_weight=moments.weight / moments.rows,
     )
-    return Inference(std_errors, errors, df, clusters, defined(found), tuple(notes), spread)
+    return Inference(
+        std_errors=std_errors,
+        errors=errors,
+        df=df,
+        clusters=clusters,
+        statistics=defined(found),
+        notes=tuple(notes),
+        covariance=covariance,
+    )
 
 
 def _rests_on(optimum: Optimum, lonely: ndarray) -> ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from steepest.data.arithmetic import arithmetic
 from steepest.data.blocks import Block, Sparse
 from steepest.data.dataset import Dataset, add_each
 from steepest.data.splits import uniform
@@ -21,9 +22,8 @@ def meat(
     Those are the rows whose leverage is within `nothing` of 1, so that their quotient is only rounding.
     """
     matrix, centre = basis.matrix, basis.centre
-    products, whole_centre = Products.over(data, basis, centre), np.zeros(len(matrix) - 1)
-    whole_centre[: centre.size] = centre
-    inverse = matrix @ matrix.T if whole_centre.size > centre.size and not row_by_row(basis) else None
+    products = Products.over(data, basis, centre)
+    inverse = matrix @ matrix.T if len(matrix) - 1 > centre.size and not row_by_row(basis) else None
 
     def summarise(block: Block) -> tuple[Any, ndarray]:
         slope, curvature = slopes(block), curvatures(block)
@@ -33,7 +33,7 @@ def meat(
             alone = np.flatnonzero(rest <= nothing)
             rest[alone], rows = np.inf, block.take(alone)
             shares = (1 + uniform(rows.row_ids(), 0)) * np.sqrt(curvature[alone])
-            mix = np.append(rows.transposed_times(shares, whole_centre), shares.sum())
+            mix = np.append(arithmetic(rows).transposed_times(shares, centre), shares.sum())
         return products.summarise(block, (slope / rest) ** 2), mix
 
     sums, mix = data.reduce(summarise, add_each)

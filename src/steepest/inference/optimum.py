@@ -6,26 +6,29 @@ A descent stops at a tolerance on the objective, which leaves the residuals with
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Result
-from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
+from steepest.data.splits import seeds_from
 from steepest.data.sums import Sums, moments_of
 from steepest.data.variances import survey
+from steepest.fitting import planner
 from steepest.inference.basis import Basis
-from steepest.inference.terms import Terms
-from steepest.linalg.factor import Factor, factor_of, factorize
+from steepest.inference.derivatives import Derivatives
+from steepest.linalg.cholesky import CholeskyHessian
+from steepest.linalg.factor import factor_of
 from steepest.linalg.refinement import precise_residuals, refine
+from steepest.solvers.convergence import ConvergenceTest
+from steepest.solvers.curvature import Whole
+from steepest.solvers.driver import Limits, descend
+from steepest.solvers.newton import Newton
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.result import Result
 
-_SMALL = 300_000
-"""Up to this many cells in memory, passes for the last digits cost next to nothing."""
 _SETTLED = 2e-8
 """If no row's predictor would move further than this, its curvature has the digits that errors need."""
 
@@ -38,7 +41,7 @@ class Optimum:
     """J."""
     moments: Moments
     basis: Basis
-    bent: Terms | None = None
+    informed_at: Derivatives | None = None
     """Where the basis took its curvatures, if they vary: one tiny step short of the optimum."""
 
 
@@ -57,8 +60,8 @@ def from_result(result: Result, intercept: bool, dense: int) -> Optimum | None:
 
 def locate(data: Dataset, objective: Objective, result: Result) -> Optimum | None:
     """None if Newton's method runs away, as it does where there is no optimum."""
-    limit = 1e3 if data.in_memory and data.shape.cells <= _SMALL else 1e7
-    if objective.loss == "squared":
+    limit = 1e3 if planner.is_worth_care(data) else 1e7
+    if objective.family.is_quadratic:
         return _least_squares(data, objective, result, limit)
     return _by_newton(data.for_many_passes(), objective, result, limit)
 
@@ -87,67 +90,56 @@ def _least_squares(data: Dataset, objective: Objective, result: Result, limit: f
 
 
 def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float) -> Optimum | None:
-    problem = Problem(data, objective, result.moments or survey(data))
-    point = problem.evaluate(problem.from_user(result.coef[0], result.intercept[0]))
+    problem = Problem.of(data, objective, result.moments or survey(data))
+    point, dense = problem.evaluate(problem.from_user(result.coef, result.intercept)), data.shape.dense
+    # The solver's own Hessian is good enough to step by, which saves measuring the information twice.
     if (rough := result.curvature) is not None and rough.covariance.ndim == 2:
-        # The solver's own Hessian is good enough to walk by, which saves measuring it twice.
-        squares = rough.squares(objective.intercept)[:-1]
-        factor = factorize(rough.products(objective.intercept), np.zeros(problem.size), squares)
-        point = _walk(problem, point, rough, factor)
+        point = _polished(problem, point, rough)
     last = np.inf
     for _ in range(20):
-        before = problem.to_user(point.x)
-        terms = Terms.at(objective.loss, before[:-1], before[-1], problem.centre[: data.shape.dense])
-        bent = data.view(partial(_bent, terms))
-        curvature = bent.reduce(partial(Sums.of, hurry=True)).moments()
-        factor = factor_of(bent, curvature, objective.intercept, limit=limit)
-        step = _newton_step(problem, point, curvature, factor)
+        (before,) = problem.to_user(point.x)
+        at = Derivatives.at(problem.family, before[:-1], before[-1], problem.centre[:dense])
+        informed = data.view(at.informed)
+        information = informed.reduce(Sums.of).moments()
+        factor = factor_of(informed, information, objective.intercept, limit=limit)
+        hessian, downhill = _hessian(problem, information), -point.gradient
+        step = hessian.rejoin(factor.solve(hessian.separate(downhill).T).T / hessian.typical, downhill)
         # A step this short, in standard errors, cannot move far any row that counts.
-        length = np.sqrt(abs(step @ point.gradient) * problem.moments.rows / max(point.curvature, 1e-300))
+        length = np.sqrt(abs(np.vdot(step, downhill)) * problem.moments.rows / max(point.curvature, 1e-300))
         move = length if 100 * length < _SETTLED else problem.largest_move(step)
         if move < _SETTLED or 0.5 * last < move < 1e-4:
-            parameters = problem.to_user(point.x + step)
-            basis = Basis.of(curvature, factor, objective.intercept, data.shape.dense)
-            return Optimum(parameters[:-1], parameters[-1], point.value, problem.moments, basis, terms)
-        point, last = _walk(problem, point, curvature, factor), move
+            (found,), basis = (
+                problem.to_user(point.x + step),
+                Basis.of(information, factor, objective.intercept, dense),
+            )
+            return Optimum(found[:-1], found[-1], point.value, problem.moments, basis, at)
+        point, last = _polished(problem, point, information), move
     return None
 
 
-def _bent(terms: Terms, block: Block) -> Block:
-    """Solvers give every row a little curvature, which a far outlier would turn into a lot."""
-    return replace(block, weights=terms.curvatures(block))
+def _hessian(problem: Problem, curvature: Moments) -> CholeskyHessian:
+    return CholeskyHessian(
+        scaling=problem.scaling, penalty=problem.penalty, curvature=curvature, project=None, sampled=True
+    )
 
 
-def _newton_step(problem: Problem, point: Evaluation, curvature: Moments, factor: Factor) -> ndarray:
-    gap, gradient = curvature.centre(problem.intercept)[:-1] - problem.centre, point.gradient
-    step = factor.solve(gradient[:-1] - gap * gradient[-1])
-    return np.append(step, gradient[-1] - gap @ step) * (-problem.weight / curvature.weight)
-
-
-def _walk(problem: Problem, point: Evaluation, curvature: Moments, factor: Factor) -> Evaluation:
-    """Newton steps on one Hessian, for as long as they gain quickly."""
-    last = np.inf
-    for _ in range(8):
-        step = _newton_step(problem, point, curvature, factor)
-        gain = -step @ point.gradient
-        if not 1e-19 * point.curvature < gain < 0.25 * last:
-            break
-        trials = (problem.evaluate(point.x + step / 4**shrinks) for shrinks in range(8))
-        point, last = next((own for own in trials if own.value <= point.value * (1 + 1e-12)), point), gain
-    return point
+def _polished(problem: Problem, point: Evaluation, curvature: Moments | None = None) -> Evaluation:
+    """Newton's method down to the rounding of the gradient, beginning with this curvature if one is known."""
+    method = Newton(problem, ConvergenceTest(tol=1e-19, rigorous=False), Whole(), seeds_from(0))
+    method.adopt(point, _hessian(problem, curvature) if curvature else None)
+    if method.excess(point) <= 1:
+        return point
+    reached = descend(method, point, Limits(max_iter=12)).point
+    assert isinstance(reached, Evaluation)
+    return reached
 
 
 def null_value(data: Dataset, objective: Objective, moments: Moments, intercept: bool) -> float:
-    """The least J with no features, which for a logistic fit with offsets has no closed form."""
+    """The least J with no features, which with offsets may have no closed form."""
     featureless = data.view(
         lambda block: replace(block, dense=block.dense[:, :0], sparse=None),
         data.shape._replace(dense=0, sparse=0, entries=0),
     )
-    problem = Problem(featureless, replace(objective, intercept=intercept), moments.select(np.empty(0)))
+    problem = Problem.of(featureless, replace(objective, intercept=intercept), moments.select(np.empty(0)))
     point = problem.evaluate(problem.null_model())
-    for _ in range(50):
-        step = point.gradient[-1] / max(point.curvature, 1e-300)
-        if abs(step) < 1e-7:
-            break
-        point = problem.evaluate(point.x - np.clip(step, -1, 1))
-    return point.value
+    return (point if abs(point.gradient[0, -1]) < 1e-7 * point.curvature else _polished(problem, point)).value

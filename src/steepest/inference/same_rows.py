@@ -4,30 +4,29 @@ import math
 
 import numpy as np
 
-from steepest.core.losses import LOSSES
-from steepest.core.result import Result
+from steepest.data.arithmetic import arithmetic
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
+from steepest.data.pointwise import Predictor
 from steepest.errors import InputError
 from steepest.inference.optimum import from_result
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 
 def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:
     """By their count, their weight, and the loss that the fit has on them."""
-    moments, loss = result.moments, LOSSES[objective.loss]
-    if moments is None or result.alpha or loss.name == "huber" or not result.converged:
+    moments, family, coef = result.moments, objective.family, result.coef[0]
+    if moments is None or result.alpha or family.no_errors or not result.converged:
         return
-    coef, intercept = result.coef[0], result.intercept[0]
+    predictor = Predictor(result.coef, result.intercept)
 
     def summarise(block: Block) -> tuple[int, float, float]:
-        block = block.live()
         with np.errstate(all="ignore"):
-            y, eta = block.y[:, 0], block.predict(coef, intercept)
-            losses = (y - eta) ** 2 / 2 if loss.on_residuals else loss.terms(y, eta)[0]
-            if block.weights is None:
-                return len(block), len(block), losses.sum()
-            return len(block), block.weights.sum(), block.weights @ losses
+            value = arithmetic(block).loss_sums(family, predictor).value
+        if block.weights is None:
+            return len(block), len(block), value
+        return int(np.count_nonzero(block.weights)), block.weights.sum(), value
 
     rows, weight, total = data.reduce(summarise, add_each)
     same = rows == moments.rows and math.isclose(weight, moments.weight) and math.isfinite(total)

@@ -17,7 +17,6 @@ from steepest.inference.text import aligned, printable
 from steepest.inference.uncertainty import Inference
 
 INTERCEPT = "(intercept)"
-TITLES = {"squared": "Least squares", "huber": "Huber", "logistic": "Logistic", "poisson": "Poisson"}
 _ERRORS = {
     "classical": "classical",
     "hc1": "robust (HC1)",
@@ -36,6 +35,7 @@ _LABELS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "deviance": "mean deviance",
+    "dispersion": "dispersion",
     "residual_error": "residual error",
     "total_deviance": "deviance",
     "null_deviance": "null deviance",
@@ -46,7 +46,16 @@ _LABELS = {
 _UNITLESS = ("r2", "uncentred_r2", "adjusted_r2", "pseudo_r2", "d2", "auc", "accuracy", "log_loss")
 _TOTALS = ("total_deviance", "null_deviance", "log_likelihood", "aic", "bic")
 _LINES = (
-    ("r2", "uncentred_r2", "adjusted_r2", "residual_error", "pseudo_r2", "total_deviance", "null_deviance"),
+    (
+        "r2",
+        "uncentred_r2",
+        "adjusted_r2",
+        "residual_error",
+        "pseudo_r2",
+        "total_deviance",
+        "null_deviance",
+        "dispersion",
+    ),
     ("log_likelihood", "aic", "bic"),
 )
 
@@ -69,7 +78,7 @@ def _p(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else "<1e-300" if value < 1e-300 else f"{value:.0e}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary:
     """Estimates with their errors, tests and intervals. Arrays follow `terms`; NaN stands for none."""
 

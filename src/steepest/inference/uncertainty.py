@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from numpy import ndarray
 
-from steepest.inference.covariance import Spread
+from steepest.inference.covariance import Covariance
 
 ROBUST = ("hc1", "hc3", "cluster")
 ERRORS = ("classical", *ROBUST)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Inference:
     std_errors: ndarray
     """Of the coefficients, then the intercept. NaN where there is none, and then a note says why."""
@@ -23,7 +23,7 @@ class Inference:
     statistics: dict[str, float] = field(default_factory=dict)
     """Of the whole fit, by name. Those that are undefined are left out."""
     notes: tuple[str, ...] = ()
-    spread: Spread | None = None
+    covariance: Covariance | None = None
 
 
 def defined(values: dict[str, float]) -> dict[str, float]:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 # NaN checks and break compensated sums, and the vector type already spells out each reordering.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[Callable[..., Any]] = []
-_lock = threading.RLock()
+LOCK = threading.RLock()
 
 
 def inline(function: Callable[P, T]) -> Callable[P, T]:
@@ -34,24 +34,19 @@ class kernel(Generic[P, T]):
     """A function that is compiled on its first call, cached on disk, and runs without the GIL."""
 
     def __init__(self, function: Callable[P, T]) -> None:
-        self.interpreted = function
+        self.function = function
         self.compiled: Callable[P, T] | None = None
-        self.allowance = 60_000
-        """Cells that may still be worked on without compiling."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
-        return (self.compiled or self._compile())(*args, **kwargs)
-
-    def for_cells(self, cells: int) -> Callable[P, T]:
-        """The plain function, until it has taken about as long as loading Numba would.
-
-        Only for kernels that use no machine vectors.
-        """
-        self.allowance -= cells
-        return self.interpreted if self.compiled is None and self.allowance > 0 else self
+        compiled: Any = self.compiled or self._compile()
+        try:
+            return compiled(*args, **kwargs)
+        except Exception:  # Kernels raise nothing, so this one never ran: its cache may be damaged.
+            compiled.recompile()
+            return compiled(*args, **kwargs)
 
     def _compile(self) -> Callable[P, T]:
-        with _lock:
+        with LOCK:
             if self.compiled is None:
                 from numba import njit
                 from numba.extending import register_jitable
@@ -60,9 +55,9 @@ class kernel(Generic[P, T]):
                 while _unregistered:
                     register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
                 # Numba's cache watches only the kernel's own file; its name makes it watch them all.
-                self.interpreted.__qualname__ += f"_{_fingerprint()}"
+                self.function.__qualname__ += f"_{_fingerprint()}"
                 try:
-                    self.compiled = njit(self.interpreted, nogil=True, cache=True, **_OPTIONS)
+                    self.compiled = njit(self.function, nogil=True, cache=True, **_OPTIONS)
                 except RuntimeError:  # No folder can be written, so each process compiles for itself.
-                    self.compiled = njit(self.interpreted, nogil=True, **_OPTIONS)
+                    self.compiled = njit(self.function, nogil=True, **_OPTIONS)
             return self.compiled

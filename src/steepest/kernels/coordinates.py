@@ -3,8 +3,8 @@
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
+from steepest.kernels.proximal import soft_threshold
 from steepest.kernels.row_operations import add_multiple
-from steepest.kernels.sgd import soft
 
 
 @kernel
@@ -13,7 +13,7 @@ def descend(gram: ndarray, l1: ndarray, l2: ndarray, coef: ndarray, gradient: nd
     for _ in range(sweeps):
         for j in range(coef.size):
             if gram[j, j] > 0.0:
-                best = soft(gram[j, j] * coef[j] - gradient[j], l1[j]) / (gram[j, j] + l2[j])
+                best = soft_threshold(gram[j, j] * coef[j] - gradient[j], l1[j]) / (gram[j, j] + l2[j])
                 if best != coef[j]:
                     add_multiple(best - coef[j], gram[j], gradient, coef.size)
                     coef[j] = best

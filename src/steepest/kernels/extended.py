@@ -1,7 +1,6 @@
 """The least-squares gradient in double-double arithmetic: each value is a sum of two float64.
 
-After Ogita, Rump and Oishi, "Accurate sum and dot product" (2005). Every operation is exact or
-rounds in a fixed order, so the kernel gives the same bits whether it is compiled or interpreted.
+After Ogita, Rump and Oishi, "Accurate sum and dot product" (2005). The helpers serve arrays too.
 """
 
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
+from steepest.kernels.memory import Rows
 
 
 def product_error(a: Any, b: Any, product: Any) -> Any:
@@ -36,21 +36,9 @@ def add_product(high: Any, low: Any, x: Any, factor: Any, factor_low: Any) -> tu
 
 
 @kernel
-def correlate_residuals(
-    dense: ndarray,
-    values: ndarray,
-    columns: ndarray,
-    starts: ndarray,
-    y: ndarray,
-    weights: ndarray,
-    coef: ndarray,
-    centre: ndarray,
-    sums: ndarray,
-) -> None:
-    """With r = y − [x, 1]·coef, add Σ w·r·[x − centre, 1] to sums[0] + sums[1], and Σ w·r² to sums[2, 0].
-
-    The centre is the sum of its two rows.
-    """
+def correlate_residuals(dense: ndarray, rows: Rows, coef: ndarray, sums: ndarray) -> None:
+    """With r = y − [x, 1]·coef, add Σ w·r·[x, 1] to sums[0] + sums[1], and Σ w·r² to sums[2, 0]."""
+    values, columns, starts, y, weights = rows.values, rows.columns, rows.starts, rows.y, rows.weights
     width, last, high, low = dense.shape[1], coef.size - 1, sums[0], sums[1]
     squares = total = total_low = 0.0
     for i in range(y.size):
@@ -72,9 +60,5 @@ def correlate_residuals(
             j = width + np.intp(columns[k])
             high[j], low[j] = add_product(high[j], low[j], np.float64(values[k]), r, r_low)
         total, total_low = add(total, total_low + r_low, r)
-    total, total_low = add(total, 0.0, total_low)
-    for part in range(2):
-        for j in range(last):
-            high[j], low[j] = add_product(high[j], low[j], -centre[part, j], total, total_low)
     high[last], low[last] = add(high[last], low[last] + total_low, total)
     sums[2, 0] += squares

@@ -33,10 +33,10 @@ class Model(NamedTuple):
     centre: ndarray
     bias: float
     level: float
-    loss: int
-    threshold: float
-    secant: float
-    """The share of slope/residual that counts as curvature where the loss is straight."""
+    formula: int
+    """The address of the loss's terms, from `tracing`, or 0 for a quadratic, which is not worth a call."""
+    parameter: float
+    damping: float
 
 
 def padded(vector: ndarray) -> ndarray:

@@ -1,27 +1,32 @@
 """Passes that read each row once, in order."""
 
-import numpy as np
+from typing import Any
+
 from numpy import ndarray
 
-from steepest.kernels.compiler import kernel
+from steepest.kernels.compiler import inline, kernel
 from steepest.kernels.memory import Model, Rows
-from steepest.kernels.row_operations import (
-    SQUARED,
-    bend_at,
-    centred,
-    column_of,
-    entries,
-    loss_at,
-    squared_norm,
-    weight_of,
+from steepest.kernels.row_operations import centred, column_of, entries, squared_norm, weight_of
+from steepest.kernels.simd import (
+    WIDTH,
+    apply_formula,
+    fma,
+    larger,
+    load,
+    load_up_to,
+    next_vector,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    total,
+    where_live,
 )
-from steepest.kernels.shuffling import scramble
-from steepest.kernels.simd import fma, load, next_vector, prefetch, scratch, splat, store, total
 from steepest.kernels.stretches import add_norms, add_rows, by_column, dots, down, stretch_of
 
 
 @kernel
-def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None:
+def column_sums(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None:
     """Add each column's Σ w·(x − origin) to `first` and its Σ w·(x − origin)² to `second`."""
     stretch, dense, room = stretch_of(rows), rows.width if by_column(rows) else 0, scratch()
     for begin in range(0, rows.height, stretch):
@@ -32,9 +37,9 @@ def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None
             while j < rows.width:
                 prefetch(rows.cells, (i + stretch) * rows.row_step + j)
                 x = centred(rows, i, j, origin)
-                weighted = x * splat(weight)
-                store(first, j, load(first, j) + weighted)
-                store(second, j, fma(weighted, x, load(second, j)))
+                scaled = x * splat(weight)
+                store(first, j, load(first, j) + scaled)
+                store(second, j, fma(scaled, x, load(second, j)))
                 j = next_vector(j)
             for k in entries(rows, i):
                 value = weight * rows.values[k]
@@ -45,31 +50,48 @@ def survey(rows: Rows, origin: ndarray, first: ndarray, second: ndarray) -> None
             sums, squares, r = splat(0.0), splat(0.0), 0
             while r < count:
                 x = down(rows, begin, count, j, r, origin)
-                weighted = x * load(room, r)
-                sums, squares, r = sums + weighted, fma(weighted, x, squares), next_vector(r)
+                scaled = x * load(room, r)
+                sums, squares, r = sums + scaled, fma(scaled, x, squares), next_vector(r)
             first[j] += total(sums)
             second[j] += total(squares)
+
+
+@inline
+def _terms(rows: Rows, model: Model, at: int, count: int, products: Any) -> tuple[Any, Any, Any]:
+    """The loss's terms for a vector of rows from `at` on, given their products with the coefficients."""
+    eta = products + splat(model.bias)
+    if rows.offset.size:
+        eta = eta + load_up_to(rows.offset, at, count)
+    y = load_up_to(rows.y, at, count) - splat(model.level)
+    if not model.formula:
+        return splat(0.5) * (eta - y) * (eta - y), eta - y, splat(1.0)
+    return apply_formula(model.formula, y, eta, model.parameter, model.damping)
 
 
 @kernel
 def evaluate(rows: Rows, model: Model, gradient: ndarray) -> tuple[float, float, float, float]:
     """Add Σ w·slope·row to `gradient`. Return Σ w·loss, Σ w·slope, Σ w·curvature and the largest loss."""
-    losses = slopes = curvatures = worst = 0.0
-    stretch, room = stretch_of(rows), scratch()
+    losses = slopes = curvatures = worst = splat(0.0)
+    stretch, room, ones = stretch_of(rows), scratch(), scratch()
+    store(ones, 0, splat(1.0))
     for begin in range(0, rows.height, stretch):
         count = min(stretch, rows.height - begin)
         dots(rows, begin, count, model.centre, model.coef, room)
-        for r in range(count):
-            weight, eta, room[r] = weight_of(rows, begin + r), room[r] + model.bias, 0.0
-            if weight != 0.0:
-                loss, slope, curvature = loss_at(rows, begin + r, model, eta)
-                room[r] = weight * slope
-                losses += weight * loss
-                slopes += weight * slope
-                curvatures += weight * curvature
-                worst = max(worst, loss)
+        for r in range(0, count, WIDTH):
+            at, left = begin + r, count - r
+            weight = load_up_to(rows.weights, at, left) if rows.weights.size else load_up_to(ones, 0, left)
+            loss, slope, curvature = _terms(rows, model, at, left, load_up_to(room, r, left))
+            slope = weight * where_live(weight, slope)
+            store(room, r, slope)
+            loss, slopes = where_live(weight, loss), slopes + slope
+            losses, worst = fma(weight, loss, losses), larger(loss, worst)
+            curvatures = fma(weight, where_live(weight, curvature), curvatures)
         add_rows(rows, begin, count, model.centre, room, gradient)
-    return losses, slopes, curvatures, worst
+    store(room, 0, worst)
+    largest = 0.0
+    for r in range(WIDTH):
+        largest = max(largest, room[r])
+    return total(losses), total(slopes), total(curvatures), largest
 
 
 @kernel
@@ -96,42 +118,27 @@ def combine(rows: Rows, centre: ndarray, factors: ndarray, out: ndarray) -> None
 
 @kernel
 def weigh(
-    rows: Rows,
-    model: Model,
-    draw: tuple[float, float, float, int],
-    units: tuple[ndarray, ndarray],
-    ids: ndarray,
-    out: ndarray,
+    rows: Rows, model: Model, units: tuple[ndarray, ndarray, ndarray], out: ndarray, norms: ndarray
 ) -> None:
-    """out = weight · curvature, for a sample of the rows if the density is finite, and 0 for the others.
+    """out = each row's second derivative and, unless it is empty, norms = its Σ scale·(x − centre)².
 
-    A row is drawn with chance density · weight · (curvature + typical) · (1 + ‖z‖²) and divided by
-    that chance. z is the row in standard units: `units` holds 1/variance and, for the sparse columns,
-    mean/variance; `base` is 1 + Σ mean²/variance.
+    `units` are the centre, the scale and their product. The sparse columns' Σ scale·centre² is left out.
     """
-    (density, typical, base, seed), etas, norms = draw, scratch(), scratch()
-    key, stretch = scramble(np.uint64(seed)), stretch_of(rows)
-    dense = rows.width if by_column(rows) else 0
+    (centre, scale, scaled), room = units, scratch()
+    stretch, dense = stretch_of(rows), rows.width if by_column(rows) else 0
     for begin in range(0, rows.height, stretch):
         count = min(stretch, rows.height - begin)
-        if model.loss != SQUARED:
-            dots(rows, begin, count, model.centre, model.coef, etas)
-        if density < np.inf:
-            for r in range(count):
-                i = begin + r
-                norm, overlap = squared_norm(rows, i, model.centre, units[0], units[1], i + count, dense)
-                norms[r] = base + norm - 2.0 * overlap
-            if dense:
-                add_norms(rows, begin, count, model.centre, units[0], norms)
+        if model.formula:
+            dots(rows, begin, count, model.centre, model.coef, room)
+        for r in range(0, count, WIDTH):
+            store(room, r, _terms(rows, model, begin + r, count - r, load_up_to(room, r, count - r))[2])
         for r in range(count):
-            i = begin + r
-            out[i] = weight = weight_of(rows, i)
-            if weight != 0.0:
-                curvature = bend_at(rows, i, model, etas[r] + model.bias)
-                chance = (
-                    min(1.0, density * weight * (curvature + typical) * norms[r]) if density < np.inf else 1.0
-                )
-                if (scramble(key + np.uint64(ids[i])) >> np.uint64(11)) * 2.0**-53 < chance:
-                    out[i] = weight * max(curvature, 1e-16 * typical) / chance
-                else:
-                    out[i] = 0.0
+            out[begin + r] = room[r]
+        if norms.size:
+            for r in range(count):
+                norm, overlap = squared_norm(rows, begin + r, centre, scale, scaled, begin + r + count, dense)
+                room[r] = norm - 2.0 * overlap
+            if dense:
+                add_norms(rows, begin, count, centre, scale, room)
+            for r in range(count):
+                norms[begin + r] = room[r]

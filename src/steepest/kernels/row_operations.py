@@ -10,11 +10,19 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline
-from steepest.kernels.losses import FORMULAS, Terms, pointwise, squared
 from steepest.kernels.memory import Model, Rows
-from steepest.kernels.simd import WIDTH, fma, load, load_up_to, next_vector, prefetch, splat, store, total
-
-SQUARED = FORMULAS.index(squared)
+from steepest.kernels.simd import (
+    WIDTH,
+    apply_formula,
+    fma,
+    load,
+    load_up_to,
+    next_vector,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 
 
 @inline
@@ -72,10 +80,13 @@ def add_row(
 
 
 @inline
-def loss_at(rows: Rows, i: int, model: Model, eta: float) -> Terms:
+def loss_at(rows: Rows, i: int, model: Model, eta: float) -> tuple[float, float, float]:
     """The loss's terms at row i, given its predictor without the offset."""
     offset = rows.offset[i] if rows.offset.size else 0.0
-    return pointwise(model.loss, rows.y[i] - model.level, eta + offset, model.threshold)
+    y, eta = rows.y[i] - model.level, eta + offset
+    if not model.formula:
+        return 0.5 * (eta - y) ** 2, eta - y, 1.0
+    return apply_formula(model.formula, y, eta, model.parameter, model.damping)
 
 
 @inline
@@ -101,15 +112,6 @@ def look_ahead(rows: Rows, order: ndarray, position: int, ahead: int) -> int:
     if rows.width:
         prefetch(rows.cells, i * rows.row_step + rows.width - 1)
     return i
-
-
-@inline
-def bend_at(rows: Rows, i: int, model: Model, eta: float) -> float:
-    """Row i's curvature. Where a loss is all but straight, some of its secant, so that steps stay finite."""
-    if model.loss == SQUARED:
-        return 1.0
-    loss, slope, curvature = loss_at(rows, i, model, eta)
-    return max(curvature, model.secant * slope * slope / loss) if loss > 1e-6 * curvature else curvature
 
 
 @inline

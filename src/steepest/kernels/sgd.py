@@ -7,13 +7,13 @@ running totals instead, and a column catches up when a row next needs it (Bottou
 and Zhang, 2009): θ = gain·(coef + drift·scale·mean), less the shrinking that is still owed.
 """
 
-import math
 from typing import NamedTuple
 
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
 from steepest.kernels.memory import Model, Rows
+from steepest.kernels.proximal import soft_threshold
 from steepest.kernels.row_operations import (
     add_row,
     column_of,
@@ -57,12 +57,6 @@ BIAS, GAIN, DRIFT, OWED, MEAN_COEF, UPDATES, ROWS, TOUCHED, SLOPES, LOSS, RATES 
 
 
 @inline
-def soft(value: float, amount: float) -> float:
-    """Move towards 0 by `amount`, stopping there. NaN stays NaN."""
-    return 0.0 if abs(value) <= amount else value - math.copysign(amount, value)
-
-
-@inline
 def _rescale(coef: ndarray, factor: float) -> None:
     for j in range(coef.size):
         coef[j] *= factor
@@ -70,7 +64,7 @@ def _rescale(coef: ndarray, factor: float) -> None:
 
 @inline
 def _catch_up(coef: ndarray, j: int, rule: Rule, state: State) -> None:
-    coef[j] = soft(coef[j], rule.shrink[j] * (state.totals[OWED] - state.paid[j]))
+    coef[j] = soft_threshold(coef[j], rule.shrink[j] * (state.totals[OWED] - state.paid[j]))
     state.paid[j] = state.totals[OWED]
 
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from steepest.kernels import extended
+from steepest.kernels import extended, tracing
 
 WIDTH = 8
 ROOM = 512
@@ -46,8 +46,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _repeat(builder: Any, value: Any) -> Any:
-    lanes = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(lanes, lanes, ir.VectorType(_INT, WIDTH)(None))
+    return tracing.repeated(builder, value, WIDTH)
 
 
 @intrinsic
@@ -180,6 +179,34 @@ def larger(typer: Any, a: Any, b: Any) -> Any:
     return vector(vector, vector), lambda context, builder, signature, args: builder.select(
         builder.fcmp_ordered(">", *args), *args
     )
+
+
+@intrinsic
+def where_live(typer: Any, weights: Any, values: Any) -> Any:
+    """The values, but 0 where the weight is: a row that is absent may hold any number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = _VECTOR(None)
+        return builder.select(builder.fcmp_ordered("==", args[0], zero), zero, args[1])
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def apply_formula(typer: Any, address: Any, y: Any, eta: Any, parameter: Any, damping: Any) -> Any:
+    """Call what `tracing` compiled for numbers, or for vectors."""
+    results = types.UniTuple(eta, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = cgutils.alloca_once(builder, args[2].type, 3)
+        slots = [builder.gep(first, [_INT(at)]) for at in range(3)]
+        builder.store(args[1], slots[0])
+        builder.store(args[2], slots[1])
+        callee = builder.inttoptr(args[0], tracing.SIGNATURE.as_pointer())
+        builder.call(callee, [builder.bitcast(first, _DOUBLE.as_pointer()), *args[3:]])
+        return context.make_tuple(builder, results, [builder.load(slot) for slot in slots])
+
+    return results(types.intp, eta, eta, types.float64, types.float64), emit
 
 
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:

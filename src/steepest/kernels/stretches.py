@@ -21,7 +21,8 @@ def by_column(rows: Rows) -> bool:
 @inline
 def stretch_of(rows: Rows) -> int:
     """How many rows stay in cache from one stage to the next."""
-    return ROOM if by_column(rows) else 1 + 1024 // (rows.width + 16)
+    count = ROOM if by_column(rows) else 1 + 1024 // (rows.width + 16)
+    return count if count < 6 else (count + 4) // 8 * 8
 
 
 @inline

@@ -1,8 +1,8 @@
 """Variance-reduced stochastic steps, one row or one batch at a time.
 
 This is SVRG (Johnson and Zhang, 2013) on the loss's quadratic model at the start of the pass. For a
-displacement δ, row z estimates the gradient as h·(z·δ)·z + ridge·δ − pull, where −pull is the full
-gradient at δ = 0. Steps are preconditioned by M = diag(scale) + VᵀV.
+displacement δ, row z estimates the gradient as h·(z·δ)·z + ridge·δ − downhill, where −downhill is
+the full gradient at δ = 0. Steps are preconditioned by M = diag(scale) + VᵀV.
 
 The terms that touch every column are applied every `period` rows, so a sparse row costs its entries.
 """
@@ -14,16 +14,15 @@ from numpy import ndarray
 from steepest.kernels.compiler import inline, kernel
 from steepest.kernels.memory import Model, Rows
 from steepest.kernels.row_operations import (
-    SQUARED,
     add_multiple,
     add_row,
-    bend_at,
     centred,
     column_of,
     dot,
     entries,
     inner,
     look_ahead,
+    loss_at,
     rows_ahead,
     squared_norm,
     weight_of,
@@ -35,7 +34,7 @@ class Plan(NamedTuple):
     """Vectors have an element per column, one for the intercept, and padding."""
 
     size: int
-    pull: ndarray
+    downhill: ndarray
     ridge: ndarray
     scale: ndarray
     mean: ndarray
@@ -94,7 +93,7 @@ def _end_period(plan: Plan, lane: Lane, has_sparse: bool) -> None:
     kick, j = splat(plan.rate * plan.period), 0
     while j < size:
         now = load(shift, j)
-        pushed = fma(load(plan.pull, j) - load(plan.ridge, j) * now, kick, load(force, j))
+        pushed = fma(load(plan.downhill, j) - load(plan.ridge, j) * now, kick, load(force, j))
         move = pushed * load(plan.scale, j)
         store(force, j, pushed if lane.along.size else splat(0.0))
         store(shift, j, now + move)
@@ -120,8 +119,8 @@ def step_through(rows: Rows, order: ndarray, model: Model, plan: Plan, lane: Lan
         weight = weight_of(rows, i)
         if weight != 0.0:
             rate = plan.rate * plan.unit_weight * weight
-            if model.loss != SQUARED:
-                rate *= bend_at(rows, i, model, dot(rows, i, model.centre, model.coef, i, 0) + model.bias)
+            if model.formula:
+                rate *= loss_at(rows, i, model, dot(rows, i, model.centre, model.coef, i, 0) + model.bias)[2]
             move = (
                 dot(rows, i, model.centre, lane.shift, upcoming, 0) + lane.shift[last] - counters[MEAN_SHIFT]
             )

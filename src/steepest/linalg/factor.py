@@ -15,6 +15,7 @@ from numpy import ndarray
 from scipy.linalg import lapack, qr, solve_triangular
 
 from steepest.core.tiles import cholesky
+from steepest.data.arithmetic import arithmetic
 from steepest.data.blocks import CACHED_CELLS, Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import EPS, Moments
@@ -173,10 +174,10 @@ def projector(data: Dataset, centre: ndarray, weight: float) -> Projector:
             cross, root = np.zeros(vectors.shape), np.empty((0, count))
             for slab in block.slabs(max(4 * count, 2 * CACHED_CELLS // (count + block.dense.shape[1]))):
                 roots = np.sqrt(slab.row_weights() / weight)[:, None]
-                z = slab.times(vectors, centre) * roots
+                z = arithmetic(slab).times(vectors, centre) * roots
                 # Exact dependence is the usual case, and needs no QR.
                 if (np.linalg.norm(z, axis=0) > 0.1 * floor * np.linalg.norm(roots)).any():
-                    cross += slab.transposed_times(z * roots, centre)
+                    cross += arithmetic(slab).transposed_times(z * roots, centre)
                     root = stack_roots(root, z)
             return cross, root
 

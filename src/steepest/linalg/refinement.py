@@ -1,16 +1,15 @@
 """Iterative refinement of a least-squares fit, with residuals taken from the original values."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.data.arithmetic import arithmetic
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import EPS, Moments
 from steepest.kernels import extended
-from steepest.kernels.memory import read_only
 from steepest.linalg.factor import Factor
 
 Residuals = Callable[[ndarray, float], tuple[ndarray, float, float]]
@@ -25,23 +24,15 @@ def precise_residuals(data: Dataset, moments: Moments, intercept: bool, target: 
         parameters = np.append(coef, bias)
 
         def summarise(block: Block) -> ndarray:
-            run = extended.correlate_residuals.for_cells(block.cells + len(block))
-            sums, ready = (
-                np.zeros((3, parameters.size)),
-                block.dense.flags.c_contiguous and block.is_row_major,
-            )
-            for part in block.slabs(len(block) if ready else 0):
-                if not ready:
-                    part = replace(part, dense=np.array(part.dense, np.float64, order="C"))
-                rows, y = part.rows(), read_only(np.ascontiguousarray(part.y[:, target]))
-                sparse = rows.values, rows.columns, rows.starts
-                run(read_only(part.dense), *sparse, y, rows.weights, parameters, centre, sums)
-            return sums
+            return arithmetic(block).precise_residuals(target, parameters)
 
         def merge(left: ndarray, right: ndarray) -> ndarray:
             return np.array([*extended.add(left[0], left[1] + right[1], right[0]), left[2] + right[2]])
 
         high, low, squares = data.reduce(summarise, merge)
+        total, total_low = extended.add(high[-1], 0.0, low[-1])
+        for part in centre:
+            high[:-1], low[:-1] = extended.add_product(high[:-1], low[:-1], -part, total, total_low)
         means = (high + low) / moments.weight
         return means[:-1], means[-1], squares[0] / moments.weight
 
@@ -65,9 +56,9 @@ def refine(
     last = np.inf
     for _ in range(12):
         correlation, mean, squares = residuals(coef, bias)
-        pull = correlation - ridge * coef
-        change = factor.solve(pull)
-        value = 0.5 * (squares + (ridge * coef) @ coef - change @ pull)
+        downhill = correlation - ridge * coef
+        change = factor.solve(downhill)
+        value = 0.5 * (squares + (ridge * coef) @ coef - change @ downhill)
         coef = coef + change
         if centre is not None:
             bias, value = bias + (mean - centre @ change), value - 0.5 * mean * mean

@@ -18,7 +18,7 @@ class Bounds:
 
     def __init__(self, model: Record, level: float) -> None:
         check_level("interval", level)
-        if model.inference.spread is None:
+        if model.inference.covariance is None:
             why = [note for note in model.notes if note.startswith(NO_ERRORS)] or [
                 "It was fitted without them."
             ]
@@ -28,17 +28,17 @@ class Bounds:
                     "intervals need. The model that steepest.fit returns can give them."
                 )
             raise InputError(f"Intervals need the model's standard errors. {why[0]}")
-        self.model, self.level, self.spread = model, level, model.inference.spread
-        self.names = ["lower", "upper"] * (model.loss != "logistic") + ["mean_lower", "mean_upper"]
+        self.model, self.level, self.covariance = model, level, model.inference.covariance
+        self.names = ["lower", "upper"] * (not model.family.has_classes) + ["mean_lower", "mean_upper"]
         self.unbounded = self.unweighted = 0
 
     def of(self, block: Block, eta: np.ndarray) -> list[pl.Series]:
         model = self.model
-        if model.design.weights and model.loss == "squared":
+        if model.design.weights and model.family.weights_are_precisions:
             weights = np.full(len(block), np.nan) if block.weights is None else block.weights
             self.unweighted += int(np.count_nonzero(~(weights > 0)))
-            block = replace(block, weights=np.where(weights > 0, weights, self.spread.usual_weight))
-        found = self.spread.intervals(block, eta, model.loss, self.level, model.inference.df)
+            block = replace(block, weights=np.where(weights > 0, weights, self.covariance.usual_weight))
+        found = model.for_new_rows.intervals(block, model.inference, self.level)
         self.unbounded += int(np.isnan(found.mean_lower).sum())
         columns = {name: getattr(found, name) for name in self.names}
         if model.formula and (response := model.formula.response).goes_back:
@@ -54,7 +54,7 @@ class Bounds:
         notes = {
             f"No interval for {counted(unbounded, 'row')}, whose predictions rest on coefficients that "
             "have no standard error.": unbounded,
-            f"Prediction intervals take the fit's mean weight, {self.spread.usual_weight:.6g}, for "
+            f"Prediction intervals take the fit's mean weight, {self.covariance.usual_weight:.6g}, for "
             f"{counted(unweighted, 'row')} with no positive {weights!r}.": unweighted,
         }
         return [note for note, count in notes.items() if count]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from steepest import families
+from steepest.data.arithmetic import is_worth_compiling
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.sums import Sums
@@ -22,9 +24,6 @@ from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
-
-_WORTH_NUMBA = 1e8
-"""Cells on which the compiled sums win back the time that Numba takes to load."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,11 @@ def read_features(
     cleanup: ExitStack,
 ) -> Features:
     """Temporary files last until `cleanup` exits."""
-    if choices.exposure is not None and objective.loss != "poisson":
-        raise InputError("--exposure needs --loss poisson. For other losses, --offset adds a known term.")
-    if objective.threshold is not None and objective.loss != "huber":
-        raise InputError("--threshold needs --loss huber.")
+    if choices.exposure is not None and not objective.family.takes_exposure:
+        needs = families.option("takes_exposure")
+        raise InputError(f"--exposure needs {needs}. For other losses, --offset adds a known term.")
+    if objective.threshold is not None and not hasattr(objective.family, "threshold"):
+        raise InputError(f"--threshold needs {families.option('threshold')}.")
     if formula is None:
         training = prepare(table, choices, purpose, cleanup)
         found = Features(training, None, training.data, training.moments, objective)
@@ -76,7 +76,8 @@ def _by_formula(
     check_categories(parsed, training.design)
     again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
     formula = learning.learn(parsed, training.design, training.data, objective.intercept, again)
-    data, moments = learning.expanded(formula, training.data, objective.loss), None
+    data, moments = learning.expanded(formula, training.data, objective.family), None
     if purpose.from_moments and 0 < data.shape.columns <= MAX_SUMMED:
-        moments = data.reduce(partial(Sums.of, hurry=data.shape.cells > _WORTH_NUMBA)).moments()
+        compiled = is_worth_compiling(data.shape.cells, once=True)
+        moments = data.reduce(lambda block: Sums.of(replace(block, compiled=compiled))).moments()
     return Features(training, formula, data, moments, objective)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from steepest.core.result import CrossValidation
 from steepest.design.encoding import Category, Design, Number, Pairs, Target, Term
 from steepest.errors import InputError
 from steepest.model import sections
@@ -18,6 +17,7 @@ from steepest.readers.kinds import Kind
 from steepest.readers.limits import MAX_INDEX
 from steepest.readers.output import Destination, atomic
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import CrossValidation
 
 FORMAT, VERSION = "steepest-model", 1
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
@@ -118,7 +118,7 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     )
     objective, cv = Objective(**content["objective"]), content["cv"]
     require(
-        len(target.classes) == 2 or not (target.classes or objective.loss == "logistic"),
+        len(target.classes) == 2 or not (target.classes or objective.family.has_classes),
         "it needs two classes",
     )
     return plain | {

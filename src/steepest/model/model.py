@@ -14,23 +14,21 @@ import numpy as np
 import polars as pl
 
 from steepest.cluster import open_table
-from steepest.core.result import History
+from steepest.core.history import History
 from steepest.errors import InputError
-from steepest.inference.covariance import Intervals
 from steepest.inference.summary import Summary
 from steepest.model import file, predicting, scoring
+from steepest.model.fitted import Intervals
+from steepest.model.presentation import summarise
 from steepest.model.record import Record
 from steepest.model.scoring import Evaluation
-from steepest.model.summary import summarise
 from steepest.readers.output import Destination, check_destination, write_frames
 from steepest.readers.reading import Reading
 from steepest.readers.roles import Keys
 from steepest.readers.sources import Progress, Table
 
-_MAIN_SCORES = {"logistic": "accuracy", "poisson": "d2"}
 
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(Record):
     """What `steepest.fit` and `steepest.load` return.
 
@@ -56,7 +54,7 @@ class Model(Record):
 
     def classify(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
         """The likelier class of each row."""
-        if self.loss != "logistic":
+        if not self.family.has_classes:
             raise InputError(f"Only a logistic model has classes, and this one's loss is {self.loss}.")
         return self._columns(["class"], data, missing, reading)[0]
 
@@ -87,10 +85,10 @@ class Model(Record):
             return scoring.evaluate(self, table, missing)
 
     def score(self, data: Any, *, missing: str = "fill", **reading: Any) -> float:
-        """R², or for the logistic loss accuracy, or for the Poisson loss the share of deviance explained."""
+        """R², or for the logistic loss accuracy, or for a log link the share of deviance explained."""
         evaluation = self.evaluate(data, missing=missing, **reading)
         _warn(evaluation.notes, depth=3)
-        score = evaluation.scores[_MAIN_SCORES.get(self.loss, "r2")]
+        score = evaluation.scores[self.family.main_score]
         return np.nan if score is None else score
 
     def summary(self, level: float = 0.95) -> Summary:

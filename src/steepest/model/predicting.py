@@ -7,9 +7,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from steepest.core.losses import LOSSES
 from steepest.core.options import one_of
-from steepest.data.blocks import Block, Sparse
+from steepest.data.blocks import Block
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
 from steepest.model.bounds import Bounds
@@ -22,29 +21,6 @@ from steepest.readers.rows import Ledger, Rows, Selection, read_rows
 from steepest.readers.sources import Table
 
 T = TypeVar("T")
-_WORTH_SCIPY = 200_000
-"""Entries in a block. Fewer are summed before SciPy would have loaded."""
-
-
-def linear_predictor(block: Block, coef: np.ndarray, intercept: float) -> np.ndarray:
-    """Summed in a fixed order, unlike BLAS, so that a row's bits do not depend on neighbours or threads."""
-    # Given two or more rows in column-major order, einsum adds one whole column after another.
-    dense, split = block.dense if len(block) > 1 else block.dense.repeat(2, axis=0), block.dense.shape[1]
-    dense = dense if dense.strides[0] == dense.itemsize else np.asfortranarray(dense)
-    eta = np.einsum("ij,j->i", dense, coef[:split])[: len(block)]
-    eta += intercept
-    if block.sparse:
-        values, columns, starts, width = block.sparse.trimmed()
-        eta += _row_sums(Sparse(values * coef[split:].take(columns), columns, starts, width))
-    return eta if block.offset is None else eta + block.offset
-
-
-def _row_sums(sparse: Sparse) -> np.ndarray:
-    """Both ways add a row's entries in turn."""
-    if sparse.entries > _WORTH_SCIPY:
-        return sparse.to_scipy() @ np.ones(sparse.width)
-    lengths = np.diff(sparse.starts)
-    return np.bincount(np.repeat(np.arange(lengths.size), lengths), sparse.values, lengths.size)
 
 
 def new_rows(missing: str) -> Selection:
@@ -75,7 +51,7 @@ def predict(
 
         def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
             block = model.encoder.block(rows, met := Surprises(strict=missing == "error"))
-            return rows, block, linear_predictor(block, model.coef_with_averages, model.intercept), met
+            return rows, block, model.for_new_rows.linear_predictor(block)[0], met
 
         def frames() -> Iterator[pl.DataFrame]:
             nonlocal surprises
@@ -101,16 +77,16 @@ def predict(
         return result, first_notes + notes + ledger.notes() + surprises.notes() + more
 
     return with_roles(
-        table, model.design, False, run, weighted=interval is not None and model.loss == "squared"
+        table, model.design, False, run, weighted=interval is not None and model.family.weights_are_precisions
     )
 
 
 def _frame(
     model: Record, eta: np.ndarray, bounds: Sequence[pl.Series], carried: Sequence[pl.Series]
 ) -> pl.DataFrame:
-    mean = LOSSES[model.loss].mean(eta)
+    mean = model.family.link.inverse(eta)
     own = [pl.Series("prediction", model.formula.response.back(mean) if model.formula else mean), *bounds]
-    if model.loss == "logistic":
+    if model.family.has_classes:
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
     if not carried:
         return pl.DataFrame(own) if own[1:] else own[0].to_frame()

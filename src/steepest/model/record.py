@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steepest.core.lazy import lazy
-from steepest.core.result import CrossValidation
 from steepest.design.encoding import Design
+from steepest.families.common.family import Family
 from steepest.inference.uncertainty import Inference
+from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import CrossValidation
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
@@ -25,7 +27,7 @@ _REPORTED = (
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Record:
     design: Design
     """Of the columns that it reads."""
@@ -56,9 +58,17 @@ class Record:
         return self.formula or self.design
 
     @lazy
-    def coef_with_averages(self) -> np.ndarray:
-        """For the columns that the encoder makes of new rows."""
-        return self.encoder.with_averages(self.coef)
+    def fitted(self) -> Fitted:
+        return Fitted(objective=self.objective, coef=self.coef[None], intercept=np.array([self.intercept]))
+
+    @lazy
+    def for_new_rows(self) -> Fitted:
+        """The encoder gives those a column for each category's average level."""
+        return replace(self.fitted, coef=self.encoder.with_averages(self.coef)[None], in_order=True)
+
+    @property
+    def family(self) -> Family:
+        return self.objective.family
 
     @property
     def response(self) -> str:
@@ -110,7 +120,7 @@ class Record:
 
     @property
     def r2(self) -> float | None:
-        """On the rows used. Logistic and Poisson fits have other `scores`."""
+        """On the rows used. Losses with a link have other `scores`."""
         return self.scores.get("r2")
 
     def to_dict(self) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def read_formula(
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
     parsed = parse(text, columns, list(owners))
     (target,), factors = parsed.response.columns, parsed.factors
-    if parsed.response.column is None and objective.loss not in ("squared", "huber"):
+    if parsed.response.column is None and not objective.family.is_location:
         raise InputError(
             f"The {objective.loss} loss takes the target as it is: write {target!r} before the ~."
         )

@@ -5,13 +5,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from steepest.core.scores import Scores
 from steepest.data.dataset import add_each
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
 from steepest.design.outcomes import check_domain, less_offset
 from steepest.errors import InputError
-from steepest.model.predicting import linear_predictor, new_rows
+from steepest.families.common.scores import Scores
+from steepest.model.predicting import new_rows
 from steepest.model.record import Record, Values, finite
 from steepest.readers.ahead import map_ahead
 from steepest.readers.roles import Roles
@@ -36,7 +36,7 @@ def score_table(
 
     def on(share: Table) -> tuple[Scores, Surprises, Ledger]:
         rows = read_rows(share, roles, selection, ledger := Ledger(), label)
-        nothing = Scores.of(model.loss, np.empty(0), np.empty(0)), Surprises()
+        nothing = Scores.of(model.family, np.empty(0), np.empty(0)), Surprises()
         scores, surprises = reduce(add_each, map_ahead(partial(_score, model, back, strict), rows), nothing)
         return scores, surprises, ledger
 
@@ -45,17 +45,16 @@ def score_table(
 
 
 def _score(model: Record, back: bool, strict: bool, rows: Rows) -> tuple[Scores, Surprises]:
-    block, coef = model.encoder.block(rows, met := Surprises(strict)), model.coef_with_averages
+    block, fitted = model.encoder.block(rows, met := Surprises(strict)), model.for_new_rows
     if back and model.formula:
-        eta = model.formula.response.back(linear_predictor(block, coef, model.intercept))
+        eta = model.formula.response.back(fitted.linear_predictor(block))
         block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
     else:
-        block = less_offset(block, model.loss)
-        eta = linear_predictor(block, coef, model.intercept)
+        block, eta = less_offset(block, model.family), None
     y = block.y[:, 0]
     rows.refuse(~np.isfinite(y), model.target, lambda _: f"{model.response} is not a finite number.")
-    check_domain(rows, model.target, y, model.loss)
-    return Scores.of(model.loss, y, eta, block.weights, block.offset), met
+    check_domain(rows, model.target, y, model.family)
+    return fitted.scores(block, eta)[0], met
 
 
 def values_of(scores: Scores) -> Values:

@@ -10,7 +10,7 @@ import numpy as np
 
 from steepest.data.blocks import Block
 from steepest.design.encoding import Design
-from steepest.inference.covariance import Spread
+from steepest.inference.covariance import Covariance
 from steepest.inference.uncertainty import ERRORS, Inference
 from steepest.model.record import Record, finite
 
@@ -28,8 +28,8 @@ def require(condition: object, fault: str) -> None:
 
 def inference_content(model: Record) -> dict[str, Any]:
     found, spread = model.inference, None
-    if found.spread and found.spread.root.size <= MOST_SAVED:
-        spread = {own.name: _packed(getattr(found.spread, own.name)) for own in fields(Spread)}
+    if found.covariance and found.covariance.root.size <= MOST_SAVED:
+        spread = {own.name: _packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
     return {
         **{name: getattr(found, name) for name in ("errors", "df", "clusters", "statistics")},
         "intercept": finite(found.std_errors[-1]),
@@ -56,7 +56,7 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
     listed = [saved["std_errors"][name] if errors else None for name in names]
     df, clusters = (None if saved[name] is None else int(saved[name]) for name in ("df", "clusters"))
     statistics = {str(name): float(value) for name, value in saved["statistics"].items()}
-    spread = saved["spread"] and Spread(**{name: _unpacked(own) for name, own in saved["spread"].items()})
+    spread = saved["spread"] and Covariance(**{name: _unpacked(own) for name, own in saved["spread"].items()})
     if spread:
         width = len(encoder.with_averages(np.zeros(len(names))))
         require(
@@ -66,7 +66,14 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
             "its covariance does not match its columns",
         )
     std_errors = np.array([*listed, saved["intercept"]], np.float64)
-    return Inference(std_errors, errors, df, clusters, statistics, spread=spread or None)
+    return Inference(
+        std_errors=std_errors,
+        errors=errors,
+        df=df,
+        clusters=clusters,
+        statistics=statistics,
+        covariance=spread or None,
+    )
 
 
 def formula_content(formula: Formula) -> dict[str, Any]:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.core.scores import Scores
 from steepest.core.settings import Settings
-from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset
+from steepest.data.dataset import Dataset, add_each
 from steepest.data.moments import Moments
+from steepest.data.pointwise import Predictor
 from steepest.design.preparation import Purpose, Training
 from steepest.fitting import fit
 from steepest.inference.infer import Fit, infer
 from steepest.inference.uncertainty import ROBUST
 from steepest.model.features import read_features
+from steepest.model.fitted import Fitted
 from steepest.model.model import Model
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
@@ -63,48 +62,56 @@ def _fitted(
     formula_text: str | None,
 ) -> tuple[Model, Roles, Selection]:
     errors, choices = read_errors(errors, choices)
-    direct = objective.loss == "squared" and settings.solver in ("auto", "exact")
+    direct = objective.family.is_quadratic and settings.solver in ("auto", "exact")
     direct &= not objective.cross_validated
-    purpose = Purpose(objective.loss, objective.intercept, direct, settings.seed, errors in ROBUST)
+    purpose = Purpose(
+        family=objective.family,
+        intercept=objective.intercept,
+        from_moments=direct,
+        seed=settings.seed,
+        robust=errors in ROBUST,
+    )
     with ExitStack() as cleanup:
         features = read_features(table, choices, objective, purpose, formula_text, cleanup)
         training, formula, objective = features.training, features.formula, features.objective
         design, ledger, encoder = training.design, training.ledger, features.encoder
         data, moments = features.data, features.moments
         result = fit(data, objective, settings, moments=moments, names=encoder.names)
-        coef, intercept = result.coef[0], float(result.intercept[0])
-        scores = _own_scores(data, moments, objective.loss, coef, intercept)
-        subject = formula.response.expression.text if formula else repr(design.target.column)
+        settled = objective.settled(float(result.alpha), result.parameter)
+        scores = _own_scores(
+            data, moments, Fitted(objective=settled, coef=result.coef, intercept=result.intercept)
+        )
         known = Fit(
-            result,
-            objective,
-            encoder.names,
-            encoder.dense,
-            ledger.log_weights,
-            subject,
-            not design.pairs,
-            (design.offset, design.exposure) != (None, None),
+            result=result,
+            objective=objective,
+            names=encoder.names,
+            dense=encoder.dense,
+            log_weights=ledger.log_weights,
+            target=formula.response.expression.text if formula else repr(design.target.column),
+            levels=not design.pairs,
         )
         inference = infer(known, data, errors)
         if formula:
-            formula = replace(formula, response=formula.response.corrected(data, coef, intercept))
+            formula = replace(
+                formula, response=formula.response.corrected(data, Predictor(result.coef, result.intercept))
+            )
     notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
     if objective.l1_ratio and not objective.alpha:
         notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     model = Model(
-        design,
-        coef,
-        intercept,
-        replace(objective, alpha=float(result.alpha), threshold=result.threshold),
-        result.solver,
-        bool(result.converged),
-        int(result.n_iter),
-        ledger.used,
-        ledger.incomplete + ledger.weightless,
-        inference,
-        formula,
-        ledger.other_side,
-        scores,
+        design=design,
+        coef=result.coef[0],
+        intercept=float(result.intercept[0]),
+        objective=settled,
+        solver=result.solver,
+        converged=bool(result.converged),
+        n_iter=int(result.n_iter),
+        rows_used=ledger.used,
+        rows_dropped=ledger.incomplete + ledger.weightless,
+        inference=inference,
+        formula=formula,
+        rows_held_out=ledger.other_side,
+        scores=scores,
         cv=result.cv,
         na=table.reading.na,
         notes=tuple(notes),
@@ -126,24 +133,19 @@ def _column_notes(training: Training, formula: Formula | None) -> list[str]:
 def _for_new_rows(model: Model) -> Model:
     """With a covariance that covers the average levels, and that is small even if one category is not."""
     inference, encoder = model.inference, model.encoder
-    if inference.spread is None or not (groups := encoder.rivals()):
+    if inference.covariance is None or not (groups := encoder.rivals()):
         return model
-    spread = inference.spread.recoded(encoder.with_averages)
+    covariance = inference.covariance.recoded(encoder.with_averages)
     rivals = max(groups, key=len)
-    height, width = spread.root.shape
+    height, width = covariance.root.shape
     if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
-        spread = spread.narrowed(rivals)
-    return replace(model, inference=replace(inference, spread=spread))
+        covariance = covariance.narrowed(rivals)
+    return replace(model, inference=replace(inference, covariance=covariance))
 
 
-def _block_scores(loss: str, coef: np.ndarray, intercept: float, block: Block) -> Scores:
-    return Scores.of(loss, block.y[:, 0], block.predict(coef, intercept), block.weights, block.offset)
-
-
-def _own_scores(
-    data: Dataset, moments: Moments | None, loss: str, coef: np.ndarray, intercept: float
-) -> Values:
+def _own_scores(data: Dataset, moments: Moments | None, fitted: Fitted) -> Values:
     """On the rows used. Least squares has no MAE here, which would take a second reading of a large file."""
+    (coef,), (intercept,) = fitted.coef, fitted.intercept
     if moments is not None:
         residual, scatter = np.append(-coef, 1.0), moments.squares(intercept=True)[-1]
         error = (
@@ -153,5 +155,7 @@ def _own_scores(
         reach = np.abs(residual) @ np.sqrt(moments.squares(intercept=True))
         if error > (1e-4 if data.in_memory else 1e-12) * reach**2:
             return {"r2": finite(1 - error / scatter) if scatter else None, "rmse": finite(np.sqrt(error))}
-    scores = values_of(data.reduce(partial(_block_scores, loss, coef, intercept)))
-    return {name: value for name, value in scores.items() if (loss, name) != ("squared", "mae")}
+    scores = values_of(data.reduce(fitted.scores, add_each)[0])
+    return {
+        name: value for name, value in scores.items() if not (fitted.family.is_quadratic and name == "mae")
+    }

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core import options
-from steepest.core.result import Progress
+from steepest.core.history import Progress
 from steepest.core.schedules import Rate
 from steepest.errors import DivergenceError, InputError
 from steepest.optimize.function import Function, as_point

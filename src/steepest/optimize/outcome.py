@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import History
+from steepest.core.history import History
 
 MESSAGES = {
     "converged": "Converged: the gradient vanishes.",

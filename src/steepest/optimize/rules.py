@@ -8,7 +8,8 @@ from numpy import ndarray
 from steepest.core.schedules import Rate, rates
 from steepest.optimize.function import Function, scale_of
 from steepest.solvers.driver import Point
-from steepest.solvers.line_search import Memory, search
+from steepest.solvers.lbfgs import LBFGS
+from steepest.solvers.line_search import search
 
 _MEMORY_CELLS = 1 << 13
 """More pairs save steps, and cost little while they stay in cache."""
@@ -49,11 +50,11 @@ class Rule:
         return moved if moved and (moved[0].value < point.value or (moved[0].x != point.x).any()) else None
 
 
-class LBFGS(Rule):
+class QuasiNewton(Rule):
     def restart(self) -> None:
         super().restart()
         size = self.function.steps.size
-        self.memory = Memory(max(10, min(2 * size, 40, _MEMORY_CELLS // size)))
+        self.memory = LBFGS(max(10, min(2 * size, 40, _MEMORY_CELLS // size)))
 
     def step(self, point: Point) -> Move:
         moved = None
@@ -138,6 +139,6 @@ METHODS = ("auto", "lbfgs", "gd", "momentum", "adam")
 
 
 def make_rule(method: str, function: Function, rate: Rate | None, momentum: float) -> Rule:
-    searched = {"lbfgs": LBFGS, "gd": Rule, "momentum": SearchedMomentum}
+    searched = {"lbfgs": QuasiNewton, "gd": Rule, "momentum": SearchedMomentum}
     kind = Adam if method == "adam" else searched[method] if rate is None else HeavyBall
     return kind(function, rate, 0.0 if method == "gd" else momentum)

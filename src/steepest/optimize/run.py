@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import History, Progress
+from steepest.core.history import History, Progress
 from steepest.core.schedules import Rate
 from steepest.optimize import probes
 from steepest.optimize.function import Function, scale_of
@@ -151,7 +151,7 @@ class Run(Method):
         if not (math.isfinite(point.value) and np.isfinite(point.gradient).all()):
             self.status = "unbounded" if point.value == -math.inf else "nan"
             return self._outcome(point, History(path=point.x[None]), 0), point
-        limits = Limits(self.plan.max_iter, callback=self.plan.callback and self._tell)
+        limits = Limits(max_iter=self.plan.max_iter, callback=self.plan.callback and self._tell)
         point, stop, history = descend(self, point, limits)
         steps = len(history) - bool(self.status)
         if not self.status:
@@ -195,6 +195,6 @@ class Run(Method):
             method=self.plan.method,
             nit=steps,
             nfev=function.calls,
-            history=History(loss, norms, sizes, seconds, path),
+            history=History(loss=loss, gradient_norm=norms, step=sizes, seconds=seconds, path=path),
             maximized=sign < 0,
         )

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
-from steepest.core.losses import LOSSES
 from steepest.errors import InputError
+from steepest.families.common.family import Family
+from steepest.model.misses import TAIL, gather
+from steepest.model.sampling import Sample
 from steepest.plots import style
 from steepest.plots.fits import as_fit
-from steepest.plots.misses import TAIL, gather, normal_scores, residuals_of
-from steepest.plots.sampling import Sample
 from steepest.plots.style import AMBER, BLUE, DASHED, DOTS, GREY, INK, LINE, RED
 
 MOST_DOTS = 1_500
@@ -44,16 +44,13 @@ def roc(fit: Any, data: Any, y: Any = None, *, ax: Axes | None = None, **options
 def _diagnostics(given: Any, data: Any, y: Any, options: dict[str, Any]) -> "Diagnostics":
     fit = as_fit(given)
     with fit.reading(data, y, options, shared=True) as read:
-        found = read(partial(gather, fit.objective.loss, fit.block_coef, fit.intercept))
-    return Diagnostics(
-        fit.objective.loss, fit.objective.threshold, found.pool.sample(), style.short(fit.target)
-    )
+        found = read(partial(gather, fit.model))
+    return Diagnostics(fit.model.family, found.pool.sample(), style.short(fit.target))
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    loss: str
-    threshold: float | None
+    family: Family
     sample: Sample
     """Of predictions and targets, with the largest misses of all the rows."""
     target: str = ""
@@ -81,7 +78,7 @@ class Diagnostics:
         if shown.size == self.sample.rows:
             return [dots]
         if not ends.size:
-            order = residuals_of(self.loss, *self.sample.columns[::-1]).argsort()
+            order = self.family.residuals(*self.sample.columns[::-1]).argsort()
             ends = np.append(order[:TAIL], order[-TAIL:])
         dots.set_label(f"{shown.size:,} sampled rows")
         return [dots, *ax.plot(x[ends], y[ends], color=AMBER, label="largest misses", ms=4, **DOTS)]
@@ -89,7 +86,7 @@ class Diagnostics:
     def predicted(self, ax: Axes | None) -> Axes:
         ax = style.axes(ax)
         mean, y = self.sample.columns
-        if self.loss == "logistic":
+        if self.family.has_classes:
             sizes, centres, shares = self._by_group(mean, y)
             # Wilson's 95% interval, which stays wide where a group is all of one class.
             half = 1.96 * np.sqrt(np.abs(shares * (1 - shares)) / sizes + 0.96 / sizes**2)
@@ -108,9 +105,9 @@ class Diagnostics:
 
     def residuals(self, ax: Axes | None) -> Axes:
         ax, (mean, y) = style.axes(ax), self.sample.columns
-        residual, what = residuals_of(self.loss, y, mean), self.target
+        residual, what = self.family.residuals(y, mean), self.target
         centres, means = self._by_group(mean, residual)[1:]
-        if self.loss == "logistic":
+        if self.family.has_classes:
             sizes, variances = self._by_group(mean * (1 - mean))
             reach, what = 2 * np.sqrt(variances / sizes), "probability"
             drawn: list[Artist] = [
@@ -123,26 +120,25 @@ class Diagnostics:
             drawn = self._dots(ax, mean, residual)
             if mean.size >= 30:
                 drawn += ax.plot(centres, means, color=RED, label="local mean", marker="o", ms=3, **LINE)
-        if self.loss == "huber" and self.threshold:
-            drawn.append(ax.axhline(-self.threshold, color=GREY, label="Huber's threshold", **DASHED))
-            ax.axhline(self.threshold, color=GREY, **DASHED)
+        for label, heights in self.family.landmarks().items():
+            first, *_ = (ax.axhline(height, color=GREY, label=label, **DASHED) for height in heights)
+            drawn.append(first)
         ax.axhline(0, color=INK, **DASHED)
-        kind = "Pearson residual" if self.loss == "poisson" else "Actual − predicted"
-        style.label(ax, f"Predicted {what}", kind)
+        style.label(ax, f"Predicted {what}", self.family.residual_name)
         style.key_above(ax, drawn)
         return ax
 
     def qq(self, ax: Axes | None) -> Axes:
         from scipy.special import ndtri
 
-        values = normal_scores(self.loss, *self.sample.columns)
+        values = self.family.normal_scores(*self.sample.columns[::-1])
         order = values.argsort()
         values, weights = values[order], self.sample.weights[order]
         normal = ndtri(np.clip((weights.cumsum() - weights / 2) / weights.sum(), 1e-16, 1 - 1e-16))
         # Evenly spread along the axis, so that the tails keep all their points.
         shown = np.unique(normal.searchsorted(np.linspace(normal[0], normal[-1], 400)))
         shown = shown if normal.size > 400 else np.arange(normal.size)
-        plain, quartiles = LOSSES[self.loss].on_residuals, np.array([-0.6745, 0.6745])
+        plain, quartiles = self.family.is_location, np.array([-0.6745, 0.6745])
         through = np.interp(quartiles, normal, values) if plain else quartiles
         ax = style.axes(ax)
         ax.plot(normal[shown], values[shown], color=BLUE, alpha=0.6, ms=4, **DOTS)
@@ -152,8 +148,8 @@ class Diagnostics:
         return ax
 
     def roc(self, ax: Axes | None) -> Axes:
-        if self.loss != "logistic":
-            raise InputError(f"A ROC curve needs two classes, and this fit's loss is {self.loss}.")
+        if not self.family.has_classes:
+            raise InputError(f"A ROC curve needs two classes, and this fit's loss is {self.family.name}.")
         (mean, y), weights = self.sample.columns, self.sample.weights
         if y.min() == y.max():
             raise InputError("A ROC curve needs rows of both classes.")

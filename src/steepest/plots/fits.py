@@ -5,17 +5,18 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import CrossValidation, History
+from steepest.core.history import History
 from steepest.data.blocks import Block
 from steepest.errors import InputError
+from steepest.model.fitted import Fitted
 from steepest.optimize import Outcome
-from steepest.solvers.objective import Objective
+from steepest.solvers.result import CrossValidation
 
 if TYPE_CHECKING:
     from steepest.model.model import Model
@@ -27,13 +28,12 @@ Reader = Callable[[Callable[[Iterator[Block]], Any]], Any]
 """Hands all the rows to a function, and returns its result."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fit:
     source: Any
     solver: str
-    objective: Objective
-    coef: ndarray
-    intercept: float
+    model: Fitted
+    """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
     names: list[str]
     target: str
     history: History
@@ -46,15 +46,10 @@ class Fit:
         return hasattr(self.source, "design")
 
     @property
-    def block_coef(self) -> ndarray:
-        """For the blocks that `reading` gives, in which a category has a last column for unseen levels."""
-        return self.source.coef_with_averages if self.is_table else self.coef
-
-    @property
     def fitted_columns(self) -> ndarray:
-        """Those of the same blocks that `coef` belongs to."""
+        """Those of the same blocks that have `names`."""
         formula = self.source.formula if self.is_table else None
-        return formula.fitted_columns() if formula else np.arange(self.coef.size)
+        return formula.fitted_columns() if formula else np.arange(len(self.names))
 
     @contextmanager
     def reading(self, data: Any, y: Any, options: dict[str, Any], shared: bool = False) -> Iterator[Reader]:
@@ -99,10 +94,16 @@ def table_reader(model: Model, table: Table, selection: Selection, shared: bool 
 
 def as_fit(given: Any) -> Fit:
     if hasattr(given, "design"):
-        error = given.scores.get("rmse") if given.loss == "squared" and not given.alpha else None
+        error = given.scores.get("rmse") if given.family.is_quadratic and not given.alpha else None
         return Fit(
-            *(given, given.solver, given.objective, given.coef, given.intercept, given.encoder.names),
-            *(given.response, given.history or History(), given.cv, error and error**2 / 2),
+            source=given,
+            solver=given.solver,
+            model=given.for_new_rows,
+            names=given.encoder.names,
+            target=given.response,
+            history=given.history or History(),
+            cv=given.cv,
+            value=error and error**2 / 2,
         )
     if not hasattr(given, "solution"):
         hint = " Pass its last step, with the transformed X." if hasattr(given, "steps") else ""
@@ -116,11 +117,19 @@ def as_fit(given: Any) -> Fit:
         raise InputError(
             f"A picture shows one target, and this fit has {len(result.coef)}. Fit one at a time."
         )
-    objective = replace(objective, alpha=result.alpha, threshold=result.threshold)
-    names = getattr(given, "feature_names_in_", [f"x{at}" for at in range(result.coef.size)])
     return Fit(
-        *(given, result.solver, objective, result.coef[0], float(result.intercept[0]), list(names)),
-        *("", given.history_, result.cv, None if result.objective is None else float(result.objective[0])),
+        source=given,
+        solver=result.solver,
+        model=Fitted(
+            objective=objective.settled(result.alpha, result.parameter),
+            coef=result.coef,
+            intercept=result.intercept,
+        ),
+        names=list(getattr(given, "feature_names_in_", [f"x{at}" for at in range(result.coef.size)])),
+        target="",
+        history=given.history_,
+        cv=result.cv,
+        value=None if result.objective is None else float(result.objective[0]),
     )
 
 

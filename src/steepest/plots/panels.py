@@ -13,7 +13,6 @@ from steepest.plots.drawing import Ground, Trail, frame
 from steepest.plots.scenes import Pair, choose_pair, gains
 from steepest.plots.surface import loss_surface
 from steepest.plots.updates import UPDATES, Course, Walk
-from steepest.solvers.objective import deviations
 
 COLOURS = {"gd": style.BLUE, "minibatch": style.GREEN, "sgd": style.RED}
 _WILD = ("diverges", "too large")
@@ -26,7 +25,7 @@ def side_by_side(
     walks = [course.at_rate(rate) for rate in rates] or [course.at_suitable_rates()]
     problem, size = course.problem, course.problem.size
     names = [*names, "intercept"][: size + problem.intercept]
-    spread = deviations(problem.moments)
+    spread = problem.moments.deviations()
     calm = [walk.points for row in walks for walk in row if walk.verdict not in _WILD]
     pair = choose_pair(parameters, names, gains(calm, course.optimum, spread))
     unit, centre = (spread, problem.centre) if course.z_scores else (np.ones(size), np.zeros(size))
@@ -39,7 +38,7 @@ def side_by_side(
     axes[pair, [0, 1]] = 1
     axes[:-1] /= unit[:, None]
     axes[-1] -= centre @ axes[:-1]
-    surface = loss_surface(iter([course.rows]), problem.objective, problem.penalty, course.optimum, axes)
+    surface = loss_surface(iter([course.rows]), course.objective, problem.penalty, course.optimum, axes)
     optimum = place(course.optimum[None])
     view = frame(np.vstack([np.zeros((1, 2)), *map(place, calm)]), optimum)
 

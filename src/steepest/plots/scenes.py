@@ -19,7 +19,6 @@ from steepest.plots import style
 from steepest.plots.drawing import Ground, frame
 from steepest.plots.fits import Fit
 from steepest.plots.surface import loss_surface
-from steepest.solvers.objective import deviations
 
 Pair = Sequence[int | str] | None
 
@@ -103,31 +102,32 @@ def of_model(
     from steepest.fitting import fit as solve
 
     fit, paths, cleanup = fits[0], [np.asarray(own.history.path) for own in fits], ExitStack()
+    objective, size = fit.model.objective, len(fit.names)
 
     def keep(blocks: Iterator[Block]) -> tuple[Shape, Spill]:
         spill = cleanup.enter_context(closing(Spill()))
         for block in blocks:
-            spill.append(less_offset(block.with_columns(fit.fitted_columns), fit.objective.loss))
+            spill.append(less_offset(block.with_columns(fit.fitted_columns), objective.family))
         if not spill.rows:
             raise InputError("There are no rows to draw.")
         dense = block.dense.shape[1]
-        return Shape(spill.rows, dense, fit.coef.size - dense, spill.entries), spill
+        return Shape(spill.rows, dense, size - dense, spill.entries), spill
 
     with cleanup, fit.reading(data, y, options) as read:
         shape, spill = read(keep)
         rows = Streamed(shape, spill)
-        best, moments = solve(rows, fit.objective, Settings()), survey(rows)
+        best, moments = solve(rows, objective, Settings()), survey(rows)
         anchor = np.append(best.coef[0], best.intercept[0])
-        names = [*fit.names, "intercept"][: fit.coef.size + fit.objective.intercept]
-        pair = choose_pair(parameters, names, gains(paths, anchor, deviations(moments)))
+        names = [*fit.names, "intercept"][: size + objective.intercept]
+        pair = choose_pair(parameters, names, gains(paths, anchor, moments.deviations()))
         blocks = (spill.read([span]) for span in spill.spans(BLOCK_BYTES))
         axes = np.zeros((anchor.size, 2))
         axes[pair, [0, 1]] = 1
-        if fit.coef.size not in pair:  # The intercept follows, so that the mean prediction stays put.
-            axes[-1] = -moments.centre(fit.objective.intercept)[pair]
-        surface = loss_surface(blocks, fit.objective, fit.objective.penalty(moments), anchor, axes)
+        if size not in pair:  # The intercept follows, so that the mean prediction stays put.
+            axes[-1] = -moments.centre(objective.intercept)[pair]
+        surface = loss_surface(blocks, objective, objective.penalty(moments), anchor, axes)
     groups, optimum = [[own[:, pair]] for own in paths], anchor[None, pair]
     view = frame(np.vstack([group[0] for group in groups]), optimum)
     ax = Ground.of(lambda places: surface(places - optimum), view, optimum).draw(ax)
-    style.label(ax, *(style.coefficient(names[at], at == fit.coef.size) for at in pair))
+    style.label(ax, *(style.coefficient(names[at], at == size) for at in pair))
     return ax, groups

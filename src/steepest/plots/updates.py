@@ -11,15 +11,17 @@ from numpy import ndarray
 
 from steepest.core.settings import Settings
 from steepest.data import dataset
+from steepest.data.arithmetic import arithmetic
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.splits import seeds_from
 from steepest.data.variances import survey
 from steepest.fitting import fit
+from steepest.solvers.convergence import ConvergenceTest
+from steepest.solvers.curvature import Diagonal
 from steepest.solvers.divergence import CALM_BATCH, explain
-from steepest.solvers.given_rate import Textbook
-from steepest.solvers.judge import Judge
-from steepest.solvers.objective import Objective, deviations
+from steepest.solvers.given_rate import GivenRate
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
 
 T = TypeVar("T")
@@ -59,23 +61,23 @@ class Course:
     """Some rows with their optimum, over which descents can be sent."""
 
     def __init__(self, rows: Block, drawn_from: int, objective: Objective, settings: Settings) -> None:
-        self.rows, self.drawn_from = rows.row_major(), drawn_from
-        self.settings, self.z_scores = settings, settings.z_scores
+        self.rows, self.drawn_from = arithmetic(rows).row_major(), drawn_from
+        self.objective, self.settings, self.z_scores = objective, settings, settings.z_scores
         data = Arrays(self.rows, 1)
         with warnings.catch_warnings(action="ignore"):
             best = fit(data, objective, Settings())
         self.has_optimum = best.converged
-        self.problem = Problem(data, objective, survey(data))
+        self.problem = Problem.of(data, objective, survey(data))
         self.optimum = np.append(best.coef[0], best.intercept[0])
         self.least = self.problem.evaluate(self.problem.from_user(best.coef[0], best.intercept[0])).value
         given = settings.batch_size
         self.batch_size = min(len(rows), given if isinstance(given, int) else max(2, min(16, len(rows) // 8)))
 
-    def _method(self, solver: str, rate: float) -> Textbook:
+    def _method(self, solver: str, rate: float) -> GivenRate:
         settings = replace(self.settings, solver=solver, learning_rate=rate, batch_size=self.batch_size)
         data = _Trickle(self.rows, 1 if solver == "sgd" else self.batch_size, settings.seed)
         problem = self.problem.on(data)
-        return Textbook(problem, Judge(problem, None, None, seeds_from(0)), settings)
+        return GivenRate(problem, ConvergenceTest(), Diagonal(), seeds_from(0), settings)
 
     def _updates(self, solver: str, rate: float) -> Iterator[tuple[ndarray, float]]:
         """Unlike the driver, this goes on past the first sign of divergence, which is worth seeing."""
@@ -83,9 +85,9 @@ class Course:
         point = method.problem.evaluate(method.begin(None).x)
         ceiling = 1e30 * point.value
         while point.value <= ceiling:
-            yield method.problem.to_user(point.x), point.value
+            yield method.problem.to_user(point.x)[0], point.value
             point = method.advance(point)[0]
-        yield np.nan_to_num(method.problem.to_user(point.x)).clip(-1e100, 1e100), np.inf
+        yield np.nan_to_num(method.problem.to_user(point.x)[0]).clip(-1e100, 1e100), np.inf
 
     @np.errstate(all="ignore")
     def _walk(self, solver: str, rate: float, updates: int) -> Walk:
@@ -117,21 +119,20 @@ class Course:
             return "about right"
         if _zigzags(batch.points):
             return "too large"
-        near_the_limit = walk.rate > 0.3 * self._safe_rate("gd") and self.problem.is_quadratic
+        near_the_limit = walk.rate > 0.3 * self._safe_rate("gd") and self.problem.family.is_quadratic
         return "slow, in a narrow valley" if near_the_limit else "too small"
 
     def at_suitable_rates(self) -> list[Walk]:
         """Small enough for a smooth line, and with as much ground to cover for each descent."""
         problem, batch, single = self.problem, self._safe_rate("gd"), CALM_BATCH * self._safe_rate("sgd")
-        batch *= 0.2 if problem.is_quadratic else 0.5
-        if (
-            problem.loss.curvature is None
-        ):  # Its safe rates allow for the largest count; the mean will do here.
+        batch *= 0.2 if problem.family.is_quadratic else 0.5
+        # Its safe rates allow for the largest target; the mean will do here.
+        if problem.family.max_curvature == np.inf:
             slack = max(1.0, self.rows.y.max()) / max(1.0, problem.moments.mean[-1])
             batch, single = batch * slack / 2, single * min(slack, 3)
         first = self._walk("gd", _rounded(batch), 150)
         left = np.linalg.norm(
-            (first.points - self.optimum)[:, :-1] * deviations(self.problem.moments), axis=1
+            (first.points - self.optimum)[:, :-1] * self.problem.moments.deviations(), axis=1
         )
         arrived = (left <= 0.02 * left[0]) & (first.gaps <= 1e-3 * first.gaps[0])
         count = max(10, int(arrived.argmax())) if arrived.any() else 150

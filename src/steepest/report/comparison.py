@@ -13,10 +13,9 @@ import numpy as np
 
 from steepest.core import options
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
-from steepest.data.blocks import Block
+from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset
 from steepest.data.splits import uniform
-from steepest.design.kept import one_block
 from steepest.design.preparation import Purpose
 from steepest.errors import InputError
 from steepest.extras import require_plot_extra
@@ -134,11 +133,15 @@ def compare(
     objective = _build(Objective, keywords, intercept=fit_intercept and not no_intercept, standardize=scaled)
     passes = (_GIVEN_RATE_PASSES if rates else MAX_ITER) if max_iter is None else max_iter
     z_scores = bool(standardize) if rates else scaled
-    settings = Settings("auto", "auto", batch_size, passes, tol, seed, z_scores, folds)
+    settings = Settings(
+        batch_size=batch_size, max_iter=passes, tol=tol, seed=seed, z_scores=z_scores, folds=folds
+    )
     with open_table(data, Reading(**keywords), progress) as table, ExitStack() as cleanup:
         if plot is not None:
             check_output(plot, _FORMATS, table.paths)
-        purpose = Purpose(objective.loss, objective.intercept, False, seed)
+        purpose = Purpose(
+            family=objective.family, intercept=objective.intercept, from_moments=False, seed=seed
+        )
         features = read_features(table, choices, objective, purpose, formula, cleanup)
         training, names, objective = features.training, features.encoder.names, features.objective
         if plot is not None:

@@ -13,11 +13,11 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from steepest.core.threads import one_blas_thread
 from steepest.inference.text import printable
+from steepest.model.misses import gather
 from steepest.model.model import Model
 from steepest.plots import curves
 from steepest.plots.diagnostics import MOST_DOTS, Diagnostics
 from steepest.plots.fits import as_fit, table_reader
-from steepest.plots.misses import gather
 from steepest.plots.thumbnails import as_svg
 from steepest.readers.output import Destination, atomic
 from steepest.readers.rows import Selection
@@ -57,11 +57,11 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     """Read the fitted rows once more, for a sample and the largest misses, and write the page."""
     fit, summary = as_fit(model), model.summary()
 
-    look = partial(gather, model.loss, fit.block_coef, model.intercept, rows=model.rows_used)
+    look = partial(gather, fit.model, rows=model.rows_used)
     with one_blas_thread():  # The cores are for reading.
         found = table_reader(model, table, selection, shared=True)(look)
     misses, spreads = (
-        Diagnostics(model.loss, model.threshold, found.pool.sample()),
+        Diagnostics(model.family, found.pool.sample()),
         np.sqrt(found.moments.variance),
     )
     (title, *facts), notes = summary.heading, list(summary.notes)
@@ -75,7 +75,7 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         notes=notes[:_MOST_NOTES] + more,
         table=coefficients.table(summary, dict(zip(fit.names, spreads.tolist(), strict=False))),
         response=fit.target,
-        loss=model.loss,
+        scale=model.family.link.phrase,
         pictures=list(_pictures(model, misses)),
         direct=not len(fit.history),
         rows=misses.sample.rows,
@@ -116,7 +116,7 @@ def _headlines(model: Model) -> list[tuple[str, str, str]]:
 
 def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
     """None holds a user's words: those stay in the HTML, where the browser finds fonts for any script."""
-    classes = model.loss == "logistic"
+    classes = model.family.has_classes
     pictures: dict[str, Callable[..., Any]] = {
         "Calibration" if classes else "Predicted against actual": misses.predicted,
         "Grouped residuals" if classes else "Residuals": misses.residuals,

@@ -8,19 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.core.result import Progress, Result
+from steepest.core.history import Progress
 from steepest.core.settings import DESCENTS, Settings
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.variances import survey
 from steepest.errors import DivergenceError, InputError
-from steepest.fitting import fit
-from steepest.solvers.objective import Objective, deviations
+from steepest.fitting import fit, planner
+from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
-
-_EXACT_COLUMNS = 2000
-"""Past this, "auto" finds the optimum much sooner."""
+from steepest.solvers.result import Result
 
 
 class Trial(NamedTuple):
@@ -48,16 +46,16 @@ def race(
 
     The exact solver, or its stand-in where the loss has none, sets the optimum for the descents.
     """
-    closed = objective.loss == "squared" and not objective.has_l1 and len(names) <= _EXACT_COLUMNS
-    direct = Settings("exact" if closed else "auto", seed=settings.seed, folds=settings.folds)
+    closed = objective.has_closed_form and len(names) <= planner.HESSIAN_COLUMNS
+    direct = Settings(solver="exact" if closed else "auto", seed=settings.seed, folds=settings.folds)
     best = fit(data, objective, direct, names=names)
-    objective = replace(objective, alpha=best.alpha, threshold=best.threshold)
-    problem, notes = Problem(data, objective, survey(data)), list(best.notes)
+    objective = objective.settled(best.alpha, best.parameter)
+    problem, notes = Problem.of(data, objective, survey(data)), list(best.notes)
 
     def value(result: Result) -> float:
         return problem.evaluate(problem.from_user(result.coef[0], result.intercept[0])).value
 
-    least, spread = value(best), deviations(problem.moments)
+    least, spread = value(best), problem.moments.deviations()
     # A perfect fit has no loss to measure against, so the floor is that of the fits' own tolerance.
     unit = max(least, 1e-6 * problem.evaluate(problem.null_model()).value, 1e-300)
     length = np.linalg.norm(best.coef * spread) or 1.0

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import History, Progress
+from steepest.core.history import History, Progress
 
 _PATH_SIZE = 100
 """The path is kept for up to this many parameters."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Point:
     x: ndarray
     value: float
@@ -57,7 +57,8 @@ class Method(ABC):
         return point.x, float(np.linalg.norm(point.gradient))
 
 
-class Limits(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Limits:
     max_iter: int
     judged: bool = True
     """Whether to stop on convergence, or run exactly `max_iter` passes."""
@@ -104,8 +105,11 @@ def descend(method: Method, point: Point, limits: Limits) -> Descent:
     if stop is not Stop.CONVERGED and method.growth(point) > 2:
         stop = Stop.DIVERGED
     loss, norms, steps, seconds = np.array(records).T
-    extras = (np.array(entries) if entries else None for entries in (path, held_out))
-    return Descent(point, stop, History(loss, norms, steps, seconds, *extras))
+    kept, watched = (np.array(entries) if entries else None for entries in (path, held_out))
+    history = History(
+        loss=loss, gradient_norm=norms, step=steps, seconds=seconds, path=kept, validation_loss=watched
+    )
+    return Descent(point, stop, history)
 
 
 def _ran_away(method: Method, before: Point, point: Point) -> bool:

@@ -1,91 +1,28 @@
 """Least squares and ridge with more columns than rows, through the rows' Gram matrix: θ = Zᵀ·(ZZᵀ)⁺·y."""
 
-from collections.abc import Iterator
-from functools import reduce
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core import tiles
-from steepest.core.result import Result
-from steepest.core.threads import in_lanes
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import EPS, Moments
-from steepest.linalg.factor import factorize, stack_roots
+from steepest.linalg.factor import factorize
+from steepest.linalg.row_gram import ScaledRows
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
-_SLAB = 512
 
-
-class Columns:
-    """Z = √w·(X − centre)·diag(unit), never formed whole: dense columns by slabs, sparse ones implicitly."""
-
-    def __init__(
-        self, blocks: list[Block], objective: Objective, moments: Moments, weight: float, threads: int
-    ) -> None:
-        self.blocks, self.threads, size = blocks, threads, moments.columns
-        self.centre, squares = (
-            moments.centre(objective.intercept)[:size],
-            moments.squares(objective.intercept)[:size],
-        )
-        # In these units the penalty is ‖θ‖²/2 or, without one, the norm is that of scaled columns.
-        sizes = objective.penalty(moments).l2 if objective.alpha else squares
-        self.unit = np.divide(1, np.sqrt(sizes), out=np.zeros(size), where=squares > 0)
-        self.roots = np.sqrt(np.concatenate([block.row_weights() for block in blocks]) / weight)
-        self.split = blocks[0].dense.shape[1]
-
-    def _slabs(self, begins: Iterator[int]) -> Iterator[ndarray]:
-        for begin in begins:
-            own = slice(begin, min(begin + _SLAB, self.split))
-            z = np.concatenate([block.dense[:, own] for block in self.blocks], dtype=np.float64)
-            z -= self.centre[own]
-            z *= self.roots[:, None]
-            z *= self.unit[own]
-            yield z
-
-    def gram(self) -> ndarray:
-        def lane(_: int, begins: Iterator[int]) -> ndarray:
-            out = np.zeros((size, size))
-            for z in self._slabs(begins):
-                tiles.add_products(out, z.T, self.threads)
-            return out
-
-        size = self.roots.size
-        lanes = 1 if size > tiles.WIDE else self.threads
-        shares = [range(k * _SLAB, self.split, lanes * _SLAB) for k in range(lanes)]
-        tiles.mirror(gram := reduce(np.add, in_lanes(lane, shares)))
-        if self.blocks[0].sparse:
-            from scipy.sparse import vstack
-
-            unit, roots = self.unit[self.split :], self.roots
-            matrix: Any = vstack([block.sparse.to_scipy() for block in self.blocks if block.sparse])
-            matrix = matrix.multiply(roots[:, None]).multiply(unit).tocsr()
-            centre = self.centre[self.split :] * unit
-            overlap = np.outer(matrix @ centre - 0.5 * (centre @ centre) * roots, roots)
-            gram += (matrix @ matrix.T).toarray() - overlap - overlap.T
-        return gram
-
-    def times(self, vectors: ndarray) -> ndarray:
-        """Z · vectors. A lone vector, of one dimension, takes the compiled route."""
-        product = Block.dot if vectors.ndim == 1 else Block.times
-        vectors = (vectors.T * self.unit).T
-        with np.errstate(over="ignore", invalid="ignore"):  # A row of weight 0 may hold any number.
-            found = np.concatenate([product(block, vectors, self.centre) for block in self.blocks])
-            return np.where(self.roots > 0, found.T * self.roots, 0.0).T
-
-    def transposed_times(self, vectors: ndarray) -> ndarray:
-        product = Block.transposed_dot if vectors.ndim == 1 else Block.transposed_times
-        vectors, out, begin = (vectors.T * self.roots).T, np.zeros((self.unit.size, *vectors.shape[1:])), 0
-        for block in self.blocks:
-            for slab in block.slabs(len(block) if vectors.ndim == 1 else 0):
-                out += product(slab, vectors[begin : (begin := begin + len(slab))], self.centre)
-        return (out.T * self.unit).T
-
-    def project(self, vectors: ndarray, floor: ndarray) -> tuple[ndarray, ndarray]:
-        z = self.transposed_times(vectors)
-        return self.times(z), stack_roots(z)
+def scaled_rows(
+    blocks: list[Block], objective: Objective, moments: Moments, weight: float, threads: int
+) -> ScaledRows:
+    """In units that make the penalty ‖θ‖²/2 or, without one, the norm that of scaled columns."""
+    centre, squares = (
+        own(objective.intercept)[: moments.columns] for own in (moments.centre, moments.squares)
+    )
+    sizes = objective.penalty(moments).l2 if objective.alpha else squares
+    return ScaledRows(blocks, centre, np.where(squares > 0, sizes, np.inf) ** -0.5, weight, threads)
 
 
 def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | None:
@@ -93,11 +30,11 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
     blocks = data.reduce(lambda block: [block])
     size, centre = moments.columns, moments.centre(objective.intercept)
     damping, z = (
-        1.0 if objective.alpha else 0.0,
-        Columns(blocks, objective, moments, moments.weight, data.threads),
+        float(bool(objective.alpha)),
+        scaled_rows(blocks, objective, moments, moments.weight, data.threads),
     )
     y = (np.concatenate([block.y for block in blocks]) - centre[size:]) * z.roots[:, None]
-    gram = z.gram()
+    gram = z.gram
     typical = np.full(len(y), gram.diagonal().max())
     if damping and typical[0] > 1e20:
         return None
@@ -125,4 +62,35 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | Non
         last = moved
     value = 0.5 * ((residual**2).sum(axis=0) + damping * (coef**2).sum(axis=0))
     coef = coef.T * z.unit
-    return Result(coef, centre[size:] - coef @ centre[:size], "exact", objective=value, moments=moments)
+    bias = centre[size:] - coef @ centre[:size]
+    return Result(coef=coef, intercept=bias, solver="exact", objective=value, moments=moments)
+
+
+class DualPath:
+    """Ridge at many strengths and on many subsets of the rows, from one Gram matrix of them unweighted."""
+
+    def __init__(self, blocks: list[Block], objective: Objective, moments: Moments, threads: int) -> None:
+        unweighted, self.intercept = [replace(block, weights=None) for block in blocks], objective.intercept
+        self.z = scaled_rows(unweighted, replace(objective, alpha=1.0), moments, 1.0, threads)
+        self.gram, self.y = self.z.gram, np.concatenate([block.y[:, 0] for block in blocks])
+
+    def fit(self, weights: ndarray, alphas: ndarray) -> tuple[ndarray, ndarray]:
+        """Each row's dual coefficient at each alpha, and the predictor at the centre."""
+        live = np.flatnonzero(weights)
+        shares, gram, y = weights[live] / weights.sum(), self.gram[np.ix_(live, live)], self.y[live]
+        mean, level = gram @ shares * self.intercept, shares @ y * self.intercept
+        gram -= mean[:, None] + (mean - mean @ shares)
+        roots = np.sqrt(shares)
+        values, vectors = np.linalg.eigh(gram * roots * roots[:, None])
+        along = (roots * (y - level)) @ vectors
+        duals = np.zeros((weights.size, alphas.size))
+        duals[live] = roots[:, None] * (
+            vectors @ (along[:, None] / (np.maximum(values, 0)[:, None] + alphas))
+        )
+        duals[live] -= shares[:, None] * duals.sum(axis=0) * self.intercept
+        return duals, level - mean @ duals[live]
+
+    def parameters(self, duals: ndarray, levels: ndarray) -> tuple[ndarray, ndarray]:
+        """The coefficients and intercept at each alpha."""
+        coefs = self.z.transposed_times(duals).T * self.z.unit
+        return coefs, levels - coefs @ self.z.centre

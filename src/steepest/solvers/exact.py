@@ -5,30 +5,29 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.result import Result
 from steepest.data.dataset import Dataset
 from steepest.data.moments import EPS, Moments
 from steepest.data.sums import moments_of
 from steepest.linalg.factor import Factor, factor_of, factorize
 from steepest.linalg.refinement import precise_residuals, refine
+from steepest.penalties import coordinate_descent
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
+from steepest.solvers.result import Result
 
-_SMALL = 30_000
-"""Up to this many cells a refinement costs little, so even the smallest coefficient gets ten digits."""
-_TINY = 3000
-"""Up to this many it costs next to nothing, even without Numba, so each gets thirteen."""
 _ROUGH_EPS = float(np.finfo(np.float32).eps)
 
 
-def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
-    """Data is read again only if it is small or the Gram matrix cannot give about ten digits."""
+def solve(data: Dataset, moments: Moments, objective: Objective, allowed: float = 0.0) -> Result:
+    """Data is read again if the Gram matrix cannot give about ten digits.
+
+    `allowed`, unless it is 0, is the relative error that even the smallest coefficient should be within.
+    """
     ridge, size, intercept = objective.penalty(moments).l2, moments.columns, objective.intercept
-    small = data.in_memory and data.shape.cells <= _SMALL
+    small = allowed > 0
     factor = factor_of(data, moments, intercept, ridge, 1e4 if small else 1e8)
     coef, bias, value = _from_moments(factor, moments, intercept)
     centre, error = moments.centre(intercept), EPS * moments.blur * factor.inverse_norm
-    allowed = 2e-13 if data.shape.cells <= _TINY else 1e-10
     for target, square in enumerate(moments.squares(intercept)[size:].tolist() if factor.kept.size else ()):
         sizes = np.abs(coef[target] * factor.scale)[factor.kept]
         reach = max(sizes.max(), square**0.5)
@@ -46,9 +45,26 @@ def solve(data: Dataset, moments: Moments, objective: Objective) -> Result:
             refined = refine(residuals, factor, ridge, own, coef[target], bias[target], min(1.0, 100 * error))
             coef[target], bias[target], value[target] = refined
     kept = None if objective.alpha else factor
-    return Result(
-        coef, bias, "exact", objective=value, dependent=factor.dependent, moments=moments, factor=kept
+    found = Result(coef=coef, intercept=bias, solver="exact", objective=value, moments=moments)
+    return replace(found, dependent=factor.dependent, factor=kept)
+
+
+def solve_with_l1(moments: Moments, objective: Objective) -> Result | None:
+    """By coordinate descent on the Gram matrix. None if that is too coarse to settle the matter."""
+    size, penalty, centre = moments.columns, objective.penalty(moments), moments.centre(objective.intercept)
+    (gram, cross), squares = (
+        moments.normal_equations(objective.intercept),
+        moments.squares(objective.intercept),
     )
+    fits = [coordinate_descent.minimise(gram, own, penalty, np.zeros(size)) for own in cross]
+    coef = np.array([coef for coef, _ in fits])
+    loss = 0.5 * squares[size:] + ((0.5 * coef @ gram - cross) * coef).sum(axis=1)
+    value = np.maximum(loss, 0) + [penalty.value(own) for own in coef]
+    rounding = EPS * moments.blur * (np.abs(coef) @ np.sqrt(gram.diagonal())) ** 2
+    if (rounding > 1e-9 * value + 1e-14 * squares[size:]).any() or not all(optimal for _, optimal in fits):
+        return None
+    bias = centre[size:] - coef @ centre[:size]
+    return Result(coef=coef, intercept=bias, solver="coordinate", objective=value, moments=moments)
 
 
 def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
@@ -67,11 +83,11 @@ def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
     )
     if factor.kept.size < size:
         return None
-    problem, centre = Problem(data, objective, rough).on(data), rough.centre(intercept)
+    problem, centre = Problem.of(data, objective, rough).on(data), rough.centre(intercept)
 
     def residuals(coef: ndarray, bias: float) -> tuple[ndarray, float, float]:
-        point = problem.evaluate(np.append(coef, bias), penalised=False)
-        return -point.gradient[:-1], -point.gradient[-1], 2 * point.value
+        point = problem.evaluate(np.append(coef, bias)[None], penalised=False)
+        return -point.gradient[0, :-1], -point.gradient[0, -1], 2 * point.value
 
     # The intercept is refined at the centre, where it does not interact with the coefficients.
     coef, start = _from_moments(factor, rough, intercept)[0][0], np.zeros(size) if intercept else None
@@ -79,7 +95,11 @@ def solve_from_float32(data: Dataset, objective: Objective) -> Result | None:
     coef, bias, value = refine(residuals, factor, ridge, start, coef, 0.0, contraction, goal=1e-8)
     bias = centre[size:] + bias - centre[:size] @ coef
     return Result(
-        coef[None], bias, "exact", objective=np.array([value]), moments=replace(rough, blur=_ROUGH_EPS / EPS)
+        coef=coef[None],
+        intercept=bias,
+        solver="exact",
+        objective=np.array([value]),
+        moments=replace(rough, blur=_ROUGH_EPS / EPS),
     )
 
 

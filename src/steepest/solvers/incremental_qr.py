@@ -6,7 +6,6 @@ import numpy as np
 from numpy import ndarray
 from scipy.linalg import solve_triangular
 
-from steepest.core.result import Result
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
@@ -15,6 +14,7 @@ from steepest.data.sums import Sums
 from steepest.linalg.factor import factorize, projector, stack_roots
 from steepest.linalg.refinement import precise_residuals, refine
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 
 def root_of(data: Dataset, moments: Moments) -> ndarray:
@@ -22,7 +22,7 @@ def root_of(data: Dataset, moments: Moments) -> ndarray:
     size, centre = moments.columns, moments.mean
     if moments.rows > 20 * size and data.shape.cells > 100_000:
         # Where columns are well conditioned Cholesky is as accurate as QR, and several times faster.
-        full = data.reduce(lambda block: Sums.of(block, hurry=True)).moments()
+        full = data.reduce(Sums.of).moments()
         factor = factorize(full.covariance, np.zeros(size), moments.variance[:size])
         if not factor.null.size and factor.inverse_norm * full.blur < 1000:
             kept, root = factor.kept, np.zeros((factor.kept.size, centre.size))
@@ -86,5 +86,7 @@ def solve(rows: Block, moments: Moments, objective: Objective) -> Result:
             min(1, 1e-14 * factor.inverse_norm),
         )
         coef[target] = refine(residuals, factor, ridge, None, coef[target], 0.0, contraction)[0]
-    found = Result(coef, centre[size:] - coef @ centre[:size], "exact", dependent=factor.dependent)
+    found = Result(
+        coef=coef, intercept=centre[size:] - coef @ centre[:size], solver="exact", dependent=factor.dependent
+    )
     return found if objective.alpha else replace(found, factor=factor)

@@ -5,30 +5,24 @@ J = Σ wᵢ·loss(yᵢ, xᵢ·θ + b) / Σ wᵢ + alpha·(l1_ratio·‖θ‖₁ 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
+from steepest import families
 from steepest.core import options
-from steepest.core.losses import LOSSES
+from steepest.core.lazy import lazy
 from steepest.data.moments import Moments
+from steepest.families.common.family import Family
+from steepest.penalties.elastic_net import Penalty
 
 
-class Penalty(NamedTuple):
-    """Σ l1ⱼ·|θⱼ| + l2ⱼ·θⱼ²/2."""
-
-    l1: ndarray
-    l2: ndarray
-
-    def of(self, coef: ndarray) -> float:
-        return float(self.l1 @ np.abs(coef) + 0.5 * (self.l2 * coef) @ coef)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Objective:
-    loss: str = "squared"
+    """As the user states it, and as a model file holds it."""
+
+    loss: str = families.DEFAULT
     alpha: float | str = 0.0
     """The penalty's strength, or "cv" to choose it by cross-validation."""
     l1_ratio: float = 0.0
@@ -36,10 +30,10 @@ class Objective:
     standardize: bool = False
     """Whether the penalty is on the coefficients of z-scores."""
     threshold: float | None = None
-    """Huber's threshold. None takes it from the residuals."""
+    """This and any later fields are for the family that has a field of the same name."""
 
     def __post_init__(self) -> None:
-        options.one_of("loss", self.loss, LOSSES)
+        families.named(self.loss)
         if not self.cross_validated:
             options.number("alpha", self.alpha, or_else="'cv' or ")
         options.number("l1_ratio", self.l1_ratio, 0, 1)
@@ -47,6 +41,11 @@ class Objective:
         options.flag("standardize", self.standardize)
         if self.threshold is not None:
             options.number("threshold", self.threshold, strict=True, or_else="None or ")
+
+    @lazy
+    def family(self) -> Family:
+        kind = families.named(self.loss)
+        return kind(**{own.name: getattr(self, own.name) for own in fields(kind)})
 
     @property
     def cross_validated(self) -> bool:
@@ -56,16 +55,17 @@ class Objective:
     def has_l1(self) -> bool:
         return bool(self.l1_ratio and self.alpha)
 
-    def penalty(self, moments: Moments) -> Penalty:
-        """The penalty on each column's coefficient, in the user's units."""
-        if not self.alpha:
-            return Penalty(*np.zeros((2, moments.columns)))
-        unit = deviations(moments) if self.standardize else np.ones(moments.columns)
-        alpha = float(self.alpha)
-        return Penalty(alpha * self.l1_ratio * unit, alpha * (1 - self.l1_ratio) * unit * unit)
+    @property
+    def has_closed_form(self) -> bool:
+        return self.family.is_quadratic and not self.has_l1
 
+    def settled(self, alpha: float | str, parameter: Any) -> Objective:
+        """With the penalty's strength and the family's nuisance parameter that a fit found."""
+        found: dict[str, Any] = {self.family.nuisance: parameter} if self.family.nuisance else {}
+        return replace(self, alpha=alpha, **found)
 
-def deviations(moments: Moments) -> ndarray:
-    """What z-scores divide by: the population standard deviation, or 1 for a constant column."""
-    variance = moments.squares(intercept=True)[: moments.columns]
-    return np.sqrt(np.where(variance > 0, variance, 1.0))
+    def penalty(self, moments: Moments, alpha: float | None = None) -> Penalty:
+        """On each column's coefficient, in the user's units, at this strength or the objective's own."""
+        alpha = float(self.alpha if alpha is None else alpha)
+        unit = moments.deviations() if self.standardize and alpha else np.ones(moments.columns)
+        return Penalty(l1=alpha * self.l1_ratio * unit, l2=alpha * (1 - self.l1_ratio) * unit * unit)

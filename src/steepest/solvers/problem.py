@@ -1,35 +1,39 @@
 """The objective on one target of a data set, and the passes that measure it.
 
-Its parameters are the coefficients followed by the predictor at the columns' means, which, unlike the
-intercept, does not interact with them.
+Parameters are a matrix with a row for each of the family's predictors: its coefficients, and then its value
+at the columns' means, which, unlike the intercept, does not interact with them.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
 
-from steepest import kernels
 from steepest.core.lazy import lazy
-from steepest.core.losses import LOSSES
+from steepest.data.arithmetic import arithmetic, linear_predictor
 from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset, add_each
-from steepest.data.medians import median, median_target
+from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
+from steepest.data.pointwise import LossSums, Predictor
+from steepest.data.splits import uniform
 from steepest.data.sums import Sums
 from steepest.data.variances import survey
-from steepest.kernels.memory import Model, blank, padded
+from steepest.families.common.family import Family
 from steepest.linalg.factor import Projector, projector
+from steepest.linalg.hessian import Scaling
+from steepest.penalties.elastic_net import Penalty
 from steepest.solvers.driver import Point
 from steepest.solvers.objective import Objective
 
-_NORMAL_MAD = 0.6744897501960817
+_FAR = 100.0
+"""A mean whose square is over so many times the variance costs a digit, unless it is taken off first."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Evaluation(Point):
     """`value` is J, and `gradient` is that of J without its L1 term."""
 
@@ -39,193 +43,187 @@ class Evaluation(Point):
     """The largest loss on any row."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
-    def __init__(self, data: Dataset, objective: Objective, moments: Moments) -> None:
-        self.data, self.objective, self.moments = data, objective, moments
-        self.loss, self.intercept = LOSSES[objective.loss], objective.intercept
-        self.weight, self.size = moments.weight, moments.columns
-        self.penalty = objective.penalty(moments)
-        self.threshold = objective.threshold or np.inf
-        self.penalised = bool(objective.alpha)
-        self.secant = 0.0
-        self._last_median = 0.0, np.inf
-        """Of the residuals, and how far it was from the one before."""
-        self.squares = moments.squares(self.intercept)[:-1]
-        centre = moments.centre(self.intercept)
-        # Targets far from 0 are measured from their mean, unless outliers may be what put it there.
-        far = self.is_quadratic or (self.loss.on_residuals and centre[-1] ** 2 > 100 * moments.variance[-1])
-        self.centre, self.level = centre[:-1], float(centre[-1]) * far
+    data: Dataset
+    family: Family
+    penalty: Penalty
+    intercept: bool
+    moments: Moments
+    """They fix what the parameters mean, and may be those of other rows."""
+    weight: float
+
+    @classmethod
+    def of(cls, data: Dataset, objective: Objective, moments: Moments, **more: Any) -> Self:
+        own: dict[str, Any] = {
+            "family": objective.family,
+            "penalty": objective.penalty(moments),
+            "weight": moments.weight,
+        }
+        return cls(data=data, intercept=objective.intercept, moments=moments, **own | more)
+
+    def on(self, data: Dataset) -> Self:
+        """The same objective and parameters, on other rows."""
+        return replace(self, data=data, weight=data.total_weight())
+
+    def with_ridge(self, strength: float) -> Self:
+        """With a further penalty on the coefficients of standardised columns."""
+        return replace(self, penalty=self.penalty.with_ridge(strength * self.squares))
+
+    def with_parameter(self, value: float) -> Self:
+        return replace(self, family=self.family.with_parameter(value))
 
     @property
-    def is_quadratic(self) -> bool:
-        return self.loss.name == "squared"
-
-    def on(self, data: Dataset, kind: type[Problem] | None = None) -> Problem:
-        """The same objective and parameters, on other rows."""
-        other = (kind or Problem)(data, self.objective, self.moments)
-        other.weight, other.threshold = data.total_weight(), self.threshold
-        return other
-
-    def add_ridge(self, strength: float) -> None:
-        """Also penalise the coefficients of standardised columns."""
-        self.penalty = self.penalty._replace(l2=self.penalty.l2 + strength * self.squares)
-        self.penalised = True
-
-    def repenalise(self, alpha: float, *points: Evaluation) -> list[Evaluation]:
-        """Change the penalty's strength. Return these points as it values them, without a pass."""
-        old, self.objective = self.penalty, replace(self.objective, alpha=alpha)
-        self.penalty = new = self.objective.penalty(self.moments)
-        return [
-            replace(
-                point,
-                value=point.value + (new.of(point.x[:-1]) - old.of(point.x[:-1])),
-                gradient=point.gradient + np.append(new.l2 - old.l2, 0) * point.x,
-            )
-            for point in points
-        ]
-
-    def from_user(self, coef: ndarray, intercept: float) -> ndarray:
-        return np.append(coef, (intercept - self.level) + self.centre @ coef if self.intercept else 0.0)
-
-    def to_user(self, x: ndarray) -> ndarray:
-        parameters = x.copy()
-        parameters[-1] = self.level + (x[-1] - self.centre @ x[:-1])
-        return parameters
-
-    def model(self, x: ndarray, centre: ndarray | None = None) -> Model:
-        """The predictor as kernels take it, with dense columns measured from this centre."""
-        split, coef = self.data.shape.dense, x[:-1]
-        bias = x[-1] - self.centre[split:] @ coef[split:] if split < self.size else x[-1]
-        if centre is not None:
-            bias += (centre - self.centre)[:split] @ coef[:split]
-        dense = self._dense_centre if centre is None else padded(centre[:split])
-        constants = self.level, self.loss.code, float(self.threshold), self.secant
-        return Model(padded(coef), dense, float(bias), *constants)
+    def size(self) -> int:
+        return self.moments.columns
 
     @lazy
-    def _dense_centre(self) -> ndarray:
-        return padded(self.centre[: self.data.shape.dense])
+    def centre(self) -> ndarray:
+        return self.moments.centre(self.intercept)[:-1]
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
-        point = self._mean_loss(x)
-        if penalised and self.penalised:
-            point.gradient[:-1] += self.penalty.l2 * x[:-1]
-            point.value += self.penalty.of(x[:-1])
-        return point
+    @lazy
+    def squares(self) -> ndarray:
+        return self.moments.squares(self.intercept)[:-1]
 
-    def hessian_times(self, direction: ndarray) -> ndarray:
-        """For the squared loss: the gradient at `direction` if every target were 0."""
-        product = self._mean_loss(direction, untargeted=True).gradient
-        product[:-1] += self.penalty.l2 * direction[:-1]
-        return product
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(centre=self.centre, squares=self.squares, intercept=self.intercept, weight=self.weight)
 
-    def _mean_loss(self, x: ndarray, untargeted: bool = False) -> Evaluation:
-        size, split, model = self.size, self.data.shape.dense, self.model(x)
-        model = model._replace(level=0.0) if untargeted else model
+    @lazy
+    def level(self) -> float:
+        """Targets far from 0 are measured from their mean, unless outliers may be what put it there."""
+        mean, family = float(self.moments.centre(self.intercept)[-1]), self.family
+        return mean * (
+            family.is_quadratic or (family.is_location and mean**2 > _FAR * self.moments.variance[-1])
+        )
 
-        def summarise(block: Block) -> tuple:
-            gradient = blank(size)
-            block = replace(block, y=np.zeros((len(block), 1)), offset=None) if untargeted else block
-            parts = (kernels.passes.evaluate(rows, model, gradient) for _, rows in block.walkable())
-            return gradient, *reduce(_add_but_last, parts)
+    def from_user(self, coef: ndarray, intercept: Any) -> ndarray:
+        coef = np.atleast_2d(coef)
+        return np.column_stack([coef, ((intercept - self.level) + coef @ self.centre) * self.intercept])
 
-        gradient, value, slope, curvature, worst = self.data.reduce(summarise, _add_but_last)
-        gradient, slope = gradient[: size + 1] / self.weight, slope / self.weight
-        if split < size:
-            gradient[split:-1] -= slope * self.centre[split:]
-        gradient[-1] = slope * self.intercept
-        return Evaluation(x, value / self.weight, gradient, curvature / self.weight, worst)
+    def to_user(self, x: ndarray) -> ndarray:
+        """The same matrix with the intercepts last."""
+        parameters = x.copy()
+        parameters[:, -1] = self.level + (x[:, -1] - x[:, :-1] @ self.centre)
+        return parameters
+
+    @lazy
+    def _origins(self) -> tuple[ndarray | None, ndarray]:
+        """What passes take from the dense columns, if they must, and the rest of the centre."""
+        split = self.data.shape.dense
+        if not (self.centre[:split] ** 2 > _FAR * self.squares[:split]).any():
+            return None, self.centre
+        return self.centre[:split], np.append(np.zeros(split), self.centre[split:])
+
+    def predictor(self, x: ndarray, origin: ndarray | None = None) -> Predictor:
+        """As passes take it, with the dense columns measured from this origin or from one that suits."""
+        if origin is None:
+            origin, rest = self._origins
+        else:
+            rest = self.centre - np.pad(origin, (0, self.size - origin.size))
+        return Predictor(x[:, :-1], x[:, -1] - x[:, :-1] @ rest, origin, self.level)
 
     def null_model(self) -> ndarray:
         """The best fit with no features, or near it."""
-        x = np.zeros(self.size + 1)
-        if self.intercept and not self.loss.on_residuals:
-            mean, edge = self.moments.mean[-1], 0.5 / (self.moments.rows + 1)
-            if not self.loss.lowest < mean < self.loss.highest:
-                mean = np.clip(mean, self.loss.lowest + edge, self.loss.highest - edge)
-            x[-1] = self.loss.link(mean) - self._typical_offset
-        elif self.intercept and not self.is_quadratic:
-            x[-1] = self._median - self.level
+        x = np.zeros((self.family.predictors, self.size + 1))
+        if self.intercept:
+            x[:, -1] = self.family.null_predictor(self.data, self.moments) - self.level
         return x
 
-    @lazy
-    def _median(self) -> float:
-        return median_target(self.data, self.weight)
+    @np.errstate(over="ignore", invalid="ignore")
+    def evaluate(self, x: ndarray, penalised: bool = True) -> Evaluation:
+        point = self.mean_loss(x)
+        if not penalised or self.penalty.is_zero:
+            return point
+        point.gradient[:, :-1] += self.penalty.l2 * x[:, :-1]
+        return replace(point, value=point.value + self.penalty.value(x[:, :-1]))
 
-    def robust_threshold(self, x: ndarray) -> float:
-        """Huber's 1.345 standard deviations, for 95% efficiency on normal errors, by the median residual."""
-        centre, level = self.centre, self.level + x[-1]
+    def revalued(self, point: Evaluation, before: Penalty) -> Evaluation:
+        """A point that was evaluated under another penalty, without a pass."""
+        coef, gradient = point.x[:, :-1], point.gradient.copy()
+        gradient[:, :-1] += (self.penalty.l2 - before.l2) * coef
+        value = point.value + (self.penalty.value(coef) - before.value(coef))
+        return replace(point, value=value, gradient=gradient)
 
-        def sizes(block: Block) -> ndarray:
-            return np.abs(block.y[:, 0] - level - block.dot(x[:-1], centre))
+    def hessian_times(self, direction: ndarray) -> ndarray:
+        """For a quadratic loss: the gradient at `direction` if every target were 0."""
+        product = self.mean_loss(direction, untargeted=True).gradient
+        product[:, :-1] += self.penalty.l2 * direction[:, :-1]
+        return product
 
-        # A descent's medians close in, so the next is likely to be nearer to the last than that was.
-        last, change = self._last_median
-        reach = min(max(0.5 * change, last * 600 / self.moments.rows), 0.6 * last)
-        found = median(
-            self.data, sizes, self.weight, (last - reach, last + reach) if change < np.inf else None
-        )
-        self._last_median = found, abs(found - last) if last else np.inf
-        return 1.345 * found / _NORMAL_MAD
+    def mean_loss(self, x: ndarray, untargeted: bool = False) -> Evaluation:
+        family, predictor = self.family, self.predictor(x)
+        predictor = predictor._replace(level=0.0) if untargeted else predictor
 
-    @lazy
-    def _typical_offset(self) -> float:
-        """The logarithm of the mean exposure."""
+        def summarise(block: Block) -> LossSums:
+            block = replace(block, y=np.zeros((len(block), 1)), offset=None) if untargeted else block
+            with np.errstate(all="ignore"):
+                return arithmetic(block).loss_sums(family, predictor)
 
-        def summarise(block: Block) -> float:
-            if block.offset is None:
-                return -np.inf
-            from scipy.special import logsumexp
+        value, gradient, curvature, worst = self.data.reduce(summarise, LossSums.merge)
+        gradient = gradient / self.weight
+        gradient[:, :-1] -= gradient[:, -1:] * self._origins[1]
+        gradient[:, -1] *= self.intercept
+        return Evaluation(x, value / self.weight, gradient, curvature / self.weight, worst)
 
-            return float(logsumexp(block.offset, b=block.weights))
-
-        total = self.data.reduce(summarise, lambda a, b: float(np.logaddexp(a, b)))
-        return 0.0 if total == -np.inf else total - float(np.log(self.weight))
-
-    def bent(self, point: Evaluation, sample: float = np.inf, seed: int = 0) -> Dataset:
+    def hessian_weighted(
+        self, x: ndarray, damping: float, typical: float, sample: float = np.inf, seed: int = 0
+    ) -> Dataset:
         """The rows weighted by the loss's curvature: all of them, or an importance sample of about this size.
 
-        Rows are drawn in proportion to their squared norm in standard units, so rare columns are not missed.
+        A row is drawn in proportion to its squared norm in standard units, so rare columns are not missed.
+        `typical` is the mean curvature, a sliver of which every row is given.
         """
-        if self.is_quadratic and sample == np.inf:
+        family, predictor, centre, typical = self.family, self.predictor(x), self.centre, max(typical, 1e-100)
+        if family.is_quadratic and sample == np.inf:
             return self.data
-        model, split, typical = self.model(point.x), self.data.shape.dense, max(point.curvature, 1e-100)
-        units = np.zeros((2, self.size))
-        np.divide(1, self.squares, out=units[0], where=self.squares > 0)
-        units[1, split:] = units[0, split:] * self.centre[split:]
-        draw = (
-            sample / (2 * typical * self.weight * (self.size + 1)),
-            typical,
-            1 + units[1] @ self.centre,
-            seed,
-        )
+        scale = np.divide(1, self.squares, out=np.zeros(self.size), where=self.squares > 0)
+        density = sample / (2 * typical * self.weight * (self.size + 1))
 
         def weigh(block: Block) -> Block:
-            weights, ids = np.empty(len(block)), block.row_ids().astype(np.int64, copy=False)
-            own = tuple(padded(units))
-            for place, rows in block.walkable():
-                kernels.passes.weigh(rows, model, draw, own, ids[place], weights[place])
-            return replace(block, weights=weights)
+            with np.errstate(all="ignore"):
+                found = np.maximum(arithmetic(block).curvatures(family, predictor, damping), 1e-16 * typical)
+                weights = block.weights
+                return replace(
+                    block, weights=found if weights is None else np.where(weights > 0, weights * found, 0)
+                )
 
-        return self.data.view(weigh)
+        def draw(block: Block) -> Block:
+            with np.errstate(all="ignore"):
+                curvature, chance = arithmetic(block).curvatures_and_norms(
+                    family, predictor, damping, centre, scale
+                )
+                chance += 1
+                chance *= curvature + typical
+                chance *= density if block.weights is None else density * block.weights
+                drawn, found = np.flatnonzero(uniform(block.row_ids(), seed) < chance), np.zeros(len(block))
+            found[drawn] = np.maximum(curvature[drawn], 1e-16 * typical) / np.minimum(chance[drawn], 1)
+            return replace(block, weights=found if block.weights is None else found * block.weights)
 
-    def curvature(self, point: Evaluation, sample: float | None, seed: int) -> Moments:
-        """Moments of the curvature-weighted rows, from a sample of this size or, for None, only variances."""
-        if sample is None:
-            return self.moments if self.is_quadratic else survey(self.bent(point))
-        hurry = bool(self.data.shape.sparse) or min(sample, self.moments.rows) * self.size > 60_000
-        return self.bent(point, sample, seed).reduce(lambda block: Sums.of(block, hurry=hurry)).moments()
+        return self.data.view(weigh if sample == np.inf else draw)
 
-    def projector(self, point: Evaluation, centre: ndarray, weight: float) -> Projector | None:
-        return projector(self.bent(point), centre, weight)
+    def curvature(self, weighted: Dataset, whole: bool) -> Moments:
+        """Of rows from `hessian_weighted`: their covariances, or only their variances."""
+        if whole:
+            return weighted.reduce(Sums.of).moments()
+        return self.moments if self.family.is_quadratic else survey(weighted)
+
+    def projector(self, weighted: Dataset, curvature: Moments) -> Projector | None:
+        return projector(weighted, curvature.centre(self.intercept)[:-1], self.weight)
+
+    def mover(self, step: ndarray) -> Callable[[Block], ndarray]:
+        """Gives how far this step moves each live row's predictors."""
+        predictor = self.predictor(step)
+
+        def moves(block: Block) -> ndarray:
+            with np.errstate(all="ignore"):
+                found = linear_predictor(
+                    block if block.offset is None else replace(block, offset=None), predictor
+                )
+            return found if block.weights is None else np.where(block.weights > 0, found, 0)
+
+        return moves
 
     def largest_move(self, step: ndarray) -> float:
-        """Of any row's predictor."""
-        centre = self.centre
-        return self.data.reduce(lambda block: float(np.abs(block.moves(step, centre)).max()), max)
-
-
-def _add_but_last(left: tuple, right: tuple) -> tuple:
-    """Merge sums that are followed by a maximum."""
-    return *add_each(left[:-1], right[:-1]), max(left[-1], right[-1])
+        moves = self.mover(step)
+        return self.data.reduce(lambda block: float(np.abs(moves(block)).max()), max)

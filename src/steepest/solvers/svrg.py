@@ -1,4 +1,4 @@
-"""A pass of stochastic steps at an automatic rate, as a way to approach Hessian⁻¹ · pull.
+"""A pass of stochastic steps at an automatic rate, as a way to approach Hessian⁻¹ · downhill.
 
 Each lane steps through its own rows and averages its iterates; the lanes are then averaged. What sets
 the rate is `progress`, rate × rows × curvature: a pass leaves e^−progress of the error in a direction.
@@ -13,9 +13,11 @@ from numpy import ndarray
 
 from steepest import kernels
 from steepest.core.threads import interruptibly
-from steepest.data.dataset import Visit, add_each
+from steepest.data.compiled_arithmetic import CompiledArithmetic, kernel_model
+from steepest.data.dataset import Shape, Visit, add_each
 from steepest.kernels.memory import blank, padded
-from steepest.solvers.metric import Metric
+from steepest.linalg.cholesky import CholeskyHessian
+from steepest.linalg.hessian import Hessian
 from steepest.solvers.problem import Evaluation, Problem
 
 _PROGRESS = 16.0
@@ -30,7 +32,7 @@ class _Pace(NamedTuple):
     flattest: float
     overhead: float
     """What an update of all columns costs, in rows."""
-    damping: float
+    caution: float
 
     def for_lane(self, rows: int) -> tuple[float, int]:
         """The rate per row, and the rows in a batch or between the updates of all columns."""
@@ -42,62 +44,70 @@ class _Pace(NamedTuple):
         else:
             period = min(max(32, 8 * self.overhead), max(2, rows / 16), rows)
         period = max(1, int(period))
-        return min(rate, 0.7 / period) / self.damping, period
+        return min(rate, 0.7 / period) / self.caution, period
 
 
-class Sweeps:
-    def __init__(self, problem: Problem, batch_size: int | str | None, seeds: Iterator[int]) -> None:
+class SVRG:
+    def __init__(self, shape: Shape, batch_size: int | str | None, seeds: Iterator[int]) -> None:
         """`batch_size` is None for single rows."""
-        self.problem, self.seeds, shape = problem, seeds, problem.data.shape
+        self.shape, self.seeds = shape, seeds
         self.batched, self.batch_size = batch_size is not None, batch_size
         self.row_cells = max(1.0, shape.cells / shape.rows)
         self.lane_rows = shape.rows
-        self.damping = 1.0
-        self._spectrum: tuple[Metric, ndarray, ndarray] | None = None
+        self.caution = 1.0
+        self._spectrum: tuple[Hessian, ndarray, ndarray] | None = None
         self._progress = 0.0
 
     def learn(self, length: float) -> None:
         """A line search that had to shorten the step shows that the rate made too much noise."""
         if length < 0.7 and self._progress > 0.01:
-            self.damping *= 4 if length < 0.3 else 2
+            self.caution *= 4 if length < 0.3 else 2
 
-    def _decompose(self, metric: Metric) -> tuple[ndarray, ndarray]:
+    def _decompose(self, hessian: CholeskyHessian) -> tuple[ndarray, ndarray]:
         """The scaled Hessian's eigenvalues, flattest first, and a whitening direction for each."""
-        if self._spectrum is None or self._spectrum[0] is not metric:
-            whitener = metric.factor.whitener()
+        if self._spectrum is None or self._spectrum[0] is not hessian:
+            whitener = hessian.factor.whitener()
             if self.batched or not whitener.size:
-                self._spectrum = metric, np.ones(whitener.shape[1]), whitener.T
+                self._spectrum = hessian, np.ones(whitener.shape[1]), whitener.T
             else:
-                units = np.sqrt(np.where(metric.free, metric.diagonal, 0.0))
+                units = np.sqrt(np.where(hessian.free, hessian.diagonal, 0.0))
                 svd = partial(np.linalg.svd, whitener * units[:, None], full_matrices=False)
                 _, sizes, turn = interruptibly(svd) if len(whitener) > 500 else svd()
-                self._spectrum = metric, 1 / sizes**2, turn @ whitener.T
+                self._spectrum = hessian, 1 / sizes**2, turn @ whitener.T
         return self._spectrum[1:]
 
-    def _precondition(self, metric: Metric) -> tuple[ndarray, ndarray, float]:
+    def _precondition(self, hessian: Hessian) -> tuple[ndarray, ndarray, float]:
         """M = diag(scale) + VᵀV as scale and V, and the least curvature that it leaves, or 0 if unknown."""
-        if not metric.is_full:
-            return 1 / metric.diagonal, np.empty((0, self.problem.size)), 0.0
-        curvatures, directions = self._decompose(metric)
+        if not isinstance(hessian, CholeskyHessian):
+            return 1 / hessian.diagonal.ravel(), np.empty((0, self.shape.columns)), 0.0
+        curvatures, directions = self._decompose(hessian)
         if self.batched:
-            return np.zeros(self.problem.size), directions, 1.0
+            return np.zeros(self.shape.columns), directions, 1.0
         # A direction costs a dot product per row, so lift only those that a pass would barely move.
-        progress = curvatures * self.lane_rows / (4 * (curvatures.size + 1) * self.damping)
-        affordable = max(4, int(2e8 / (1 + self.problem.data.shape.cells)))
+        progress = curvatures * self.lane_rows / (4 * (curvatures.size + 1) * self.caution)
+        affordable = max(4, int(2e8 / (1 + self.shape.cells)))
         count = max(np.count_nonzero(progress < 0.3), min(affordable, np.count_nonzero(progress < _PROGRESS)))
         count = min(count, np.count_nonzero(curvatures < 0.7))
         lifted = directions[:count] * np.sqrt(1 - curvatures[:count, None])
-        return 1 / metric.diagonal, lifted, float(curvatures[count:].min(initial=1.0))
+        return 1 / hessian.diagonal, lifted, float(curvatures[count:].min(initial=1.0))
 
-    def solve(self, point: Evaluation, metric: Metric, pull: ndarray, stretch: float) -> ndarray:
-        """`stretch` corrects the metric's scale, for passes too short to find it themselves."""
-        problem, size, split = self.problem, self.problem.size + 1, self.problem.data.shape.dense
-        scale, directions, flattest = self._precondition(metric)
-        mean = np.where(metric.free, metric.centre, 0.0)
+    def solve(
+        self,
+        problem: Problem,
+        point: Evaluation,
+        hessian: Hessian,
+        damping: float,
+        downhill: ndarray,
+        stretch: float,
+    ) -> ndarray:
+        """`stretch` corrects the hessian's scale, for passes too short to find it themselves."""
+        size, split = problem.size + 1, problem.data.shape.dense
+        scale, directions, flattest = self._precondition(hessian)
+        mean = np.where(hessian.free.ravel(), hessian.centre, 0.0)
         mean[:split] = 0
-        rest = 1 / metric.typical if problem.intercept else 0.0
+        rest = 1 / hessian.typical if problem.intercept else 0.0
         parts = (
-            (metric.separate(pull), pull[-1]),
+            (hessian.separate(downhill), downhill[0, -1]),
             (problem.penalty.l2, 0),
             (scale, rest),
             (mean, 0),
@@ -105,22 +115,27 @@ class Sweeps:
         )
         vectors = [padded(np.append(*part)) for part in parts]
         lifts = padded(np.pad(directions, ((0, 0), (0, 1)))), directions @ mean
-        trace = 1.0 + np.count_nonzero(metric.free) + (0 if self.batched else len(directions))
-        unit_weight, model = problem.data.shape.rows / problem.weight, problem.model(point.x, metric.centre)
+        trace = 1.0 + np.count_nonzero(hessian.free) + (0 if self.batched else len(directions))
+        unit_weight, predictor = (
+            self.shape.rows / problem.weight,
+            problem.predictor(point.x, hessian.centre[:split]),
+        )
+        loss = problem.family
         batched = self.batched
         overhead = size * (1 + len(directions) * batched) / self.row_cells
-        pace = _Pace(self.batch_size, trace, flattest, overhead, self.damping)
+        pace = _Pace(self.batch_size, trace, flattest, overhead, self.caution)
 
         def walk(visits: Iterator[Visit], rows: int) -> tuple[ndarray, float, float]:
-            reduced, (rate, period) = kernels.svrg_steps, pace.for_lane(max(rows, 1))
+            steps, (rate, period) = kernels.svrg_steps, pace.for_lane(max(rows, 1))
             burn_in = int(_BURN_IN * rows / period)
-            plan = reduced.Plan(size, *vectors, *lifts, float(rate), unit_weight, period, burn_in, batched)
+            plan = steps.Plan(size, *vectors, *lifts, float(rate), unit_weight, period, burn_in, batched)
             shift, batch, average = blank(size, 3)
-            lane = reduced.Lane(shift, *np.zeros((2, len(lifts[1]))), batch, average, np.zeros(4))
+            lane = steps.Lane(shift, *np.zeros((2, len(lifts[1]))), batch, average, np.zeros(4))
+            model = kernel_model(loss, predictor, split, damping=damping)
             for block, order in visits:
-                reduced.step_through(block.rows(), order, model, plan, lane)
+                steps.step_through(CompiledArithmetic(block).rows(), order, model, plan, lane)
             # What the same steps would have covered of a direction of curvature 1, without noise.
-            periods = np.arange(burn_in + 1, lane.counters[reduced.PERIODS] + 1)
+            periods = np.arange(burn_in + 1, lane.counters[steps.PERIODS] + 1)
             covered = -np.expm1(np.log1p(-rate * period) * (periods - 0.5 * (not batched))).sum()
             return average[:size] * period, covered * period, rate * rows
 
@@ -128,5 +143,5 @@ class Sweeps:
         moves, covered, progress = reduce(add_each, lanes)
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)
-        coef = metric.factor.least_norm(move[:-1]) if metric.is_full else move[:-1]
-        return np.append(coef, move[-1] - metric.shift @ coef)
+        coef = hessian.factor.least_norm(move[:-1]) if isinstance(hessian, CholeskyHessian) else move[:-1]
+        return np.append(coef, move[-1] - hessian.shift @ coef)[None]

@@ -1,0 +1,63 @@
+"""Labels of any type as 64-bit keys, on which all pieces of the data agree without sharing a list of them."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.errors import InputError
+from steepest.kernels.shuffling import scramble
+
+CLUSTER = "cluster"
+"""The name of the key, among a block's extras, of rows whose errors may be correlated."""
+
+
+def number_keys(values: ndarray) -> ndarray:
+    """Equal numbers get one key whatever their type, and so do all NaN."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64).view(np.uint64)
+    values = np.where(np.isnan(values), np.nan, values).astype(np.float64)
+    whole = (np.floor(values) == values) & (np.abs(values) < 2.0**63)
+    return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64)).view(np.uint64)
+
+
+def text_keys(levels: Any, codes: ndarray) -> ndarray:
+    import polars as pl
+
+    return pl.Series(levels, dtype=pl.String).hash().to_numpy()[codes]
+
+
+def joint_keys(columns: Iterable[ndarray]) -> ndarray:
+    """One key for each combination of these."""
+    return reduce(lambda keys, more: scramble(scramble(keys) + more), columns)
+
+
+def keys_of(given: Any, rows: int, name: str) -> ndarray:
+    """Of a label, or a row of labels, for each row: an array, a list or a frame. None may be missing."""
+    names = getattr(given, "column_names", getattr(given, "columns", None))
+    # NumPy would turn a list's missing labels into text, and its long whole numbers into floats.
+    labels = (
+        given if names is not None else np.asarray(given, object if isinstance(given, list | tuple) else None)
+    )
+    if len(labels.shape) not in (1, 2) or labels.shape[0] != rows or 0 in labels.shape:
+        raise InputError(f"{name} needs labels for each of {rows:,} rows, but has the shape {labels.shape}.")
+    # One array for all a frame's columns would round long whole numbers that stand beside floats.
+    columns = labels.reshape(rows, -1).T if names is None else [labels[own] for own in names]
+    return joint_keys(_column_keys(np.asarray(column), name) for column in columns)
+
+
+def _column_keys(labels: ndarray, name: str) -> ndarray:
+    if labels.dtype.kind in "biufmM":
+        keys, missing = number_keys(labels), bool((labels != labels).any())
+    else:
+        values = labels.tolist()
+        seen = {value: code for code, value in enumerate(dict.fromkeys(values))}
+        missing = any(not isinstance(own, str) and str(own) in ("None", "nan", "NaT", "<NA>") for own in seen)
+        whole = (int(own) if isinstance(own, float) and own.is_integer() else own for own in seen)
+        texts = [own if isinstance(own, str) else f"\0{own}" for own in whole]
+        keys = text_keys(texts, np.fromiter(map(seen.__getitem__, values), np.intp, len(values)))
+    if missing:
+        raise InputError(f"{name} has missing labels. Give those rows a label, or fit without them.")
+    return keys

@@ -1,0 +1,1 @@
+"""What the families share: their base classes, links, scores and tests."""

@@ -1,0 +1,140 @@
+"""Generalised linear models, whose loss is half the deviance (McCullagh and Nelder, 1989)."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.families.common import statistics
+from steepest.families.common.family import Family
+from steepest.families.common.links import LOG
+from steepest.families.common.scores import Scores
+from steepest.families.common.statistics import Assessment, Solution
+
+_TINY = 1e-300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exponential(Family):
+    """If `weights_are_precisions`, the dispersion is estimated by Pearson's statistic. Otherwise it is 1."""
+
+    is_location = False
+    residual_name = "Pearson residual"
+
+    @abstractmethod
+    def variance(self, mean: ndarray) -> ndarray:
+        """Of a target with this mean, at unit dispersion."""
+
+    @abstractmethod
+    def saturated(self, y: ndarray, weights: ndarray, dispersion: float) -> float:
+        """The log-likelihood of these rows if each mean were its target."""
+
+    @abstractmethod
+    def tails(self, y: ndarray, mean: ndarray, dispersion: float) -> tuple[ndarray, ndarray]:
+        """The chances of a target under y, and of one over it."""
+
+    @abstractmethod
+    def information(self, y: ndarray, eta: ndarray) -> ndarray: ...
+
+    @abstractmethod
+    def new_row_bounds(
+        self, eta: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
+    ) -> ndarray | None: ...
+
+    def null_predictor(self, data: Dataset, moments: Moments) -> float:
+        (lowest, highest), mean, edge = self.limits, moments.mean[-1], 0.5 / (moments.rows + 1)
+        mean = mean if lowest < mean < highest else np.clip(mean, lowest + edge, highest - edge)
+        total = data.reduce(_log_exposure, lambda a, b: float(np.logaddexp(a, b)))
+        return float(self.link.of(mean) - (0.0 if total == -np.inf else total - np.log(moments.weight)))
+
+    @np.errstate(all="ignore")
+    def assess(self, fit: Solution) -> Assessment:
+        rows, df, tested = fit.moments.rows, fit.moments.rows - fit.rank, fit.rank - fit.centred
+        deviance, null = (2 * np.float64(fit.moments.weight) * own for own in (fit.value, fit.null_value()))
+        gain, scale = (
+            max(null - deviance, 0.0),
+            self.pearson(fit) / df if self.weights_are_precisions else 1.0,
+        )
+        found: dict[str, Any] = {
+            "pseudo_r2": 1 - deviance / null,
+            "total_deviance": deviance,
+            "null_deviance": null,
+        }
+        if self.weights_are_precisions:
+            found |= {"dispersion": scale, **statistics.f_test(gain / tested / scale, tested, df)}
+        else:
+            found |= statistics.chi2_test(gain, tested)
+        saturated = fit.total(
+            lambda block, _: self.saturated(block.y[:, 0], block.row_weights(), scale), False
+        )
+        found |= statistics.criteria(saturated - deviance / (2 * scale), fit.rank, rows)
+        return Assessment(
+            statistics=found, scale=scale, dispersion=scale, has_t_tests=self.weights_are_precisions
+        )
+
+    def pearson(self, fit: Solution) -> float:
+        """Σ w·(y − μ)² / V(μ)."""
+        return fit.total(
+            lambda block, eta: (
+                block.row_weights() @ self.residuals(block.y[:, 0], self.link.inverse(eta)) ** 2
+            )
+        )
+
+    def residuals(self, y: ndarray, mean: ndarray) -> ndarray:
+        return (y - mean) / np.sqrt(np.maximum(self.variance(mean), _TINY))
+
+    @np.errstate(all="ignore")
+    def normal_scores(self, y: ndarray, mean: ndarray) -> ndarray:
+        """Randomised quantile residuals (Dunn and Smyth, 1996)."""
+        from scipy.special import ndtri
+
+        dispersion = max(np.mean(self.residuals(y, mean) ** 2), _TINY) if self.weights_are_precisions else 1.0
+        below, above = self.tails(y, mean, float(dispersion))
+        own, share = np.maximum(1 - below - above, 0), np.random.default_rng(1).random(y.size)
+        # Each tail is measured from its own end, where floats are fine enough.
+        below, above = np.maximum([below + share * own, above + (1 - share) * own], _TINY)
+        scores = np.where(below < above, ndtri(below), -ndtri(above))
+        # Where even that underflows, the deviance residual is all but the same.
+        deviance = 2 * np.abs(self.terms(y, np.clip(self.link.of(mean), -690, 690)).value) / dispersion
+        return np.where(np.minimum(below, above) <= _TINY, np.sign(y - mean) * np.sqrt(deviance), scores)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogLinear(Exponential):
+    """Amounts whose mean is e^η. They are scored by their deviance."""
+
+    link, max_curvature, main_score = LOG, math.inf, "d2"
+
+    @abstractmethod
+    def null_terms(self, y: ndarray, offset: Any) -> dict[str, ndarray]:
+        """Values by row, whose means `null_loss` needs."""
+
+    @abstractmethod
+    def null_loss(self, summary: Scores) -> float:
+        """For D²: the least mean loss with an intercept and the offsets alone."""
+
+    def score_terms(
+        self, y: ndarray, eta: ndarray, offset: ndarray | None, brief: bool
+    ) -> dict[str, ndarray]:
+        found = {"loss": self.terms(y, eta).value, **self.null_terms(y, 0.0 if offset is None else offset)}
+        return found if brief else found | {"absolute": np.abs(self.link.inverse(eta) - y)}
+
+    def scores(self, summary: Scores) -> dict[str, float]:
+        loss, null = summary.mean_of("loss"), self.null_loss(summary)
+        d2 = 1 - loss / null if null > 0 else np.nan
+        return {"deviance": 2 * loss, "d2": d2, "mae": summary.mean_of("absolute")}
+
+
+def _log_exposure(block: Block) -> float:
+    """The logarithm of Σ w·e^offset, or −∞ without offsets."""
+    if block.offset is None:
+        return -np.inf
+    from scipy.special import logsumexp
+
+    return float(logsumexp(block.offset, b=block.weights))

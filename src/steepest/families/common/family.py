@@ -1,0 +1,166 @@
+"""A family: a loss, and all that the rest of the library may want to know about it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.moments import Moments
+from steepest.data.pointwise import Terms
+from steepest.families.common.links import LOG, Link
+from steepest.families.common.scores import Scores
+from steepest.families.common.statistics import Assessment, Solution
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(ABC):
+    """Its fields are the options that users may give it. Subclass `Location` or `Exponential`.
+
+    Class attributes with no value here must be set, and abstract methods written, or the file does not load.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    link: ClassVar[Link]
+    domain: ClassVar[str]
+    """What `allows` accepts, in words."""
+    max_curvature: ClassVar[float]
+    """The largest second derivative, which may be infinite."""
+    main_score: ClassVar[str]
+    is_location: ClassVar[bool]
+    """Whether the loss depends on y − η alone."""
+    weights_are_precisions: ClassVar[bool]
+    """Whether a row's weight divides its variance, and so narrows its prediction interval."""
+    residual_name: ClassVar[str]
+
+    is_quadratic: ClassVar[bool] = False
+    is_piecewise: ClassVar[bool] = False
+    """Whether it is straight in places, so that its curvature says little of what a step will meet."""
+    has_classes: ClassVar[bool] = False
+    limits: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """A target at either is fitted only as the predictor goes to infinity, so there may be no optimum."""
+    no_optimum: ClassVar[str] = ""
+    """What the data is like, then."""
+    separated_below: ClassVar[float] = 0.0
+    """If every row's loss is under this, a longer predictor would lower them all."""
+    no_errors: ClassVar[str] = ""
+    """Why it has no standard errors, if it has none."""
+    nuisance: ClassVar[str | None] = None
+    """The field that `estimate` takes from the fit as that goes on, if the user left it None."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            declared = {name for base in cls.__mro__ for name in vars(base).get("__annotations__", {})}
+            absent = [name for name in declared if not hasattr(cls, name)]
+            absent += [name for name in dir(cls) if getattr(getattr(cls, name, 0), "__isabstractmethod__", 0)]
+            absent += ["no_optimum"] * (cls.limits != Family.limits and not cls.no_optimum)
+            if absent:
+                raise TypeError(f"The family {cls.name!r} lacks {', '.join(sorted(absent))}.")
+
+    # The loss
+
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors a row has."""
+        return 1
+
+    @abstractmethod
+    def terms(self, y: Any, eta: Any) -> Terms:
+        """The formula, in arithmetic and NumPy's functions.
+
+        It runs on arrays, and `kernels.tracing` compiles it.
+        """
+
+    def damped_terms(self, y: Any, eta: Any, damping: Any) -> Terms:
+        """Where the loss is all but straight, this share of its secant counts as curvature."""
+        value, slope, curvature = self.terms(y, eta)
+        secant = damping * slope * slope / np.maximum(value, 1e-300)
+        return Terms(
+            value, slope, np.where(value > 1e-6 * curvature, np.maximum(curvature, secant), curvature)
+        )
+
+    @abstractmethod
+    def allows(self, y: ndarray) -> ndarray: ...
+
+    @property
+    def reach(self) -> float:
+        """How far η must move for the curvature to change much."""
+        return 1.0
+
+    @property
+    def takes_exposure(self) -> bool:
+        return self.link == LOG
+
+    @abstractmethod
+    def null_predictor(self, data: Dataset, moments: Moments) -> float:
+        """The best η with no features, or near it."""
+
+    @property
+    def parameter(self) -> Any:
+        return getattr(self, self.nuisance) if self.nuisance else None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.nuisance is None or self.parameter is not None
+
+    def with_parameter(self, value: Any) -> Self:
+        if self.nuisance is None:
+            return self
+        object.__setattr__(other := copy(self), self.nuisance, value)
+        return other
+
+    def estimate(
+        self, data: Dataset, eta: Callable[[Block], ndarray], weight: float, near: tuple[float, float] | None
+    ) -> float:
+        """The nuisance parameter, given the rows' predictors and total weight, and a range to try first."""
+        raise NotImplementedError(f"The family {self.name!r} has a nuisance parameter, and must estimate it.")
+
+    # Scores
+
+    @abstractmethod
+    def score_terms(
+        self, y: ndarray, eta: ndarray, offset: ndarray | None, brief: bool
+    ) -> dict[str, ndarray]:
+        """Values by row, whose means `scores` needs: if `brief`, for the main score alone."""
+
+    @abstractmethod
+    def scores(self, summary: Scores) -> dict[str, float]:
+        """By name. Those whose terms are missing, or that are undefined, come out NaN."""
+
+    # Inference
+
+    def information(self, y: ndarray, eta: ndarray) -> ndarray:
+        """Each row's expected curvature, which is Fisher's information at unit dispersion."""
+        raise NotImplementedError(f"The family {self.name!r} needs information, or a reason in no_errors.")
+
+    def assess(self, fit: Solution) -> Assessment:
+        raise NotImplementedError(f"The family {self.name!r} needs assess, or a reason in no_errors.")
+
+    def new_row_bounds(
+        self, eta: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
+    ) -> ndarray | None:
+        """Two rows of bounds for one new target, given η's variance and the critical value; or None."""
+        raise NotImplementedError(f"The family {self.name!r} needs new_row_bounds, or a reason in no_errors.")
+
+    # Residuals
+
+    @abstractmethod
+    def residuals(self, y: ndarray, mean: ndarray) -> ndarray:
+        """Those whose spread is the same everywhere, if the model is right."""
+
+    @abstractmethod
+    def normal_scores(self, y: ndarray, mean: ndarray) -> ndarray:
+        """Residuals that are normal, if the model is right."""
+
+    def landmarks(self) -> dict[str, list[float]]:
+        """Sizes of residuals that a picture should mark, by label."""
+        return {}

@@ -1,0 +1,112 @@
+"""The fitted model.
+
+Estimators, tables and a cluster's workers all predict, score and summarise through it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.arithmetic import linear_predictor
+from steepest.data.arrays import Arrays
+from steepest.data.blocks import Block
+from steepest.data.pointwise import Predictor
+from steepest.families.common.family import Family
+from steepest.families.common.scores import Scores
+from steepest.inference.distributions import critical_value
+from steepest.inference.uncertainty import Inference
+from steepest.solvers.objective import Objective
+
+if TYPE_CHECKING:
+    from steepest.inference.summary import Summary
+
+_SLAB = 1 << 14
+
+
+class Intervals(NamedTuple):
+    """Bounds are NaN for a row whose mean rests on coefficients that have no standard error."""
+
+    prediction: ndarray
+    mean_lower: ndarray
+    mean_upper: ndarray
+    """The confidence interval: for the mean of all rows like this one."""
+    lower: ndarray | None = None
+    upper: ndarray | None = None
+    """The prediction interval: for one new row. Classes have none."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted:
+    objective: Objective
+    coef: ndarray
+    """Predictors × the columns of the blocks that it is given."""
+    intercept: ndarray
+    in_order: bool = False
+    """As in `Predictor`."""
+
+    @property
+    def family(self) -> Family:
+        return self.objective.family
+
+    def linear_predictor(self, block: Block) -> ndarray:
+        """Predictors × rows."""
+        return linear_predictor(block, Predictor(self.coef, self.intercept, in_order=self.in_order))
+
+    def mean(self, block: Block) -> ndarray:
+        return self.family.link.inverse(self.linear_predictor(block))
+
+    def scores(self, block: Block, eta: ndarray | None = None, brief: bool = False) -> tuple[Scores, ...]:
+        """For each target. `eta` is the linear predictor, if it is at hand."""
+        pairs = zip(block.y.T, self.linear_predictor(block) if eta is None else eta, strict=True)
+        return tuple(Scores.of(self.family, y, own, block.weights, block.offset, brief) for y, own in pairs)
+
+    def intervals(
+        self, block: Block, inference: Inference, level: float, n_jobs: int | None = 1
+    ) -> Intervals:
+        """For a single predictor. A row without a weight has the fit's mean weight."""
+        family, covariance, reach = self.family, inference.covariance, critical_value(level, inference.df)
+        assert covariance is not None
+
+        out = np.empty((3 if family.has_classes else 5, len(block)))
+
+        def fill(rows: Block) -> int:
+            for slab in rows.slabs(_SLAB):
+                (eta,), variance = self.linear_predictor(slab), covariance.variance(slab)
+                own, half = out[:, slab.ids : slab.ids + len(slab)], reach * np.sqrt(variance)
+                own[0], own[1], own[2] = map(family.link.inverse, (eta, eta - half, eta + half))
+                weights = covariance.usual_weight if slab.weights is None else slab.weights
+                dispersion = covariance.noise / weights if family.weights_are_precisions else covariance.noise
+                if not family.has_classes:
+                    own[3:] = family.new_row_bounds(eta, variance, dispersion, level, reach)
+            return len(rows)
+
+        if len(block) > _SLAB or block.cells > 16 * _SLAB:
+            Arrays(replace(block, ids=0), n_jobs).reduce(fill)
+        else:
+            fill(replace(block, ids=0))
+        return Intervals(*out)
+
+    def summary(
+        self, inference: Inference, terms: dict[str, int], subject: str, about: Sequence[str], **more: Any
+    ) -> Summary:
+        """`terms` are the coefficients' names in the order shown, with their columns.
+
+        The rest is `Summary`'s.
+        """
+        from steepest.inference.summary import INTERCEPT, Summary
+
+        names = [INTERCEPT] * self.objective.intercept + list(terms)
+        shown = [-1] * self.objective.intercept + list(terms.values())
+        return Summary(
+            about=[f"{self.family.title} fit{subject and f' of {subject}'}", *about],
+            terms=names,
+            estimates=np.append(self.coef[0], self.intercept[0])[shown],
+            std_errors=inference.std_errors[shown],
+            inference=inference,
+            **more,
+        )

@@ -1,0 +1,61 @@
+"""The summary of a table's model."""
+
+from steepest.inference.summary import Summary, score_line, solver_line
+from steepest.model.record import Record
+from steepest.readers.names import counted
+
+
+def summarise(model: Record, level: float) -> Summary:
+    places, terms, baselines = (
+        {name: at for at, name in enumerate(model.encoder.names)},
+        dict[str, int](),
+        dict[int, list[str]](),
+    )
+    for term in model.encoder.terms:
+        if omitted := getattr(term, "omitted", None):
+            baselines.setdefault(model.objective.intercept + len(terms), []).append(omitted)
+        terms |= {name: places[name] for name in term.names}
+    subject = model.response + (
+        f" = {model.classes[1]} (against {model.classes[0]})" if model.classes else ""
+    )
+    return model.fitted.summary(
+        model.inference,
+        terms,
+        subject,
+        _about(model),
+        notes=model.notes,
+        level=level,
+        baselines=baselines,
+        scores=_scores(model),
+    )
+
+
+def _about(model: Record) -> list[str]:
+    objective = model.objective
+    counts = {"used": model.rows_used, "dropped": model.rows_dropped, "held out": model.rows_held_out}
+    lines = [
+        *([f"Formula: {model.formula.text}"] if model.formula else []),
+        "Rows: "
+        + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count or what == "dropped"),
+        solver_line(model.solver, model.n_iter, model.converged),
+    ]
+    if model.alpha or model.cv:
+        line = f"Penalty: alpha {model.alpha:.6g}, l1 ratio {objective.l1_ratio:g}"
+        line += ", on standardised coefficients" if objective.standardize else ""
+        if model.cv:
+            count, folds = model.cv.fold_losses.shape
+            line += f"; the best of {counted(count, 'value')} in {folds}-fold cross-validation"
+        lines.append(line)
+    if model.threshold is not None:
+        lines.append(f"Threshold: {model.threshold:.6g}")
+    roles = {role: getattr(model.design, role) for role in ("weights", "offset", "exposure")}
+    if roles["weights"] and model.inference.errors:
+        roles["weights"] += " (degrees of freedom count rows, whatever their weights)"
+    return lines + [f"{role.capitalize()}: {column}" for role, column in roles.items() if column]
+
+
+def _scores(model: Record) -> list[str]:
+    own, test = model.scores, model.test_scores
+    if test is not None:
+        return [f"Rows used: {score_line(own)}", f"Held out:  {score_line(test)}"]
+    return [] if model.inference.errors and "r2" in model.inference.statistics else [score_line(own)]

@@ -1,0 +1,117 @@
+"""The lasso and elastic net on a Gram matrix, to the last digits.
+
+Coordinate descent finds which coefficients are not zero, and their signs. A Newton step on those then
+lands on the optimum, however correlated they are (Lee, Battle, Raina and Ng's feature-sign search, 2006).
+"""
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import lapack
+
+from steepest import kernels
+from steepest.data.moments import EPS
+from steepest.kernels.memory import PADDING
+from steepest.penalties.elastic_net import Penalty
+
+_SWEPT = 5
+"""Rounds of coordinate descent. If they fail, it lets in many more columns than the rows can support."""
+_ADMITTED = 8
+
+
+def minimise(gram: ndarray, downhill: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
+    """Minimise ½·δᵀ·gram·δ − downhill·δ + penalty(start + δ). Return start + δ, and whether it is optimal.
+
+    Columns whose diagonal element is 0 stay where they are. Of many, a few at a time are worked on.
+    """
+    coef, gradient, optimal, l1 = start.copy(), -downhill, False, penalty.l1
+    for _ in range(50 if start.size > 200 and l1.all() else 0):
+        chosen = working_set(coef, gradient, l1, gram.diagonal(), start.size)
+        if 2 * chosen.size > start.size:
+            break
+        few = gram.take(chosen, axis=0).take(chosen, axis=1)
+        coef[chosen], optimal = _minimise(few, -gradient[chosen], penalty.of_columns(chosen), coef[chosen])
+        gradient = times(gram, coef - start) - downhill
+        if not np.delete((np.abs(gradient) > l1) & (gram.diagonal() > 0), chosen).any():
+            return coef, optimal
+    return _minimise(gram, -gradient, penalty, coef)
+
+
+def times(gram: ndarray, coef: ndarray) -> ndarray:
+    """gram · coef, which is quicker if most coefficients are 0."""
+    used = coef.nonzero()[0]
+    return coef[used] @ gram[used] if 4 * used.size < coef.size else gram @ coef
+
+
+def working_set(coef: ndarray, gradient: ndarray, l1: ndarray, diagonal: ndarray, limit: int) -> ndarray:
+    """The columns in use, and those nearest to being worth their penalty (Johnson and Guestrin, 2015)."""
+    slack = np.divide(
+        l1 - np.abs(gradient), np.sqrt(diagonal), out=np.full(coef.size, np.inf), where=diagonal > 0
+    )
+    slack[coef != 0] = -np.inf
+    support = int(np.count_nonzero(coef))
+    wanted = support + min(max(support, 100), 2 * (int(np.count_nonzero(slack < 0)) - support) + 20)
+    size = min(wanted, limit, int(np.count_nonzero(slack < np.inf)))
+    return np.sort(np.argpartition(slack, size - 1)[:size])
+
+
+def _minimise(gram: ndarray, downhill: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
+    coef, l1, l2, size = start.copy(), penalty.l1, penalty.l2, start.size
+    room, diagonal = np.zeros(size + PADDING), gram.diagonal()
+    gradient, spread = room[:size], np.sqrt(diagonal)
+    gradient -= downhill
+    idle = 0
+    for attempt in range(200 + 2 * size):
+        # A factorisation costs as much as some sweeps, and sweeps that settle the signs save many.
+        sweeps = min(6 + 2 * attempt, 20) + min(size, 4 * int(np.count_nonzero(coef)) + 100) // 8
+        if attempt < _SWEPT:
+            kernels.coordinates.descend(gram, l1, l2, coef, room, sweeps)
+        elif not _admit(gram, penalty, coef, gradient) and (idle := idle + 1) > 12:
+            break
+        landed = _step_on_face(gram, penalty, coef, gradient, patient=attempt >= _SWEPT - 1)
+        gradient[:] = gram @ (coef - start) - downhill
+        if landed:
+            rounding = 64 * EPS * (spread * (spread @ np.abs(coef - start)) + np.abs(downhill))
+            excess = np.abs(penalty.subgradient(gradient + l2 * coef, coef))
+            if ((excess <= 1e-9 * l1 + rounding) | (diagonal == 0)).all():
+                return coef, True
+    return coef, False
+
+
+def _admit(gram: ndarray, penalty: Penalty, coef: ndarray, gradient: ndarray) -> int:
+    """Let in, one after another, the few columns that would gain most. Return how many."""
+    l2, diagonal = penalty.l2, gram.diagonal()
+    for count in range(_ADMITTED):
+        excess = np.abs(penalty.subgradient(gradient, coef)) * ((coef == 0) & (diagonal > 0))
+        move = excess / np.maximum(diagonal + l2, 1e-300)
+        if not excess[best := (move * excess).argmax()]:
+            return count
+        coef[best] = -np.sign(gradient[best]) * move[best]
+        gradient += coef[best] * gram[best]
+    return _ADMITTED
+
+
+def _step_on_face(gram: ndarray, penalty: Penalty, coef: ndarray, gradient: ndarray, patient: bool) -> bool:
+    """Go to the best point with these signs, dropping those that reach 0 first. Say if it was reached."""
+    free = np.flatnonzero(coef * gram.diagonal())
+    slope = (gradient + penalty.l2 * coef + penalty.l1 * np.sign(coef))[free]
+    nudge = 8 * EPS * free.size
+    for _ in range(free.size + 4 if patient else 4 + 4000 // (free.size + 50)):
+        if not free.size:
+            return True
+        face = gram.take(free, axis=0).take(free, axis=1)
+        # The nudge turns a flat direction into a long step, which ends when a coefficient reaches 0.
+        face.flat[:: free.size + 1] = face.diagonal() * (1 + nudge) + penalty.l2[free]
+        _, step, failed = lapack.dposv(face.T, -slope, overwrite_a=True)
+        if failed:  # Rounding in the Gram matrix has made a flat direction curve downwards.
+            nudge *= 100
+            continue
+        crossing = -step / coef[free]
+        first = crossing.argmax()
+        if crossing[first] <= 1:
+            coef[free] += step
+            return True
+        coef[free] += step / crossing[first]
+        coef[free[first]] = 0
+        stay = coef[free] != 0
+        free, slope = free[stay], slope[stay] * (1 - 1 / crossing[first])
+    return False

@@ -1,0 +1,46 @@
+"""A family's nuisance parameter, such as Huber's threshold, which is estimated afresh after each pass."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.arithmetic import linear_predictor
+from steepest.solvers.problem import Problem
+
+_MOST_ROUNDS = 60
+
+
+def estimate(problem: Problem, x: ndarray, near: tuple[float, float] | None = None) -> float:
+    predictor = problem.predictor(x, problem.centre[: problem.data.shape.dense])
+    predictor = predictor._replace(intercept=predictor.intercept + predictor.level)
+    return problem.family.estimate(
+        problem.data, lambda block: linear_predictor(block, predictor)[0], problem.weight, near
+    )
+
+
+class Tuner:
+    """Follows a parameter in the units of the target to its fixed point."""
+
+    def __init__(self, problem: Problem, null: ndarray) -> None:
+        self.spread = (
+            estimate(problem, null) or math.sqrt(problem.moments.squares(problem.intercept)[-1]) or 1.0
+        )
+        self.rounds, self._last, self._change = 0, 0.0, math.inf
+
+    def propose(self, problem: Problem, x: ndarray) -> float:
+        # Estimates close in, so the next is likely to be nearer to the last than that was.
+        last = self._last
+        reach = min(max(0.5 * self._change, last * 600 / problem.moments.rows), 0.6 * last)
+        found = estimate(problem, x, (last - reach, last + reach) if self._change < math.inf else None)
+        self.rounds, self._last = self.rounds + 1, found
+        self._change = abs(found - (last or self.spread))
+        # Once half the rows are fitted exactly the residuals have no scale left to give.
+        explained = math.sqrt((x[:, :-1] ** 2 @ problem.squares).sum())
+        rounding = 1e-12 * self.spread + 1e-14 * (abs(problem.level) + float(np.abs(x[:, -1]).max()))
+        return max(found, 1e-7 * min(explained, self.spread), rounding)
+
+    @property
+    def share(self) -> float:
+        """Of each proposed change that is taken. Medians can cycle on a few rows; closing in ends that."""
+        return 0.8 ** max(0, self.rounds - _MOST_ROUNDS)

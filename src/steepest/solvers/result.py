@@ -1,0 +1,59 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy import ndarray
+
+from steepest.core.history import History
+from steepest.data.moments import Moments
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidation:
+    """The path over alpha, from the largest down, and its K-fold error."""
+
+    alphas: ndarray
+    fold_losses: ndarray
+    """Alphas × folds: the mean loss on the rows held out, without the penalty."""
+    loss: ndarray
+    """The same over all held-out rows. The chosen alpha has the least."""
+    coefs: ndarray
+    """Alphas × columns, fitted to all rows."""
+    intercepts: ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    coef: ndarray
+    """Predictors × columns. There is a predictor for each target, unless the family has several."""
+    intercept: ndarray
+    solver: str
+    """What really ran."""
+    converged: bool = True
+    reason: str = ""
+    """Why that solver was chosen."""
+    n_iter: int = 1
+    history: tuple[History, ...] = ()
+    """One per target. Direct solvers have none."""
+    objective: ndarray | None = None
+    """J for each target."""
+    constant: tuple[int, ...] = ()
+    """Columns that carry no information. Their coefficients are 0."""
+    dependent: tuple[tuple[int, ...], ...] = ()
+    """Groups of columns, in each of which some are combinations of the others."""
+    shortfall: str = ""
+    """Why the fit did not converge, unless the user asked for the stop."""
+    notes: tuple[str, ...] = ()
+    alpha: float = 0.0
+    parameter: Any = None
+    """The family's nuisance parameter: a number, or an array for several targets."""
+    cv: CrossValidation | None = None
+    moments: Moments | None = None
+    """Of the data, where the solver needed them. Descents know only the variances."""
+    curvature: Moments | None = None
+    """The same with each row weighted by the loss's curvature, perhaps from a sample."""
+    factor: Any = None
+    """The exact solver's `Factor` of an unpenalised fit, from which standard errors follow."""
+    updates: int = 0
+    """How many updates a given learning rate has made, which is its schedule's t."""
