@@ -59,7 +59,7 @@ def test_the_layout_of_the_json_does_not_matter(tmp_path):
         (lambda text: text[:200], "not valid JSON"),
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: '{"intercept": 1}', "not a model file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, from a newer steepest"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3, from a newer steepest"),
         (lambda text: text.replace('"mean": 2.5', '"mean": 3.5'), "damaged.*checksum"),
     ],
 )

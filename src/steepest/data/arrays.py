@@ -30,9 +30,9 @@ _WINDOW = 2048
 class Arrays(Dataset):
     in_memory = True
 
-    def __init__(self, whole: Block, n_jobs: int | None = None) -> None:
+    def __init__(self, whole: Block, n_jobs: int | None = None, categories: tuple[range, ...] = ()) -> None:
         sparse = (whole.sparse.width, whole.sparse.entries) if whole.sparse else (0, 0)
-        self.shape = Shape(len(whole), whole.dense.shape[1], *sparse, whole.y.shape[1])
+        self.shape = Shape(len(whole), whole.dense.shape[1], *sparse, whole.y.shape[1], categories)
         self.whole = part_of(whole, self.shape.cells)
         self._cells = self.shape.cells + whole.y.size
         work = self._cells * (1 + self.shape.dense // 64)
@@ -67,13 +67,13 @@ class Arrays(Dataset):
         )
 
     def reweighted(self, factors: Callable[[Block], np.ndarray]) -> Dataset:
-        return Arrays(self.whole.reweighted(factors(self.whole)), self.threads)
+        return Arrays(self.whole.reweighted(factors(self.whole)), self.threads, self.shape.categories)
 
     def compact(self) -> Dataset:
         weights = self.whole.weights
         if weights is None or self._cells * np.count_nonzero(weights) > _BLOCK_CELLS * weights.size:
             return self
-        return Arrays(self.whole.live(), self.threads)
+        return Arrays(self.whole.live(), self.threads, self.shape.categories)
 
     def sample(self, rows: int) -> Block | None:
         live = (
@@ -86,7 +86,7 @@ class Arrays(Dataset):
         ready = whole.is_row_major and (whole.compiled or whole.dense.dtype == np.float64)
         if ready or whole.dense.size > _BLOCK_CELLS:
             return self
-        return Arrays(arithmetic(whole).row_major(), self.threads)
+        return Arrays(arithmetic(whole).row_major(), self.threads, self.shape.categories)
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         rows, lanes = len(self.whole), 1 if in_sequence else self._readers

@@ -30,6 +30,8 @@ class Shape(NamedTuple):
     entries: int = 0
     """Values stored in the sparse columns."""
     targets: int = 1
+    categories: tuple[range, ...] = ()
+    """Runs of columns that are known to be indicators, of which no row has two."""
 
     @property
     def columns(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
@@ -173,6 +174,12 @@ class Design:
     @property
     def baselines(self) -> dict[str, str]:
         return {term.column: term.levels[0] for term in self.categories if term.baseline}
+
+    @property
+    def indicators(self) -> tuple[range, ...]:
+        """The columns of each missing number's indicator, then of each category."""
+        sizes = [1] * len(self._flags) + [len(term.levels) - term.baseline for term in self.categories]
+        return tuple(starmap(range, pairwise(accumulate(sizes, initial=self.dense))))
 
     def rivals(self) -> list[np.ndarray]:
         """Groups of the columns of `with_averages`, of which no row has two."""

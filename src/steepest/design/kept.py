@@ -51,7 +51,9 @@ class Kept:
     ) -> Dataset:
         if self.held:
             blocks, self.blocks = self.blocks, []
-            return Arrays(one_block(list(map(finish.block, blocks) if finish else again())))
+            return Arrays(
+                one_block(list(map(finish.block, blocks) if finish else again())), categories=shape.categories
+            )
 
         def finished() -> Iterator[Block]:
             assert finish is not None

@@ -95,9 +95,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
                 yield block if purpose.keeps_offset else less_offset(block, purpose.family)
 
         dense = len(design.numbers)
-        shape = Shape(
-            ledger.used, dense, len(design.names) - dense, kept.entries * (len(design.names) > dense)
-        )
+        entries = kept.entries * (len(design.names) > dense)
+        shape = Shape(ledger.used, dense, len(design.names) - dense, entries, categories=design.indicators)
         if table.shares:
             data = table.shares.dataset(shape, again)
         else:

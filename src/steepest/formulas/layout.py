@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from itertools import product as every
 from typing import NamedTuple
 
@@ -121,6 +122,13 @@ class Layout:
     def entries(self) -> int:
         """At most how many sparse values a row has."""
         return len(self.flags) + sum(term.depth for term in self.sparse_terms)
+
+    @property
+    def indicators(self) -> tuple[range, ...]:
+        """The columns of each term that has no number in it."""
+        terms = (*self.flags, *self.sparse_terms)
+        spans = pairwise(accumulate((len(term.names) for term in terms), initial=self.dense))
+        return tuple(range(*span) for term, span in zip(terms, spans, strict=True) if not term.numbers)
 
     def with_averages(self, values: ndarray) -> ndarray:
         """Values by column (along the first axis), with one more level, the average, in each category."""

@@ -142,8 +142,10 @@ def expanded(formula: Formula, data: Dataset, family: Family) -> Dataset:
         return less_offset(formula.expand(block), family)
 
     rows, sparse = data.shape.rows, len(formula.names) - formula.dense
-    shape = Shape(rows, formula.dense, sparse, rows * formula.entries * (sparse > 0))
+    shape = Shape(
+        rows, formula.dense, sparse, rows * formula.entries * (sparse > 0), categories=formula.indicators
+    )
     if isinstance(data, Arrays) and shape.cells <= _HELD_CELLS:
         whole = change(data.whole)
-        return Arrays(replace(whole, dense=np.ascontiguousarray(whole.dense)))
+        return Arrays(replace(whole, dense=np.ascontiguousarray(whole.dense)), categories=shape.categories)
     return _Expanded(data, change, shape)

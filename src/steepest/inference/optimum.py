@@ -138,7 +138,7 @@ def null_value(data: Dataset, objective: Objective, moments: Moments, intercept:
     """The least J with no features, which with offsets may have no closed form."""
     featureless = data.view(
         lambda block: replace(block, dense=block.dense[:, :0], sparse=None),
-        data.shape._replace(dense=0, sparse=0, entries=0),
+        data.shape._replace(dense=0, sparse=0, entries=0, categories=()),
     )
     problem = Problem.of(featureless, replace(objective, intercept=intercept), moments.select(np.empty(0)))
     point = problem.evaluate(problem.null_model())

@@ -11,6 +11,7 @@ import numpy as np
 from steepest.design.encoding import Category, Design, Number, Pairs, Target, Term
 from steepest.errors import InputError
 from steepest.model import sections
+from steepest.model.migrations import from_version_1
 from steepest.model.record import Record
 from steepest.model.sections import require
 from steepest.readers.kinds import Kind
@@ -19,7 +20,7 @@ from steepest.readers.output import Destination, atomic
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import CrossValidation
 
-FORMAT, VERSION = "steepest-model", 1
+FORMAT, VERSION = "steepest-model", 2
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 _TERMS = {"number": Number, "category": Category, "pairs": Pairs}
 _PLAIN = {"intercept": float, "solver": str, "converged": bool, "n_iter": int}
@@ -87,13 +88,13 @@ def read(path: Destination) -> dict[str, Any]:
     version = content.get("version")
     if isinstance(version, int) and version > VERSION:
         raise InputError(
-            f"{path} has format version {version}, from a newer steepest; this one reads {VERSION}. "
+            f"{path} has format version {version}, from a newer steepest; this one reads up to {VERSION}. "
             "Upgrade steepest."
         )
     try:
-        require(version == VERSION, "its version is unknown")
+        require(version in (1, VERSION), "its version is unknown")
         require(content["checksum"] == _checksum(text), "its content does not match its checksum")
-        return _record(content)
+        return _record(from_version_1(content) if version == 1 else content)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}.") from None

@@ -102,7 +102,7 @@ def read_formula(saved: dict[str, Any], design: Design) -> Formula:
         Product(tuple(Expression(str(text)) for text in own["factors"]), tuple(map(bool, own["full"])))
         for own in saved["products"]
     )
-    constant, slope = map(float, saved.get("doubt", (0, 0)))
+    constant, slope = map(float, saved["doubt"])
     response = Response(Expression(str(saved["response"])), float(saved["correction"]), (constant, slope))
     learnt = {str(key): [float(value) for value in values] for key, values in saved["learnt"].items()}
     formula = Formula(design, products, str(saved["text"]), response, learnt)

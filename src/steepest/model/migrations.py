@@ -1,0 +1,9 @@
+"""Model files of earlier versions, as the content that the present one would have written for them."""
+
+from typing import Any
+
+
+def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    if content["formula"] is not None:
+        content["formula"].setdefault("doubt", (0, 0))
+    return content
