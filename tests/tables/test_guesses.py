@@ -123,11 +123,12 @@ def test_the_header_that_pandas_writes_over_ranges(save):
     assert terms(steepest.fit(save(frame.to_csv()))) == least_squares(frame, "y")
 
 
-def test_wavelengths_above_fractions_are_asked_about(save):
-    frame = pd.DataFrame(np.random.default_rng(0).random((12, 3)), columns=["400", "410", "420"])
+@pytest.mark.parametrize("names", [["400", "410", "420"], ["1.2.1", "1.2.2", "1.3.1"]])
+def test_wavelengths_and_codes_above_fractions_are_asked_about(save, names):
+    frame = pd.DataFrame(np.random.default_rng(0).random((12, 3)), columns=names)
     with pytest.raises(InputError, match="--header or --no-header"):
         steepest.fit(path := save(frame.to_csv(index=False)))
-    assert terms(steepest.fit(path, header=True)) == least_squares(frame, "420")
+    assert terms(steepest.fit(path, header=True)) == least_squares(frame, names[-1])
 
 
 @pytest.mark.parametrize("index", [False, True])

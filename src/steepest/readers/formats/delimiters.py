@@ -51,7 +51,7 @@ def separator_of(lines: list[str]) -> str:
     if max(marked.values(), default=0) >= min(0.5, scores.get(ALIGNED, 0)) and marked:
         return max(marked, key=marked.__getitem__)
     # Below a heading of one word, words with spaces are one column.
-    is_prose = bool(lines) and len(lines[0].split()) == 1 and not re.search(r"\d", text)
+    is_prose = bool(lines) and len(lines[0].split()) == 1 and not re.search(r"\d", "".join(lines[1:]))
     return ALIGNED if scores.get(ALIGNED, 0) >= 0.5 and not is_prose else ","
 
 

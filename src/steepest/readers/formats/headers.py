@@ -144,10 +144,10 @@ def _steps(row: list[str], numeric: list[int]) -> list[int]:
 
 
 def _stands_apart(cell: str, column: int, below: list[list[str]]) -> bool:
-    """Whether it is far from the numbers below, or whole where none of them is."""
+    """Whether it is far from the numbers below, whole where none of them is, or not plain where all are."""
     others = np.array([row[column] for row in below if _PLAIN.fullmatch(row[column])], float)
     if others.size < 3 or not _PLAIN.fullmatch(cell):
-        return False
+        return others.size == len(below) > 2
     value = float(cell)
     far = abs(value - np.median(others)) > 3 * np.ptp(others)
     return bool(far or (cell.isdecimal() and value != 0 and (others % 1).all()))
