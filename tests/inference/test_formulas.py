@@ -213,7 +213,7 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
         ("y ~ log(x", "cannot be read"),
         ("y ~ x z", "between `x` and `z`"),
         ("y ~ x + x^2", r"write I\(x\*\*2\)"),
-        ("y ~ x | z", "cannot be read"),
+        ("y ~ (x | z)", "random effect"),
         ("y ~ 1", "No features"),
         ("y ~ x + 2", "cannot be read"),
         ("y ~ 2:x", "inside I"),

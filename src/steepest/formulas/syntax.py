@@ -3,8 +3,19 @@
 import ast
 import keyword
 import re
+from itertools import pairwise
 
 _QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\^""")
+
+
+def split(text: str, symbol: str) -> list[str]:
+    """At each `symbol` that is outside all brackets and quotes."""
+    masked, depth, cuts = _QUOTED.sub(lambda found: "_" * len(found[0]), text), 0, [-1]
+    for at, character in enumerate(masked):
+        depth += (character in "([{") - (character in ")]}")
+        if character == symbol and not depth:
+            cuts.append(at)
+    return [text[start + 1 : end] for start, end in pairwise([*cuts, len(text)])]
 
 
 def quoted(column: str) -> str:

@@ -44,6 +44,12 @@ def read_formula(
         if (key := getattr(choices, role)) is not None:
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
     parsed = parse(text, columns, list(owners))
+    if parsed.absorbed:
+        raise InputError(
+            "Effects after a | cannot be absorbed. Write them as features, as in y ~ x + C(firm)."
+        )
+    if parsed.endogenous:
+        raise InputError("A fit cannot use the instruments after a |. Leave that part out for least squares.")
     (target,), factors = parsed.response.columns, parsed.factors
     if parsed.response.column is None and not objective.family.is_location:
         raise InputError(
