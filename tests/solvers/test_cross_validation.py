@@ -13,7 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from steepest import LinearRegression
-from steepest.data.splits import fold_of
+from steepest.data.deals import Equally, deal
+from steepest.data.extents import Layout
+
+
+def fold_of(ids, count, seed):
+    return deal(Layout(ids.size), Equally(count), seed).at(ids)
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
@@ -35,8 +40,8 @@ def test_fold_errors_equal_refits_that_scale_inside_each_fold(l1_ratio, wrap):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("solver", "l1_ratio"), [("auto", 0.0), ("sgd", 1.0)])
 def test_the_best_alpha_is_refitted_and_the_path_kept(loss, solver, l1_ratio):
-    X, y = generated.plain(loss, rows=120)
-    weights = 1.0 + np.arange(120) % 2
+    X, y = generated.plain(loss, rows=(rows := 300 if loss == "logistic" else 120))
+    weights = 1.0 + np.arange(rows) % 2
     fixed = {"threshold": 1.0} if loss == "huber" else {}
     model = generated.estimator(loss, solver, alpha="cv", l1_ratio=l1_ratio, folds=3, **fixed).fit(
         X, y, weights
@@ -46,7 +51,7 @@ def test_the_best_alpha_is_refitted_and_the_path_kept(loss, solver, l1_ratio):
     assert excess(model, X, y, weights) <= 1
     assert_allclose(path.coefs[best] * X.std(axis=0), np.ravel(model.coef_) * X.std(axis=0), atol=2e-3)
     assert not (l1_ratio and path.coefs[0].any())
-    test = fold_of(np.arange(120), 3, 0) == 1
+    test = fold_of(np.arange(rows), 3, 0) == 1
     refit = generated.estimator(loss, alpha=model.alpha_, l1_ratio=l1_ratio, **fixed).fit(
         X, y, weights * ~test
     )
@@ -69,7 +74,8 @@ def test_ridge_on_more_columns_than_rows_equals_refits(standardize, fit_intercep
         peer = Ridge(alpha * weights.sum(), fit_intercept=fit_intercept).fit(X / unit, y, weights)
         return peer.predict(X / unit)
 
-    test = fold_of(np.arange(30), 5, 0) == 2
+    test = np.zeros(30, bool)
+    test[weights > 0] = fold_of(np.arange(22), 5, 0) == 2
     for at in (10, 50, 99):
         errors = (refit(path.alphas[at], weights * ~test) - y) ** 2 / 2
         assert path.fold_losses[at, 2] == pytest.approx(np.average(errors, weights=weights * test), rel=1e-8)

@@ -1,7 +1,8 @@
 """How the objective is minimised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from steepest.core import options
 from steepest.core.history import Progress
@@ -24,7 +25,8 @@ class Settings:
     seed: int = 0
     z_scores: bool = False
     """Whether a given learning rate runs on z-scores."""
-    folds: int = 5
+    folds: Any = 5
+    """How many; or a scikit-learn splitter; or pairs of the positions to train on and to hold out."""
     validation: float | None = None
     """The share of rows that early stopping watches. None switches it off."""
     patience: int = 5
@@ -43,7 +45,10 @@ class Settings:
         if self.batch_size != "auto":
             self._whole("batch_size", "batch_size", or_else="'auto' or ")
         self._whole("max_iter", "max_iter")
-        self._whole("folds", "folds", 2)
+        if isinstance(self.folds, str) or not (
+            hasattr(self.folds, "split") or isinstance(self.folds, Iterable)
+        ):
+            self._whole("folds", "folds", 2, or_else="a splitter or ")
         self._whole("patience", "n_iter_no_change")
         self._whole("seed", "The seed", 0)
         if self.tol is not None:

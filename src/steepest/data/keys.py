@@ -12,6 +12,17 @@ from steepest.kernels.shuffling import scramble
 
 CLUSTER = "cluster"
 """The name of the key, among a block's extras, of rows whose errors may be correlated."""
+GROUP = "group"
+"""And that of rows which are held out together."""
+
+
+def distinct(keys: ndarray) -> tuple[ndarray, ndarray]:
+    """The distinct keys in order, and each key's place among them. Keys that lie close need no sorting."""
+    if not keys.size or keys.max() - (least := keys.min()) > 4 * keys.size:
+        return np.unique(keys, return_inverse=True)
+    steps = (keys - least).astype(np.intp)
+    seen = np.bincount(steps) > 0
+    return least + np.flatnonzero(seen).astype(keys.dtype), (seen.cumsum() - 1)[steps]
 
 
 def number_keys(values: ndarray) -> ndarray:

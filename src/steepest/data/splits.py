@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 from numpy import ndarray
 
-from steepest.data.dataset import Dataset
 from steepest.kernels.shuffling import scramble
 
 
@@ -32,15 +31,3 @@ def held_out(ids: ndarray, share: float, seed: int) -> ndarray:
     first += (np.floor(first * share) < group).astype(int) - (np.floor((first - 1) * share) >= group)
     after += (np.floor(after * share) <= group).astype(int) - (np.floor((after - 1) * share) > group)
     return ids == first + np.floor(uniform(group, seed) * (after - first))
-
-
-def fold_of(ids: ndarray, folds: int, seed: int) -> ndarray:
-    """Each row's fold. Every `folds` neighbours are dealt one to each, from a random start."""
-    return (ids + (uniform(ids // folds, seed) * folds).astype(np.int64)) % folds
-
-
-def split(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Views of the rows to train on and the rows held out."""
-
-    test = data.reweighted(lambda block: held_out(block.row_ids(), share, seed))
-    return data.reweighted(lambda block: ~held_out(block.row_ids(), share, seed)), test

@@ -20,7 +20,7 @@ from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
-from steepest.data.keys import CLUSTER, keys_of
+from steepest.data.keys import CLUSTER, GROUP, keys_of
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.inferring import Inferring
@@ -32,6 +32,8 @@ from steepest.fitting.online import Seen, partial_fit
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
+
+_EXTRAS = {"clusters": CLUSTER, "groups": GROUP}
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -52,7 +54,7 @@ class LinearModel(Inferring, BaseEstimator):
     batch_size: int | str = "auto"
     max_iter: int = MAX_ITER
     tol: float | None = TOLERANCE
-    folds: int = 5
+    folds: Any = 5
     warm_start: bool = False
     early_stopping: bool = False
     validation_fraction: float = 0.1
@@ -140,14 +142,14 @@ class LinearModel(Inferring, BaseEstimator):
             raise
 
     def _rows(
-        self, X: Any, y: Any, weights: Any, offset: Any, reset: bool, clusters: Any = None
+        self, X: Any, y: Any, weights: Any, offset: Any, reset: bool, **labels: Any
     ) -> AbstractContextManager[Dataset]:
-        """Here or on a cluster."""
+        """Here or on a cluster. `labels` are the rows' `clusters` or `groups`."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if cluster.is_wanted(self.cluster, X):
-            return distributed.shards(self, X, y, weights, offset, reset, clusters)
-        return nullcontext(self._data(X, y, weights, offset, reset, clusters))
+            return distributed.shards(self, X, y, weights, offset, reset, **labels)
+        return nullcontext(self._data(X, y, weights, offset, reset, **labels))
 
     def _data(
         self,
@@ -156,8 +158,8 @@ class LinearModel(Inferring, BaseEstimator):
         weights: Any,
         offset: Any,
         reset: bool,
-        clusters: Any = None,
         scoring: bool = False,
+        **labels: Any,
     ) -> Arrays:
         block = inputs.block(inputs.features(self, X, reset), offset)
         block = inputs.with_targets(block, self._targets(y, len(block), reset, scoring), weights)
@@ -165,18 +167,33 @@ class LinearModel(Inferring, BaseEstimator):
         doubtful = block.weights is not None and not 0 < block.weights.min() <= block.weights.max() < np.inf
         if (doubtful or offset is not None) and (found := find_bad_value(block, self._names)):
             raise InputError(found)
-        if clusters is not None:
-            block = replace(block, extras={CLUSTER: keys_of(clusters, len(block), "clusters")})
-        return Arrays(block, self.n_jobs)
+        keys = {
+            _EXTRAS[name]: keys_of(own, len(block), name) for name, own in labels.items() if own is not None
+        }
+        return Arrays(replace(block, extras=keys) if keys else block, self.n_jobs)
 
     @property
     def _names(self) -> Any:
         return getattr(self, "feature_names_in_", None)
 
     def _fit(
-        self, X: Any, y: Any, weights: Any, init: tuple = (None, None), offset: Any = None, **changes: Any
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        init: tuple = (None, None),
+        offset: Any = None,
+        groups: Any = None,
+        **changes: Any,
     ) -> Self:
         objective, settings = self._objective(), self._settings(**changes)
+        if (
+            objective.cross_validated
+            and hasattr(self.folds, "split")
+            and not any(map(cluster.is_collection, (X, y, groups)))
+        ):
+            # A splitter may go by X's index, or by the order of the groups' labels.
+            settings = replace(settings, folds=self.folds.split(X, y, groups))
         if self.warm_start and hasattr(self, "coef_"):
             init = tuple(
                 own if given is None else given
@@ -185,7 +202,7 @@ class LinearModel(Inferring, BaseEstimator):
         with (
             self._all_or_nothing(),
             with_progress_bar(settings, self.verbose) as settings,
-            self._rows(X, y, weights, offset, reset=True) as data,
+            self._rows(X, y, weights, offset, reset=True, groups=groups) as data,
         ):
             start = inputs.start(init[0], init[1], data.shape)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)

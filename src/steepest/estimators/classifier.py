@@ -53,10 +53,16 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         return inputs.numbers(coded, "y", rows)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        groups: Any = None,
     ) -> Self:
         self.__dict__.pop("_declared", None)
-        return self._fit(X, y, sample_weight, (coef_init, intercept_init))
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init), groups=groups)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows. The first needs `classes` unless it holds both."""

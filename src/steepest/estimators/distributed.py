@@ -62,7 +62,7 @@ def _blank_row(X: Any) -> Any:
 def _for_workers(estimator: Any, *left_out: str) -> Any:
     """A copy without what cannot or need not travel."""
     light = copy(estimator)
-    light.cluster, light.callback, light.n_jobs = None, None, 1
+    light.cluster, light.callback, light.folds, light.n_jobs = None, None, None, 1
     for name in ("history_", "cv_", *left_out):
         vars(light).pop(name, None)
     return light
@@ -78,10 +78,19 @@ def _from_row(first: int) -> Iterator[None]:
 
 
 def _block(
-    estimator: Any, reset: bool, first: int, X: Any, y: Any, weights: Any, offset: Any, clusters: Any
+    estimator: Any,
+    reset: bool,
+    names: list[str],
+    first: int,
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    *labels: Any,
 ) -> Block:
     with _from_row(first):
-        return replace(estimator._data(X, y, weights, offset, reset, clusters).whole, ids=first)
+        named = dict(zip(names, labels, strict=True))
+        return replace(estimator._data(X, y, weights, offset, reset, **named).whole, ids=first)
 
 
 @contextmanager
@@ -99,23 +108,23 @@ def _aligned(estimator: Any, X: Any, **others: Any) -> Iterator[Aligned]:
 
 @contextmanager
 def shards(
-    estimator: Any, X: Any, y: Any, weights: Any, offset: Any, reset: bool, clusters: Any = None
+    estimator: Any, X: Any, y: Any, weights: Any, offset: Any, reset: bool, **labels: Any
 ) -> Iterator[Dataset]:
     """The rows on the workers, until the exit."""
-    with _aligned(estimator, X, y=y, sample_weight=weights, offset=offset, clusters=clusters) as rows:
+    with _aligned(estimator, X, y=y, sample_weight=weights, offset=offset, **labels) as rows:
         from steepest.cluster.partitions import assembled
         from steepest.cluster.shards import Held, Shards
 
         workers = rows.workers
         if rows.is_wide or (rows.is_small and not workers.remote):
-            yield Arrays(_block(estimator, reset, 0, *rows.fetch()), estimator.n_jobs)
+            yield Arrays(_block(estimator, reset, list(labels), 0, *rows.fetch()), estimator.n_jobs)
             return
         calls = [run.call for run in rows.runs()]
         seen = workers.each(assembled(partial(_glimpse, is_classifier(estimator))), calls, "glimpse")
         dense, stored = inputs.features(estimator, seen[0].X, reset)
-        labels = np.concatenate([own.y for own in seen])
-        targets = estimator._targets(labels, len(labels), reset).size // len(labels)
-        convert = partial(_block, _for_workers(estimator, "_seen", "coef_"), False)
+        values = np.concatenate([own.y for own in seen])
+        targets = estimator._targets(values, len(values), reset).size // len(values)
+        convert = partial(_block, _for_workers(estimator, "_seen", "coef_"), False, list(labels))
         held = workers.map(assembled(lambda *run: Held(convert(*run))), calls, "shard")
         workers.release(calls)
         entries = sum(own.entries for own in seen)

@@ -29,8 +29,11 @@ class _WithExposure(RegressorMixin, LinearModel):
         intercept_init: Any = None,
         exposure: Any = None,
         offset: Any = None,
+        groups: Any = None,
     ) -> Self:
-        return self._fit(X, y, sample_weight, (coef_init, intercept_init), _known_term(exposure, offset))
+        return self._fit(
+            X, y, sample_weight, (coef_init, intercept_init), _known_term(exposure, offset), groups
+        )
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None

@@ -101,7 +101,11 @@ class Inferring:
         if X is None and not (y is None and sample_weight is None and offset is None):
             raise InputError("summary takes all that fit was given, beginning with X, or none of it.")
         names = list(map(partial(label, names=self._names), range(result.coef.shape[1])))
-        with nullcontext() if X is None else self._rows(X, y, sample_weight, offset, False, clusters) as data:
+        with (
+            nullcontext()
+            if X is None
+            else self._rows(X, y, sample_weight, offset, False, clusters=clusters) as data
+        ):
             if data is not None:
                 data = one_target(data, target)
                 log_weights = 0.0 if sample_weight is None else data.reduce(_sum_log_weights)

@@ -27,7 +27,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     threshold : float, optional
         Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
     alpha : float or "cv"
-        The penalty's strength; "cv" chooses it by cross-validation over `folds` folds.
+        The penalty's strength; "cv" chooses it by cross-validation over `folds`.
+    folds : int, a scikit-learn splitter, or pairs of training and held-out positions
+        A number deals out long runs of neighbouring rows.
     l1_ratio : float
         0 for ridge, 1 for the lasso.
     standardize : bool
@@ -61,10 +63,19 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         return y
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        groups: Any = None,
     ) -> Self:
-        """Fit one target or several. `coef_init` and `intercept_init` set where a descent starts."""
-        return self._fit(X, y, sample_weight, (coef_init, intercept_init))
+        """Fit one target or several. `coef_init` and `intercept_init` set where a descent starts.
+
+        Rows with one label in `groups` stay together in folds, and in the rows that early stopping watches.
+        """
+        return self._fit(X, y, sample_weight, (coef_init, intercept_init), groups=groups)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows."""

@@ -11,8 +11,8 @@ from steepest.core.history import Progress
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
+from steepest.data.deals import split
 from steepest.data.moments import Moments
-from steepest.data.splits import split
 from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, notes, planner
@@ -40,7 +40,10 @@ def descend_each(
     """None if the route does not suit the data, or ran out of its budget."""
     data, held_out, sample = data.for_many_passes(), None, None
     if settings.validation:
-        (data, held_out), moments = split(data, settings.validation, settings.seed), None
+        (data, held_out), moments = (
+            split(data, settings.validation, settings.seed, objective.family.has_classes),
+            None,
+        )
     elif moments is None and planner.goes_unmonitored(data, objective, settings):
         sample, moments = unmonitored.glance(data)
     moments = (moments or checks.check_moments(survey(data))).diagonal()
@@ -130,7 +133,7 @@ def _validator(method: ModelMethod, rows: Dataset) -> Callable[[Point], float]:
     held_out = method.problem.on(rows)
     if not held_out.weight:
         raise InputError(
-            "Early stopping was left no rows to watch: raise validation_fraction, or give more rows."
+            "Early stopping has no rows to watch: raise validation_fraction, or give more rows or groups."
         )
 
     def validate(point: Point) -> float:

@@ -1,13 +1,9 @@
-"""What every way of cross-validating shares: the alphas to try, and the folds."""
+"""What every way of cross-validating shares: the alphas to try, and the path that results."""
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.settings import Settings
-from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
-from steepest.data.splits import fold_of
-from steepest.errors import InputError
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import CrossValidation
 
@@ -34,20 +30,10 @@ def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: f
     return np.geomspace(top, bottom, count)
 
 
-def check_folds(weights: ndarray) -> ndarray:
-    if not weights.all():
-        raise InputError(f"There are too few rows for {weights.size}-fold cross-validation: a fold is empty.")
-    return weights
-
-
-def part_of(data: Dataset, settings: Settings, fold: int, inside: bool) -> Dataset:
-    count, seed = settings.folds, settings.seed
-    return data.reweighted(lambda block: (fold_of(block.row_ids(), count, seed) == fold) == inside)
-
-
 def path_of(
     alphas: ndarray, losses: ndarray, weights: ndarray, coefs: ndarray, intercepts: ndarray
 ) -> CrossValidation:
     """`weights` are the folds'."""
+    assert weights.all(), "A data set's blocks must number their rows as in the whole."
     loss = losses @ weights / weights.sum()
     return CrossValidation(alphas=alphas, fold_losses=losses, loss=loss, coefs=coefs, intercepts=intercepts)

@@ -12,9 +12,10 @@ from steepest.data.moments import Moments
 from steepest.data.variances import survey
 from steepest.fitting import checks, planner
 from steepest.fitting.descents import descend_each
-from steepest.fitting.folds import check_folds, grid, part_of, path_of
+from steepest.fitting.folds import grid, path_of
 from steepest.fitting.methods import make_method
 from steepest.fitting.planner import Route
+from steepest.fitting.sides import folds_of
 from steepest.solvers import nuisance
 from steepest.solvers.curvature import ThroughRows
 from steepest.solvers.driver import Limits, Stop, descend
@@ -28,7 +29,8 @@ def by_refitting(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments
 ) -> CrossValidation:
     """Fit each fold down the path, each fit starting from the one before."""
-    count, seed, settled = settings.folds, settings.seed, objective.family.is_settled
+    folds = folds_of(data, settings, objective.family.has_classes)
+    count, seed, settled = folds.count, settings.seed, objective.family.is_settled
     plain = Problem.of(data, replace(objective, alpha=0.0), moments.diagonal())
     start = plain.null_model()
     null = (plain if settled else plain.with_parameter(nuisance.estimate(plain, start) or 1.0)).evaluate(
@@ -51,8 +53,8 @@ def by_refitting(
             plain.with_parameter(pilot.parameter),
         )
 
-    part, path = partial(part_of, data, settings), partial(_descend_along, objective, alphas, route, seed)
-    weights = check_folds(np.array([part(fold, True).total_weight() for fold in range(count)]))
+    part, path = partial(folds.part, data), partial(_descend_along, objective, alphas, route, seed)
+    weights = np.array([part(fold, True).total_weight() for fold in range(count)])
     losses = np.empty((alphas.size, count))
     for fold in range(count):
         train, held_out = part(fold, False).compact(), plain.on(part(fold, True).compact())

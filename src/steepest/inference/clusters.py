@@ -11,19 +11,10 @@ from numpy import ndarray
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, Sparse
 from steepest.data.dataset import Dataset
-from steepest.data.keys import CLUSTER
+from steepest.data.keys import CLUSTER, distinct
 from steepest.data.splits import uniform
 from steepest.inference.basis import Basis
 from steepest.inference.products import PerRow, Products, add_square, weighted_products
-
-
-def distinct(keys: ndarray) -> tuple[ndarray, ndarray]:
-    """The distinct keys in order, and each key's place among them. Keys that lie close need no sorting."""
-    if not keys.size or keys.max() - (least := keys.min()) > 4 * keys.size:
-        return np.unique(keys, return_inverse=True)
-    steps = (keys - least).astype(np.intp)
-    seen = np.bincount(steps) > 0
-    return least + np.flatnonzero(seen).astype(keys.dtype), (seen.cumsum() - 1)[steps]
 
 
 class _Totals(NamedTuple):
