@@ -17,8 +17,8 @@ from numpy import ndarray
 
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
-from steepest.data.keys import GROUP
 from steepest.data.extents import Layout, ids_at, layout_of, united
+from steepest.data.keys import GROUP
 from steepest.data.splits import uniform
 
 _RUNS = 2.0

@@ -13,8 +13,8 @@ from steepest.core.settings import Settings
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.deals import Deal, Equally, deal, deal_rows
-from steepest.data.keys import GROUP
 from steepest.data.extents import Layout, layout_of, united
+from steepest.data.keys import GROUP
 from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.fitting.checks import check_moments
