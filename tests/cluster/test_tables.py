@@ -87,10 +87,12 @@ def test_shares_hold_every_row_once_and_in_order(awkward, count):
     [
         {"missing": "drop", "weights": "visits", "errors": "hc3"},
         {"missing": "fill", "errors": "cluster:batch", "drop": "visits"},
+        {"errors": "cluster:batch,visits"},
+        {"errors": "hac:visits,3"},
         {"alpha": "cv", "l1_ratio": 1, "test_size": 0.2, "seed": 3},
         {"formula": "log(visits) ~ scale(change) * town + late"},
     ],
-    ids=["weights", "fill", "cv", "formula"],
+    ids=["weights", "fill", "two-way", "hac", "cv", "formula"],
 )
 def test_options_give_the_same_model(client, tmp_path, options):
     frame = shops().sort_values("town").assign(batch=np.arange(300) % 30, code=[f"k{n}" for n in range(300)])

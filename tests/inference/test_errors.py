@@ -267,8 +267,8 @@ def test_generated_problems_match_extended_precision(seed, tmp_path):
 
 def test_long_cluster_labels_beside_floats_stay_distinct():
     X, y, _, groups = made_up("squared")
-    labels = pd.DataFrame({"firm": 10**17 + groups, "year": np.full(y.size, 0.5)})
-    assert LinearRegression().fit(X, y).summary(X, y, clusters=labels).inference.clusters == 40
+    labels = pd.DataFrame({"firm": 10**17 + groups, "year": np.arange(y.size) % 3 + 0.5})
+    assert LinearRegression().fit(X, y).summary(X, y, clusters=labels).inference.ways == (40, 3)
 
 
 def test_a_summary_never_ignores_or_mistakes_the_rows_it_is_given():

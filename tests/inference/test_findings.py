@@ -132,12 +132,12 @@ def test_one_cluster(rows):
     assert lacking(summary) == summary.terms and "one cluster" in said(summary)
 
 
-def test_clusters_combine_columns_of_any_type(rows):
+def test_each_column_of_clusters_is_a_way_whatever_its_type(rows):
     model, number = LinearRegression().fit(*rows), np.arange(200)
     labels = pd.DataFrame({"firm": [f"f{at % 7}" for at in number], "year": 2000 + number % 5})
-    combined, plain = (model.summary(*rows, clusters=own) for own in (labels, number % 35))
-    assert combined.inference.clusters == 35
-    np.testing.assert_allclose(combined.std_errors, plain.std_errors, rtol=1e-12)
+    mixed, plain = (model.summary(*rows, clusters=own) for own in (labels, np.c_[number % 7, number % 5]))
+    assert mixed.inference.ways == (7, 5)
+    np.testing.assert_allclose(mixed.std_errors, plain.std_errors, rtol=1e-12)
 
 
 def test_variance_inflation(rows):

@@ -53,7 +53,7 @@ def errors_of(model):
 
 @pytest.mark.parametrize("reading", [nullcontext, in_small_pieces])
 @pytest.mark.parametrize("solver", ["auto", "minibatch"])
-@pytest.mark.parametrize("errors", ["classical", "hc1", "hc3", "cluster:firm,year"])
+@pytest.mark.parametrize("errors", ["classical", "hc1", "hc3", "cluster:firm^year"])
 def test_weighted_least_squares(tmp_path, frame, errors, solver, reading):
     frame.assign(w=frame.w.mask(frame.index < 9, 0)).to_csv(path := tmp_path / "t.csv", index=False)
     with reading():

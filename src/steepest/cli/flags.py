@@ -80,7 +80,12 @@ formula = option("--formula", metavar="F", help='The target and features, as in 
 
 inference = together(
     formula,
-    option("--errors", metavar="KIND", help="classical (the default), hc1, hc3, cluster:A,B or none."),
+    option(
+        "--errors",
+        metavar="KIND",
+        help="classical (the default), hc1, hc3, cluster:A, cluster:A,B (two-way), "
+        "cluster:A^B, hac:TIME[,LAGS] or none.",
+    ),
 )
 
 objective = together(

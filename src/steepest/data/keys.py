@@ -1,6 +1,6 @@
 """Labels of any type as 64-bit keys, on which all pieces of the data agree without sharing a list of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,26 @@ from steepest.errors import InputError
 from steepest.kernels.shuffling import scramble
 
 CLUSTER = "cluster"
-"""The name of the key, among a block's extras, of rows whose errors may be correlated."""
+"""The name of the key, among a block's extras, of rows whose errors may be correlated.
+
+It is that of the first way of clustering, or of the period. `ways_of` gives all ways.
+"""
+MOST_WAYS = 8
+"""Each further way doubles the intersections to be summed."""
+
+
+def as_ways(keys: Sequence[ndarray]) -> dict[str, ndarray]:
+    """A block's extras, from the rows' keys in each way of clustering."""
+    if len(keys) > MOST_WAYS:
+        raise InputError(f"Errors can be clustered in up to {MOST_WAYS} ways; got {len(keys)}.")
+    return {CLUSTER + "'" * way: own for way, own in enumerate(keys)}
+
+
+def ways_of(extras: Mapping[str, ndarray]) -> list[ndarray]:
+    """The inverse of `as_ways`."""
+    return [extras[name] for way in range(MOST_WAYS) if (name := CLUSTER + "'" * way) in extras]
+
+
 GROUP = "group"
 """And that of rows which are held out together."""
 
@@ -34,6 +53,12 @@ def number_keys(values: ndarray) -> ndarray:
     return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64)).view(np.uint64)
 
 
+def ordered_keys(values: ndarray) -> ndarray:
+    """Keys that sort as these finite floats do."""
+    bits = (values + 0.0).view(np.uint64)
+    return np.where(values < 0, ~bits, bits | np.uint64(1 << 63))
+
+
 def text_keys(levels: Any, codes: ndarray) -> ndarray:
     import polars as pl
 
@@ -45,8 +70,8 @@ def joint_keys(columns: Iterable[ndarray]) -> ndarray:
     return reduce(lambda keys, more: scramble(scramble(keys) + more), columns)
 
 
-def keys_of(given: Any, rows: int, name: str) -> ndarray:
-    """Of a label, or a row of labels, for each row: an array, a list or a frame. None may be missing."""
+def keys_of(given: Any, rows: int, name: str) -> list[ndarray]:
+    """Of each column of labels in an array, a list or a frame. None may be missing."""
     names = getattr(given, "column_names", getattr(given, "columns", None))
     # NumPy would turn a list's missing labels into text, and its long whole numbers into floats.
     labels = (
@@ -56,7 +81,7 @@ def keys_of(given: Any, rows: int, name: str) -> ndarray:
         raise InputError(f"{name} needs labels for each of {rows:,} rows, but has the shape {labels.shape}.")
     # One array for all a frame's columns would round long whole numbers that stand beside floats.
     columns = labels.reshape(rows, -1).T if names is None else [labels[own] for own in names]
-    return joint_keys(_column_keys(np.asarray(column), name) for column in columns)
+    return [_column_keys(np.asarray(column), name) for column in columns]
 
 
 def _column_keys(labels: ndarray, name: str) -> ndarray:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from steepest.data.blocks import Block, Sparse
-from steepest.data.keys import CLUSTER, joint_keys, number_keys, text_keys
+from steepest.data.keys import as_ways, joint_keys, number_keys, ordered_keys, text_keys
+from steepest.design.times import times_of
 from steepest.readers.rows import Rows
 
 
@@ -17,7 +18,9 @@ def block_of(rows: Rows, dense: np.ndarray, sparse: Sparse | None, y: np.ndarray
         with np.errstate(divide="ignore"):
             offset = np.log(rows.number(roles.exposure)) + (0 if offset is None else offset)
     ids = rows.place.first_id + (0 if rows.positions is None else rows.positions)
-    extras = {CLUSTER: joint_keys(_keys(rows, own) for own in roles.clusters)} if roles.clusters else {}
+    extras = as_ways([joint_keys(_keys(rows, own) for own in way) for way in roles.ways])
+    if roles.time:
+        extras |= as_ways([ordered_keys(times_of(rows, roles.time))])
     return Block(dense, y[:, None], weights=weights, sparse=sparse, offset=offset, ids=ids, extras=extras)
 
 

@@ -83,7 +83,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns)
         used = [term.column for term in design.terms]
-        unused = set(roles.features) - {*used, *roles.clusters}
+        unused = set(roles.features) - {*used, *roles.clusters, roles.time}
         kinds = {
             name: kind for name, kind in roles.kinds.items() if name not in unused and kind.name != "empty"
         }

@@ -20,7 +20,7 @@ from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
-from steepest.data.keys import CLUSTER, GROUP, keys_of
+from steepest.data.keys import GROUP, as_ways, joint_keys, keys_of
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.inferring import Inferring
@@ -32,8 +32,6 @@ from steepest.fitting.online import Seen, partial_fit
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
-
-_EXTRAS = {"clusters": CLUSTER, "groups": GROUP}
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -167,9 +165,9 @@ class LinearModel(Inferring, BaseEstimator):
         doubtful = block.weights is not None and not 0 < block.weights.min() <= block.weights.max() < np.inf
         if (doubtful or offset is not None) and (found := find_bad_value(block, self._names)):
             raise InputError(found)
-        keys = {
-            _EXTRAS[name]: keys_of(own, len(block), name) for name, own in labels.items() if own is not None
-        }
+        found_keys = {name: keys_of(own, len(block), name) for name, own in labels.items() if own is not None}
+        keys = as_ways(found_keys.get("clusters", ()))
+        keys |= {GROUP: joint_keys(found_keys["groups"])} if "groups" in found_keys else {}
         return Arrays(replace(block, extras=keys) if keys else block, self.n_jobs)
 
     @property

@@ -84,7 +84,7 @@ class Inferring:
 
         `X`, `y` and `sample_weight` are those given to `fit`. Only classical errors of an exact least-squares
         fit can do without them. `errors` is "classical" (the default), "hc1", "hc3" or "cluster"; `clusters`
-        has a label, or a row of labels, for each row. `target` picks one of several, from 0.
+        has a label for each row, or a column of them for each way. `target` picks one of several, from 0.
         """
         from steepest.inference.infer import Fit, infer
         from steepest.inference.same_rows import check_same_rows

@@ -32,8 +32,11 @@ def withheld(which: ndarray, names: Sequence[str], why: str) -> list[str]:
     """`which` marks coefficients, then the intercept."""
     if not np.count_nonzero(which):
         return []
-    chosen = ["the intercept"] * bool(which[-1]) + [names[at] for at in np.flatnonzero(which[:-1]).tolist()]
-    return [f"No standard error for {_listed(chosen)}: {why}."]
+    return [f"No standard error for {_listed(_chosen(which, names))}: {why}."]
+
+
+def _chosen(which: ndarray, names: Sequence[str]) -> list[str]:
+    return ["the intercept"] * bool(which[-1]) + [names[at] for at in np.flatnonzero(which[:-1]).tolist()]
 
 
 def dependences(basis: Basis, names: Sequence[str]) -> list[str]:
@@ -89,10 +92,21 @@ def perfection(r2: float, coef: ndarray, moments: Moments, names: Sequence[str],
     return [f"The fit is {how.format(target)} from {sources}. A column probably leaks the target."]
 
 
-def few_clusters(count: int | None) -> list[str]:
+def few_clusters(count: int | None, unit: str = "cluster") -> list[str]:
     if count is None or count >= FEW_CLUSTERS:
         return []
-    return [f"There are only {count} clusters. With under {FEW_CLUSTERS}, these errors tend to be too small."]
+    return [f"There are only {count} {unit}s. With under {FEW_CLUSTERS}, these errors tend to be too small."]
+
+
+def repair(variances: ndarray, std_errors: ndarray, names: Sequence[str]) -> list[str]:
+    """On the errors that grew when a covariance with these variances was made positive."""
+    growth = std_errors / np.sqrt(np.where(variances > 0, variances, np.nan)) - 1
+    if not (grown := growth > 1e-4).any():
+        return []
+    return [
+        "The covariance from clusters in several ways was not positive, and its negative part is left out. "
+        f"That raises the error of {_listed(_chosen(grown, names))} by up to {growth[grown].max():.2%}."
+    ]
 
 
 def distance(given: ndarray, best: ndarray, std_errors: ndarray, solver: str) -> list[str]:

@@ -17,7 +17,7 @@ from steepest.inference import findings
 from steepest.inference.covariance import Covariance
 from steepest.inference.derivatives import Derivatives
 from steepest.inference.optimum import Optimum, from_result, locate, null_value
-from steepest.inference.sandwich import sandwich, wald_test
+from steepest.inference.sandwich import Sandwich, sandwich, wald_test
 from steepest.inference.uncertainty import ROBUST, Inference, defined
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -39,6 +39,8 @@ class Fit:
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
+    lags: int | None = None
+    """For errors that are robust over time. None takes the usual rule."""
 
 
 def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inference:
@@ -135,25 +137,22 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     unidentified = basis.unidentified
     notes = findings.dependences(basis, names)
     notes += findings.withheld(unidentified, names, "other values would fit the data just as well")
-    clusters, lonely, missing = None, np.empty((basis.rank, 0)), unidentified
+    robust, missing = Sandwich(np.empty(0), np.empty((basis.rank, 0))), unidentified
     if errors == "classical":
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
         notes += assessed.doubts
     else:
         assert data is not None
-        robust = sandwich(data, optimum, family, errors)
-        lonely, clusters = robust.lonely, robust.clusters
-        if clusters == 1:
-            return _without(fit, "all rows are in one cluster, and errors come from comparing clusters")
-        df = df if clusters is None else clusters - 1
+        has_levels = fit.levels and fit.dense < len(names)
+        robust = sandwich(data, optimum, family, errors, fit.lags, fit.dense * has_levels)
+        if why := _too_few(robust):
+            return _without(fit, why)
+        if robust.units:  # A single series keeps the degrees of freedom of its rows.
+            df = min(robust.units - 1, moments.rows - basis.rank) if robust.periods else robust.units - 1
         found |= wald_test(optimum, robust.root, df)
-        root = basis.matrix @ robust.root
-        del robust
-        alone = _rests_on(optimum, lonely) & ~unidentified
-        unit = "row" if clusters is None else "cluster"
-        why = f"a robust error cannot be measured where the estimate rests on a single {unit}"
-        notes += findings.withheld(alone, names, why) + findings.few_clusters(clusters)
-        missing = unidentified | alone
+        root, robust = basis.matrix @ robust.root, replace(robust, root=np.empty(0))
+        missing, more = _unmeasured(optimum, robust, root, names)
+        notes += more
     std_errors = basis.norms(root)
     std_errors[missing] = np.nan
     std_errors[-1] = std_errors[-1] if basis.intercept else np.nan
@@ -162,7 +161,7 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         centre=basis.centre,
         root=root,
         own=np.empty(0),
-        probe=basis.probe(lonely),
+        probe=basis.probe(robust.lonely),
         noise=assessed.dispersion,
         usual_weight=moments.weight / moments.rows,
     )
@@ -170,11 +169,41 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         std_errors=std_errors,
         errors=errors,
         df=df,
-        clusters=clusters,
+        ways=robust.ways,
+        periods=robust.periods,
+        lags=robust.lags,
         statistics=defined(found),
         notes=tuple(notes),
         covariance=covariance,
     )
+
+
+def _too_few(robust: Sandwich) -> str:
+    if robust.units == 1:
+        unit = "period" if robust.periods else "cluster"
+        return f"all rows are in one {unit}, and errors come from comparing {unit}s"
+    if robust.periods and robust.lags and robust.lags >= robust.periods:
+        return f"{robust.lags:,} lags need more than the {robust.periods:,} periods that there are"
+    return ""
+
+
+def _unmeasured(
+    optimum: Optimum, robust: Sandwich, root: ndarray, names: Sequence[str]
+) -> tuple[ndarray, list[str]]:
+    """Which coefficients, then whether the intercept, have no robust error; and notes."""
+    basis = optimum.basis
+    alone = _rests_on(optimum, robust.lonely) & ~basis.unidentified
+    unit = "period" if robust.periods else "cluster" if robust.ways else "row"
+    why = f"a robust error cannot be measured where the estimate rests on a single {unit}"
+    notes, missing = findings.withheld(alone, names, why), basis.unidentified | alone
+    if robust.variances is not None:
+        judged = ~missing & np.append(np.ones(len(names), bool), basis.intercept)
+        negative = judged & (robust.variances <= 0)
+        why = "clusters in several ways give a negative variance here. Cluster in one way"
+        notes += findings.withheld(negative, names, why)
+        notes += findings.repair(robust.variances * judged, basis.norms(root), names)
+        missing = missing | negative
+    return missing, notes + findings.few_clusters(robust.units, unit)
 
 
 def _rests_on(optimum: Optimum, lonely: ndarray) -> ndarray:

@@ -74,6 +74,15 @@ def solver_line(solver: str, passes: int, converged: bool) -> str:
     return f"Solver: {solver}{count}{'' if converged else ', NOT converged'}"
 
 
+def errors_line(found: Inference) -> str:
+    if found.errors == "hac":
+        lags = f"{found.lags:,} lag{'s' * (found.lags != 1)}"
+        return f"Errors: robust over time (HAC), {lags} of {found.periods:,} periods"
+    counts = " and ".join(f"{count:,}" for count in found.ways)
+    ways = f" in {len(found.ways)} ways" * (len(found.ways) > 1)
+    return f"Errors: {_ERRORS[str(found.errors)]}{ways}" + f", {counts} clusters" * bool(counts)
+
+
 def _p(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else "<1e-300" if value < 1e-300 else f"{value:.0e}"
 
@@ -122,10 +131,9 @@ class Summary:
 
     @property
     def heading(self) -> list[str]:
-        errors, df, clusters = self.inference.errors, self.inference.df, self.inference.clusters
-        if errors is None:
+        if self.inference.errors is None:
             return list(self.about)
-        line = f"Errors: {_ERRORS[errors]}" + ("" if clusters is None else f", {clusters:,} clusters")
+        df, line = self.inference.df, errors_line(self.inference)
         tests = "z tests" if df is None else f"t tests on {df:,} degree{'s' * (df != 1)} of freedom"
         return [*self.about, f"{line}; {tests}"]
 

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from steepest.inference.covariance import Covariance
 
-ROBUST = ("hc1", "hc3", "cluster")
+ROBUST = ("hc1", "hc3", "cluster", "hac")
 ERRORS = ("classical", *ROBUST)
 
 
@@ -19,11 +19,20 @@ class Inference:
     """One of `ERRORS`, or None if the fit has no standard errors at all."""
     df: int | None = None
     """For t tests. None stands for z tests."""
-    clusters: int | None = None
+    ways: tuple[int, ...] = ()
+    """How many clusters there are in each way of clustering."""
+    periods: int | None = None
+    lags: int | None = None
+    """Of the `periods`, over which errors may be correlated."""
     statistics: dict[str, float] = field(default_factory=dict)
     """Of the whole fit, by name. Those that are undefined are left out."""
     notes: tuple[str, ...] = ()
     covariance: Covariance | None = None
+
+    @property
+    def clusters(self) -> int | None:
+        """In the way that has the fewest."""
+        return min(self.ways, default=None)
 
 
 def defined(values: dict[str, float]) -> dict[str, float]:

@@ -6,4 +6,6 @@ from typing import Any
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     if content["formula"] is not None:
         content["formula"].setdefault("doubt", (0, 0))
+    clusters = content["inference"].pop("clusters")
+    content["inference"] |= {"ways": [] if clusters is None else [clusters], "periods": None, "lags": None}
     return content

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Values = dict[str, float | None]
 """Scores by name. One that is undefined is None."""
+_INFERRED = ("errors", "df", "clusters", "ways", "periods", "lags", "statistics")
 _REPORTED = (
     *("target", "loss", "intercept", "coefficients", "std_errors", "baselines"),
     *("r2", "scores", "test_scores", "rows_used", "rows_dropped", "rows_held_out"),
@@ -131,7 +132,7 @@ class Record:
         return {
             **{name: getattr(self, name) for name in _REPORTED},
             "intercept_std_error": finite(self.inference.std_errors[-1]),
-            **{name: getattr(self.inference, name) for name in ("errors", "df", "clusters", "statistics")},
+            **{name: getattr(self.inference, name) for name in _INFERRED},
             "formula": self.formula and self.formula.text,
             "l1_ratio": self.objective.l1_ratio,
             "classes": list(self.classes) or None,

@@ -21,15 +21,25 @@ if TYPE_CHECKING:
 
 
 def read_errors(errors: str | None, choices: Choices) -> tuple[str | None, Choices]:
-    """The kind of errors, and the choices with the columns that make the clusters."""
+    """The kind of errors, and the choices with the columns that make the clusters or give the time."""
     if errors is None:
         return None, choices
     kind, colon, columns = str(errors).partition(":")
     kind = kind.strip().lower()
     one_of("errors", kind, (*ERRORS, "none"))
-    if (kind == "cluster") != bool(columns.strip(" ,")) or (colon and kind != "cluster"):
-        raise InputError(f"Columns go with cluster errors alone, as in cluster:firm,year; got {errors!r}.")
-    return kind, replace(choices, clusters=columns or ())
+    if bool(columns.strip(" ,")) != (kind in ("cluster", "hac")) or (colon and not columns.strip(" ,")):
+        raise InputError(
+            f"Columns go with two kinds of errors, as in cluster:firm,year and hac:date; got {errors!r}."
+        )
+    if kind != "hac":
+        return kind, replace(choices, clusters=columns or ())
+    time, comma, lags = columns.rpartition(",")
+    if comma and not lags.strip().isdecimal():
+        raise InputError(
+            f"hac takes the time and then a whole number of lags, as in hac:date,4; got {errors!r}. "
+            "A panel needs no column for its units."
+        )
+    return kind, replace(choices, time=time if comma else columns, lags=int(lags) if comma else None)
 
 
 def read_formula(

@@ -31,7 +31,7 @@ def inference_content(model: Record) -> dict[str, Any]:
     if found.covariance and found.covariance.root.size <= MOST_SAVED:
         spread = {own.name: _packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
     return {
-        **{name: getattr(found, name) for name in ("errors", "df", "clusters", "statistics")},
+        **{name: getattr(found, name) for name in ("errors", "df", "ways", "periods", "lags", "statistics")},
         "intercept": finite(found.std_errors[-1]),
         "std_errors": model.std_errors if found.errors else None,
         "spread": spread,
@@ -54,7 +54,9 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
     errors, names = saved["errors"], encoder.names
     require(errors is None or errors in ERRORS, "its kind of errors is unknown")
     listed = [saved["std_errors"][name] if errors else None for name in names]
-    df, clusters = (None if saved[name] is None else int(saved[name]) for name in ("df", "clusters"))
+    df, periods, lags = (
+        None if saved[name] is None else int(saved[name]) for name in ("df", "periods", "lags")
+    )
     statistics = {str(name): float(value) for name, value in saved["statistics"].items()}
     spread = saved["spread"] and Covariance(**{name: _unpacked(own) for name, own in saved["spread"].items()})
     if spread:
@@ -70,7 +72,9 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
         std_errors=std_errors,
         errors=errors,
         df=df,
-        clusters=clusters,
+        ways=tuple(map(int, saved["ways"])),
+        periods=periods,
+        lags=lags,
         statistics=statistics,
         covariance=spread or None,
     )

@@ -89,6 +89,7 @@ def _fitted(
             log_weights=ledger.log_weights,
             target=formula.response.expression.text if formula else repr(design.target.column),
             levels=not design.pairs,
+            lags=choices.lags,
         )
         inference = infer(known, data, errors)
         if formula:

@@ -73,6 +73,24 @@ def find_columns(keys: str | int | Iterable[str | int], columns: Sequence[str], 
     return list(dict.fromkeys(found))
 
 
+def find_combinations(
+    keys: str | int | Iterable[str | int], columns: Sequence[str], option: str
+) -> list[tuple[str, ...]]:
+    """As `find_columns`, where A^B stands for each combination of the values of A and B."""
+
+    def split(text: object, mark: str) -> list[str]:
+        items = [tidy(text)] if tidy(text) in columns else [tidy(item) for item in str(text).split(mark)]
+        return list(filter(None, items))
+
+    found: dict[frozenset[str], tuple[str, ...]] = {}
+    for item in (
+        item for key in ([keys] if isinstance(keys, str | int) else keys) for item in split(key, ",")
+    ):
+        names = tuple(dict.fromkeys(find_column(own, columns, option) for own in split(item, "^") or [item]))
+        found.setdefault(frozenset(names), names)
+    return list(found.values())
+
+
 def listing(names: Iterable[object], most: int = 10) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

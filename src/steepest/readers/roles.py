@@ -12,7 +12,7 @@ from steepest.errors import InputError
 from steepest.readers.cells import as_levels, in_order
 from steepest.readers.formats.svmlight import Svmlight
 from steepest.readers.kinds import CATEGORY, Census, Kind, kind_names, spell
-from steepest.readers.names import find_column, find_columns, listing
+from steepest.readers.names import find_column, find_columns, find_combinations, listing
 from steepest.readers.numbers import CLOCK_UNITS
 from steepest.readers.sources import Table
 
@@ -36,6 +36,10 @@ class Choices:
     missing: str = "drop"
     test_size: float | None = None
     clusters: Keys = ()
+    """Each is a way of clustering, and A^B is an intersection."""
+    time: Key | None = None
+    lags: int | None = None
+    """Of the `time`, over which errors may be correlated."""
 
     def __post_init__(self) -> None:
         options.one_of("missing", self.missing, MISSING_RULES)
@@ -54,8 +58,9 @@ class Roles:
     weights: str | None = None
     offset: str | None = None
     exposure: str | None = None
-    clusters: tuple[str, ...] = ()
-    """Rows that agree in all of these are one cluster. They may have another role too."""
+    ways: tuple[tuple[str, ...], ...] = ()
+    """Rows that agree in all the columns of a way are one of its clusters. They may have another role too."""
+    time: str | None = None
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The levels of the categories, the target among them, whose source declares an order."""
     codes: frozenset[str] = frozenset()
@@ -66,6 +71,11 @@ class Roles:
     def in_order(self, column: str, levels: Iterable[str]) -> list[str]:
         """Labels of this column, in their declared order or else sorted."""
         return in_order(levels, self.orders.get(column, ()))
+
+    @lazy
+    def clusters(self) -> tuple[str, ...]:
+        """The columns of all ways."""
+        return tuple(dict.fromkeys(column for way in self.ways for column in way))
 
     @lazy
     def numeric(self) -> dict[str, int]:
@@ -97,7 +107,10 @@ class Casting:
         self.features = (
             None if choices.features is None else find_columns(choices.features, columns, "--features")
         )
-        self.clusters = find_columns(choices.clusters, columns, "--errors")
+        self.ways = tuple(find_combinations(choices.clusters, columns, "--errors"))
+        self.time = None if choices.time is None else find_column(choices.time, columns, "--errors")
+        timed = [self.time] if self.time else []
+        self.clusters = [*timed, *(column for way in self.ways for column in way)]
         owners = dict.fromkeys(dropped, "drop")
         for role, column in [*self.special.items(), *(("features", name) for name in self.features or ())]:
             if owners.setdefault(column, role) != role:
@@ -108,6 +121,7 @@ class Casting:
         searched = self.features is None or "target" not in self.special
         self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
         """All whose kinds matter."""
+        self.columns += [column for column in timed if column not in self.columns]
 
     def roles(self, census: Census) -> tuple[Roles, list[str]]:
         """The roles, and notes on what was left out or assumed."""
@@ -150,7 +164,9 @@ class Casting:
                 f"Lists, records and bytes cannot be features. Use --drop for {listing(nested)}."
             )
         features = [column for column in features if names[column] != "empty"]
-        used = [*features, *special.values()]
+        if self.time and names[self.time] not in ("number", "date", "category"):
+            raise InputError(f"The column {self.time!r} holds no times.")
+        used = [*features, *special.values(), *filter(None, [self.time])]
         self.table.require(
             [*used, *self.clusters], "Every part needs each column of the fit; --drop leaves one out."
         )
@@ -170,7 +186,8 @@ class Casting:
             tuple(features),
             kinds,
             **special,
-            clusters=tuple(self.clusters),
+            ways=self.ways,
+            time=self.time,
             orders={own: tuple(as_levels(pl.Series(order), ())) for own, order in declared.items() if order},
             codes=frozenset(
                 own for own in numbers if not census.whole and census.evidence[own].is_fixed_width
