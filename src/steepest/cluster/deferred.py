@@ -10,7 +10,15 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from steepest.cluster import connect, is_collection
-from steepest.cluster.graphs import by_rows, check_one_order, has_rows, height_of, keys_of, known_heights
+from steepest.cluster.graphs import (
+    by_rows,
+    check_one_index,
+    check_one_order,
+    has_rows,
+    height_of,
+    keys_of,
+    known_heights,
+)
 from steepest.cluster.partitions import Aligned, assembled
 from steepest.errors import InputError
 
@@ -26,7 +34,9 @@ def lazily(function: Callable[..., np.ndarray], like: np.ndarray, X: Any, others
 
     def apply(number: int, rows: Any, *rest: Any) -> np.ndarray:
         try:
-            return function(rows, **dict(zip(names, rest, strict=True))) if height_of(rows) else like
+            named = dict(zip(names, rest, strict=True))
+            check_one_index([rows], {name: [own] for name, own in named.items()})
+            return function(rows, **named) if height_of(rows) else like
         except InputError as error:
             raise InputError(f"In partition {number:,} (counting from 0): {error}") from None
 

@@ -1,6 +1,6 @@
 """What can be told of a Dask array or frame without computing it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
@@ -15,6 +15,12 @@ _IN_ORDER = {"Projection", "Drop", "DropnaFrame", "Fillna", "AsType", "Assign"}
 """Steps that give the same rows in the same order however often they run, and so are safe to optimise."""
 _UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 """Tasks that give their rows in the order in which they happened to arrive."""
+_AFTER_UNORDERED = ("blockwisemerge", "sort_index", *_UNORDERED)
+"""Of all that made a persisted collection, only the last steps' names are left. These end joins and sorts."""
+_ONE_FRAME = (
+    "Take both from one Dask frame, with no .values, compute() or persist() on either; "
+    "or persist() the frame before taking its columns."
+)
 
 
 def height_of(values: Any) -> int:
@@ -51,18 +57,46 @@ def titles_of(values: Any) -> list:
 
 
 def check_one_order(X: Any, others: Mapping[str, Any]) -> None:
-    """An array that is made from a frame gets its own copy of the frame's shuffle, with its own order."""
+    """A shuffle gives another order each time it runs, so X and the others must share every one of theirs.
+
+    Whatever was made an array, persisted or computed by itself has had a run of its own.
+    """
+    ours = _steps(X)
     for name, own in others.items():
-        if is_collection(X) and is_collection(own) and da.Array in (type(X), type(own)):
-            ours, theirs = _shuffles(X), _shuffles(own)
-            if ours - theirs and theirs - ours:
-                raise InputError(
-                    f"X and {name} each run their own shuffle, sort or merge, so their rows could come in "
-                    "different orders. Pass the Dask frame and series themselves, without .values or "
-                    "to_dask_array(); or persist() the frame before taking its columns."
-                )
+        if not has_rows(own):
+            continue
+        shuffles = [{step for step in steps if step.startswith(_UNORDERED)} for steps in (ours, _steps(own))]
+        ours_ended, theirs_ended = map(_ended_shuffles, (X, own))
+        if shuffles[0] != shuffles[1] or (ours_ended - theirs_ended and theirs_ended - ours_ended):
+            raise InputError(
+                f"X and {name} do not share one run of a shuffle, sort or merge, so their rows could come in "
+                f"different orders. {_ONE_FRAME}"
+            )
 
 
-def _shuffles(values: Any) -> set[str]:
-    names = {key[0] for key in values.__dask_graph__() if isinstance(key, tuple)}
-    return {name for name in names if str(name).startswith(_UNORDERED)}
+def _steps(values: Any) -> set[str]:
+    keys = values.__dask_graph__() if is_collection(values) else ()
+    return {str(key[0]) for key in keys if isinstance(key, tuple)}
+
+
+def _ended_shuffles(values: Any) -> set[str]:
+    steps = values.expr.walk() if is_collection(values) and not isinstance(values, da.Array) else ()
+    persisted = {str(step.operand("keys")[0][0]) for step in steps if type(step).__name__ == "FromGraph"}
+    return {name for name in persisted if any(word in name for word in _AFTER_UNORDERED)}
+
+
+def check_one_index(X: Sequence[Any], others: Mapping[str, Sequence[Any]]) -> None:
+    """Of the pandas pieces that hold the same rows of each. Labels that only ascend show no reordering."""
+
+    def labels(pieces: Sequence[Any]) -> Any:
+        return pieces[0].index.append([piece.index for piece in pieces[1:]])
+
+    for name, own in others.items():
+        reordered = all(hasattr(piece, "iloc") for piece in (*X, *own)) and not all(
+            piece.index.is_monotonic_increasing for piece in (*X, *own)
+        )
+        if reordered and not labels(X).equals(labels(own)):
+            raise InputError(
+                f"The indexes of X and {name} show that their rows come in different orders. {_ONE_FRAME} "
+                "If the rows do match by position, call reset_index(drop=True) on both."
+            )

@@ -14,6 +14,7 @@ from scipy import sparse
 from steepest.cluster import is_collection
 from steepest.cluster.graphs import (
     by_rows,
+    check_one_index,
     check_one_order,
     has_rows,
     height_of,
@@ -127,7 +128,9 @@ class Aligned:
         runs = []
         for begin, end in pairwise(cuts):
             pieces = [self._pieces(name, begin, end) for name in self.values]
-            spans = tuple(tuple(span for _, span in own) for own in pieces)
+            spans = tuple(
+                (name, *(span for _, span in own)) for name, own in zip(self.values, pieces, strict=True)
+            )
             runs.append(Run(end - begin, (begin, spans, *(part for own in pieces for part, _ in own))))
         return runs
 
@@ -154,7 +157,9 @@ def assembled(function: Callable[..., T]) -> Callable[..., T]:
 
     def on_run(first: int, spans: tuple, *parts: Any) -> T:
         given = iter(parts)
-        return function(first, *(_join([_take(next(given), span) for span in own]) for own in spans))
+        pieces = {name: [_take(next(given), span) for span in own] for name, *own in spans}
+        check_one_index(pieces["X"], {name: own for name, own in pieces.items() if name != "X"})
+        return function(first, *map(_join, pieces.values()))
 
     return on_run
 
