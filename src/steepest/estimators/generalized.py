@@ -1,6 +1,7 @@
 """Generalised linear models of counts, rates and amounts."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class _WithExposure(RegressorMixin, LinearModel):
         summary: Any = None,
     ) -> Any:
         """The mean or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
-        known = _known_term(exposure, offset)
+        known = _known_term(exposure, offset, has_counts=False)
         if interval is not None:
             return self._intervals(X, interval, summary, known)
         return self._predict(X, known, self._model().family.link.inverse)
@@ -88,14 +89,16 @@ class GeneralizedLinearRegression(_WithExposure):
         return {"loss": families.among(self.loss, is_location=False, has_classes=False)}
 
 
-def _known_term(exposure: Any, offset: Any) -> Any:
+def _known_term(exposure: Any, offset: Any, has_counts: bool = True) -> Any:
+    """Beside counts, an exposure of 0 gives −∞, and `inputs.with_targets` judges the row."""
     if exposure is None:
         return offset
     if is_collection(exposure):
         from steepest.cluster.deferred import lazily
 
-        return lazily(_known_term, np.empty(0), exposure, {"offset": offset})
+        return lazily(partial(_known_term, has_counts=has_counts), np.empty(0), exposure, {"offset": offset})
     exposure = np.asarray(exposure, np.float64)
-    if not (exposure > 0).all():
-        raise InputError(f"Every exposure must be above 0, but one is {exposure[~(exposure > 0)][0]:g}.")
-    return np.log(exposure) + (0 if offset is None else np.asarray(offset, np.float64))
+    if (wrong := ~(exposure >= 0 if has_counts else exposure > 0)).any():
+        raise InputError(f"Every exposure must be above 0, but one is {exposure[wrong][0]:g}.")
+    with np.errstate(divide="ignore"):
+        return np.log(exposure) + (0 if offset is None else np.asarray(offset, np.float64))

@@ -125,7 +125,16 @@ def block(parts: tuple[ndarray, Sparse | None], offset: Any = None) -> Block:
 
 def with_targets(rows: Block, y: ndarray, weights: Any) -> Block:
     weights = None if weights is None else np.ascontiguousarray(numbers(weights, "sample_weight", len(rows)))
-    return replace(rows, y=np.ascontiguousarray(y).reshape(len(rows), -1), weights=weights)
+    rows = replace(rows, y=np.ascontiguousarray(y).reshape(len(rows), -1), weights=weights)
+    if rows.offset is None or not (unexposed := rows.offset == -np.inf).any():
+        return rows
+    if (wrong := unexposed & (rows.y[:, 0] != 0) & (rows.row_weights() != 0)).any():
+        raise InputError(
+            f"Row {wrong.argmax()} (counting from 0) has an exposure of 0 or an offset of -inf, yet y is "
+            f"{rows.y[wrong.argmax(), 0]:g}. Every exposure must be above 0, unless its count is 0."
+        )
+    # No count where nothing was exposed says nothing.
+    return replace(rows.reweighted(~unexposed), offset=np.where(unexposed, 0.0, rows.offset))
 
 
 def one_column(y: Any) -> Any:

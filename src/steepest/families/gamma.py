@@ -10,7 +10,7 @@ from scipy import special
 from steepest.data.pointwise import Terms
 from steepest.families.common.exponential import LogLinear
 from steepest.families.common.links import LOG
-from steepest.families.common.scores import Scores
+from steepest.families.common.scores import LOG_OF, Scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +43,10 @@ class Gamma(LogLinear):
         return special.gammainc(shape, place), special.gammaincc(shape, place)
 
     def null_terms(self, y: ndarray, offset: Any) -> dict[str, ndarray]:
-        return {"rate": y * np.exp(-offset), "log_rate": np.log(y) - offset}
+        return dict.fromkeys((LOG_OF + "rate", "log_rate"), np.log(y) - offset)
 
     def null_loss(self, summary: Scores) -> float:
-        return np.log(summary.mean_of("rate")) - summary.mean_of("log_rate")
+        return summary.mean_of(LOG_OF + "rate") - summary.mean_of("log_rate")
 
     def new_row_bounds(
         self, eta: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float

@@ -10,7 +10,7 @@ from numpy import ndarray
 from steepest.data.pointwise import Terms
 from steepest.families.common.exponential import LogLinear
 from steepest.families.common.links import LOG
-from steepest.families.common.scores import Scores
+from steepest.families.common.scores import LOG_OF, Scores
 from steepest.families.common.statistics import Assessment, Solution
 
 _OVERDISPERSED = 1.5
@@ -53,10 +53,12 @@ class Poisson(LogLinear):
         return np.where(y > 0, gammaincc(np.maximum(y, 1e-300), mean), 0), gammainc(y + 1, mean)
 
     def null_terms(self, y: ndarray, offset: Any) -> dict[str, ndarray]:
-        return {"entropy": y * (np.log(y + (y == 0)) - offset), "exposure": np.exp(offset)}
+        return {"entropy": y * (np.log(y + (y == 0)) - offset), LOG_OF + "exposure": np.asarray(offset)}
 
     def null_loss(self, summary: Scores) -> float:
-        return summary.mean_of("entropy") - summary.mean * np.log(summary.mean / summary.mean_of("exposure"))
+        return summary.mean_of("entropy") - summary.mean * (
+            np.log(summary.mean) - summary.mean_of(LOG_OF + "exposure")
+        )
 
     def assess(self, fit: Solution) -> Assessment:
         """Counts that clearly scatter more than Poisson's do widen a new row's bounds, and earn a note."""

@@ -127,7 +127,7 @@ class LogLinear(Exponential):
 
     def scores(self, summary: Scores) -> dict[str, float]:
         loss, null = summary.mean_of("loss"), self.null_loss(summary)
-        d2 = 1 - loss / null if null > 0 else np.nan
+        d2 = 1 - loss / null if 0 < null < math.inf else np.nan
         return {"deviance": 2 * loss, "d2": d2, "mae": summary.mean_of("absolute")}
 
 

@@ -10,6 +10,8 @@ from numpy import ndarray
 
 _EXACT_RANKS = 1 << 17
 """AUC is exact up to this many distinct predictions. Past it, those within 0.1% count as tied."""
+LOG_OF = "log of "
+"""A term whose name begins so is given, summed and averaged as its logarithm, since it could overflow."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +63,9 @@ class Scores:
         scatter = total(np.subtract(y, mean, out=room), room)
         terms = family.score_terms(y, eta, offset, brief)
         totals = {name: total(own) if own.ndim else float(own) * weight for name, own in terms.items()}
+        for name in (name for name in terms if name.startswith(LOG_OF) and weight):
+            scaled = np.exp(terms[name] - (peak := terms[name].max()))
+            totals[name] = float(peak + np.log(total(scaled) if scaled.ndim else weight))
         ranks, w = np.empty((3, 0)), 1.0 if weights is None else weights
         ranks, rounded = _tally(
             np.stack([eta, w * (1 - y), w * y]) if family.has_classes and not brief else ranks
@@ -79,13 +84,17 @@ class Scores:
             weight=weight,
             mean=self.mean + gap * other.weight / weight,
             scatter=self.scatter + other.scatter + gap * gap * self.weight * (other.weight / weight),
-            totals={name: total + other.totals[name] for name, total in self.totals.items()},
+            totals={
+                name: (np.logaddexp if name.startswith(LOG_OF) else np.add)(total, other.totals[name])
+                for name, total in self.totals.items()
+            },
             ranks=ranks,
             rounded=rounded,
         )
 
     def mean_of(self, term: str) -> float:
-        return self.totals.get(term, np.nan) / np.float64(self.weight)
+        total, weight = self.totals.get(term, np.nan), np.float64(self.weight)
+        return total - np.log(weight) if term.startswith(LOG_OF) else total / weight
 
     @property
     def variance(self) -> float:
