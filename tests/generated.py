@@ -107,7 +107,7 @@ def draw(seed, loss=None):
         order = np.argsort(y, kind="stable")
         X, y = X[order], y[order]
     weights = rng.choice([rng.integers(0, 4, rows), rng.lognormal(0, 2, rows)]) if chance(0.3) else None
-    options = {"fit_intercept": intercept, "random_state": seed}
+    options = {"alpha": 0, "fit_intercept": intercept, "random_state": seed}
     if chance(0.9 if wide else 0.5):
         ratio = float(rng.choice([0, 0.5, 1]))
         options |= {"alpha": 10 ** rng.uniform(-6, 0) * unit ** (ratio == 1), "l1_ratio": ratio}
@@ -138,6 +138,12 @@ def judge(seed, loss=None):
     truth = reference.of(model, X, y, weights)
     if not model.converged_ and "no optimum" not in model.notes_[-1]:
         return "short"
-    if not truth.has_optimum():
-        return "wrong" if model.converged_ else "no optimum"
-    return "right" if model.converged_ and truth.excess(model) <= 1 else "wrong"
+    separated = truth.separated()
+    weights = np.ones(y.size) if weights is None else weights
+    if not model.converged_:
+        return "no optimum" if weights @ separated > 0.1 * weights.sum() else "wrong"
+    if separated.any():
+        if f"out {separated.sum():,} row" not in " ".join(model.notes_):
+            return "wrong"
+        truth = reference.of(model, X[~separated], y[~separated], weights[~separated])
+    return "right" if truth.excess(model) <= 1 else "wrong"

@@ -93,19 +93,22 @@ class Reference:
     def optimum(self, start=None):
         return self.minimise(np.zeros(self.Z.shape[1], LONG) if start is None else start)
 
-    def has_optimum(self):
-        """By linear programming: whether no direction improves some rows and harms none."""
-        if self.loss in ("squared", "huber", "gamma"):
-            return True
-        Z, y = self.Z[self.w > 0][:, self.l1 + self.l2 == 0], self.y[self.w > 0]
-        Z = (Z / (np.sqrt((Z * Z).sum(axis=0)) + 1e-300)).astype(float)
-        basis, sizes, _ = np.linalg.svd(Z, full_matrices=False)
-        gains = basis[:, sizes > 1e-11] * np.where(y > 0, 1, -1)[:, None]
-        if not gains.size:
-            return True
-        most = np.where((y > 0) & (self.loss == "poisson"), 0, 1)
-        found = milp(-gains.sum(axis=0), constraints=LinearConstraint(gains, 0, most), bounds=Bounds())
-        return -found.fun < 0.5
+    def separated(self):
+        """By linear programming: the rows that some direction improves while it harms none."""
+        found = np.zeros(self.y.size, bool)
+        while self.loss in ("logistic", "poisson") and (rows := np.flatnonzero((self.w > 0) & ~found)).size:
+            Z, y = self.Z[rows][:, self.l1 + self.l2 == 0], self.y[rows]
+            Z = (Z / (np.sqrt((Z * Z).sum(axis=0)) + 1e-300)).astype(float)
+            basis, sizes, _ = np.linalg.svd(Z, full_matrices=False)
+            gains = basis[:, sizes > 1e-11] * np.where(y > 0, 1, -1)[:, None]
+            if not gains.size:
+                break
+            most = np.where((y > 0) & (self.loss == "poisson"), 0, 1)
+            best = milp(-gains.sum(axis=0), constraints=LinearConstraint(gains, 0, most), bounds=Bounds())
+            if -best.fun < 0.5:
+                break
+            found[rows[gains @ best.x > 1e-5]] = True
+        return found
 
     def null_value(self):
         x = np.zeros(self.Z.shape[1], LONG)

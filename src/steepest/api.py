@@ -33,7 +33,7 @@ def fit(
     missing: str = "drop",
     test_size: float | None = None,
     loss: str = families.DEFAULT,
-    alpha: float | str = 0.0,
+    alpha: float | str | None = None,
     l1_ratio: float = 0.0,
     threshold: float | None = None,
     standardize: bool | None = None,
@@ -100,7 +100,7 @@ def fit(
     scaled = True if standardize is None else standardize
     objective = Objective(
         loss=loss,
-        alpha=alpha,
+        alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
         intercept=fit_intercept and not no_intercept,
         standardize=scaled,
@@ -114,6 +114,7 @@ def fit(
         tol=tol,
         seed=seed,
         z_scores=bool(standardize),
+        may_penalise=alpha is None,
         folds=folds,
         callback=callback,
     )

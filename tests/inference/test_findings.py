@@ -63,7 +63,7 @@ def test_fits_without_errors_say_why(rows, model, why):
 def test_separable_classes_have_no_errors(rows):
     X, y = rows[0], rows[0].a > 0
     with pytest.warns(ConvergenceWarning):
-        summary = LogisticRegression().fit(X, y).summary(X, y)
+        summary = LogisticRegression(alpha=0).fit(X, y).summary(X, y)
     assert lacking(summary) == summary.terms and "separable" in said(summary)
 
 

@@ -101,7 +101,7 @@ def test_what_a_loss_cannot_take_is_refused_by_name(y, options, message):
 
 def test_separable_classes_are_reported():
     with pytest.warns(steepest.ConvergenceWarning):
-        model = steepest.fit(FEATURES.assign(y=SHOPS.change > 0), loss="logistic")
+        model = steepest.fit(FEATURES.assign(y=SHOPS.change > 0), loss="logistic", alpha=0)
     assert not model.converged and np.isfinite(model.coef).all()
     assert "separa" in " ".join(model.notes)
 

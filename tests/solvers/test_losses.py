@@ -126,11 +126,17 @@ def test_a_problem_with_no_optimum_says_so_and_still_predicts(solver, rows, kind
     X, y = generated.plain(loss, rows, 3)
     X[:, 0] = np.arange(rows) % 20 == 3
     y = (X[:, 1] > np.median(X[:, 1])) * 1.0 if kind == "separable" else y * (X[:, 0] == 0)
-    with pytest.warns(ConvergenceWarning, match="no optimum"):
-        model = generated.estimator(loss, solver).fit(X, y)
-    chosen = slice(None) if kind == "separable" else X[:, 0] == 1
-    assert not model.converged_ and np.isfinite(model.coef_).all()
-    assert_allclose(model.predict(X[chosen]), y[chosen], atol=1e-3)
+    if kind == "separable":
+        with pytest.warns(ConvergenceWarning, match="no optimum"):
+            model = generated.estimator(loss, solver, alpha=0).fit(X, y)
+        assert not model.converged_ and np.isfinite(model.coef_).all()
+        assert_allclose(model.predict(X), y, atol=1e-3)
+    else:
+        model, chosen = generated.estimator(loss, solver).fit(X, y), X[:, 0] == 1
+        assert model.converged_ and f"x0 singles out {rows // 20:,} rows" in model.notes_[-1]
+        assert excess(model, X[~chosen], y[~chosen]) <= 1
+        means = model.predict(X[chosen]) if "zeros" in kind else model.predict_proba(X[chosen])[:, 1]
+        assert means.sum() == pytest.approx(0.5, rel=0.2)
     assert generated.estimator(loss, solver, alpha=1e-3).fit(X, y).converged_
 
 

@@ -24,7 +24,7 @@ def problem(loss, rows, columns, density=None):
 def gradient_is_balanced(model, X, y):
     """The conditions of optimality, for shapes that the reference solver would take long over."""
     mean = model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
-    coef, alpha, ratio = model.coef_.ravel(), model.alpha, model.l1_ratio
+    coef, alpha, ratio = model.coef_.ravel(), model.alpha_, model.l1_ratio
     gradient = X.T @ (mean - y) / y.size + alpha * (1 - ratio) * coef
     left = np.where(
         coef == 0, np.abs(gradient) - alpha * ratio, np.abs(gradient + alpha * ratio * np.sign(coef))

@@ -25,6 +25,8 @@ class Settings:
     seed: int = 0
     z_scores: bool = False
     """Whether a given learning rate runs on z-scores."""
+    may_penalise: bool = False
+    """Whether the user left alpha unset, so that a fit with no optimum may choose one."""
     folds: Any = 5
     """How many; or a scikit-learn splitter; or pairs of the positions to train on and to hold out."""
     validation: float | None = None

@@ -160,6 +160,12 @@ class Block:
             sparse = Sparse.of(self.sparse.to_scipy()[:, columns[columns >= split] - split])
         return replace(self, dense=self.dense[:, columns[columns < split]], sparse=sparse)
 
+    def pattern(self) -> Block:
+        """A copy with 1 for each value that is not 0."""
+        sparse = self.sparse and self.sparse.trimmed()
+        sparse = sparse and sparse._replace(values=1.0 * (sparse.values != 0))
+        return replace(self, dense=1.0 * (self.dense != 0), sparse=sparse)
+
     @property
     def is_row_major(self) -> bool:
         """Whether kernels can walk the rows as they are."""

@@ -14,7 +14,7 @@ from steepest.design.assembly import block_of
 from steepest.design.indicators import indicators, renumbered
 from steepest.readers.cells import MISSING_LEVEL, with_aliases
 from steepest.readers.kinds import CATEGORY, Kind
-from steepest.readers.names import listing
+from steepest.readers.names import counted, listing
 from steepest.readers.rows import Rows
 
 
@@ -113,9 +113,16 @@ class Surprises:
     strict: bool = False
     missing: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
+    unspanned: int = 0
+    """Rows whose predictions rest on a term that the fit left out."""
 
     def __add__(self, other: Surprises) -> Surprises:
-        return Surprises(self.strict, self.missing + other.missing, self.unseen + other.unseen)
+        return Surprises(
+            self.strict,
+            self.missing + other.missing,
+            self.unseen + other.unseen,
+            self.unspanned + other.unspanned,
+        )
 
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
@@ -124,7 +131,10 @@ class Surprises:
             f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
             for text, counts in kinds.items()
             if counts
-        ]
+        ] + [
+            f"The data of the fit does not say what to predict for {counted(self.unspanned, 'row')}, such "
+            "as a pair of levels never seen together. The terms that it left out count as 0 there."
+        ] * bool(self.unspanned)
 
 
 @dataclass(frozen=True)
@@ -180,6 +190,10 @@ class Design:
         """The columns of each missing number's indicator, then of each category."""
         sizes = [1] * len(self._flags) + [len(term.levels) - term.baseline for term in self.categories]
         return tuple(starmap(range, pairwise(accumulate(sizes, initial=self.dense))))
+
+    def dispensable(self) -> np.ndarray:
+        """The columns in the order in which dependent ones go: numbers first, and later ones first."""
+        return np.lexsort([-np.arange(len(self.names)), np.arange(len(self.names)) >= self.dense])
 
     def rivals(self) -> list[np.ndarray]:
         """Groups of the columns of `with_averages`, of which no row has two."""

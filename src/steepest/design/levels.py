@@ -102,14 +102,17 @@ class Levels:
                 "Group its levels, or leave it out with --drop."
             )
 
-    def term(self, baseline: bool) -> tuple[Category, np.ndarray]:
+    def term(self, baseline: bool, first: str | None = None) -> tuple[Category, np.ndarray]:
         """The finished term, and the codes of its levels."""
         levels = in_order(self.codes, self.declared)
         codes = np.array([self.codes[level] for level in levels], np.intp)
         shares = self.weights[codes] / self.weights.sum()
         if len(absent := ABSENT.intersection(levels)) == 1 and absent.isdisjoint(self.declared):
             levels[-1] = MISSING_LEVEL
-        return Category(self.column, tuple(levels), tuple(shares.tolist()), baseline), codes
+        order = sorted(range(len(levels)), key=lambda at: levels[at] != first)
+        return Category(
+            self.column, tuple(levels[at] for at in order), tuple(shares[order].tolist()), baseline
+        ), codes[order]
 
 
 def level_notes(term: Category) -> list[str]:

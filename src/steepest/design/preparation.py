@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
@@ -38,6 +38,8 @@ class Purpose:
     seed: int = 0
     robust: bool = False
     """Whether standard errors will need the rows, which are then spilled as well as summed."""
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    """For some categories, the level to put first."""
     keeps_offset: bool = False
     """Whether to leave the offset apart from the target, which a formula has yet to transform."""
 
@@ -81,7 +83,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         if not census.whole and not read_as_text(texts, table.reading.na):
             raise Unsettled("A column that begins with words goes on with numbers.")
         _check_losses(ledger, roles)
-        design, finish, more = survey.design(purpose.intercept, table.columns)
+        design, finish, more = survey.design(purpose.intercept, table.columns, purpose.baselines)
         used = [term.column for term in design.terms]
         unused = set(roles.features) - {*used, *roles.clusters, roles.time}
         kinds = {

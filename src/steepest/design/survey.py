@@ -7,7 +7,7 @@ At the end a `Finish` carries both the sums and any rows that were kept over to 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -129,7 +129,9 @@ class Survey:
         self.indices[pairs.columns] = True
         return pairs._replace(width=self.width)
 
-    def design(self, intercept: bool, columns: list[str]) -> tuple[Design, Finish | None, list[str]]:
+    def design(
+        self, intercept: bool, columns: list[str], baselines: Mapping[str, str]
+    ) -> tuple[Design, Finish | None, list[str]]:
         """The design, the way to it (unless a category was taken for an identifier), and notes."""
         roles, (target, notes) = self.roles, self.outcomes.target()
         present = self.weight - self.absent
@@ -151,7 +153,7 @@ class Survey:
             else:
                 self.levels[column].check_limit()
                 # With no intercept to stand for the baseline, the first category keeps all its levels.
-                term, codes = self.levels[column].term(baseline=intercept)
+                term, codes = self.levels[column].term(intercept, baselines.get(column))
                 terms.append(term)
                 intercept, complete = True, complete and column in self.columns
                 sources.append(self.columns[column][codes[term.baseline :]] if complete else flagged)

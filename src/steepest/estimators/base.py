@@ -44,7 +44,7 @@ class LinearModel(Inferring, BaseEstimator):
 
     solver: str = "auto"
     _: KW_ONLY
-    alpha: float | str = 0.0
+    alpha: float | str | None = None
     l1_ratio: float = 0.0
     fit_intercept: bool = True
     standardize: bool = False
@@ -88,7 +88,7 @@ class LinearModel(Inferring, BaseEstimator):
 
     def _objective(self) -> Objective:
         return Objective(
-            alpha=self.alpha,
+            alpha=0.0 if self.alpha is None else self.alpha,
             l1_ratio=self.l1_ratio,
             intercept=self.fit_intercept,
             standardize=self.standardize,
@@ -118,6 +118,7 @@ class LinearModel(Inferring, BaseEstimator):
             "tol": self.tol,
             "seed": seed if isinstance(seed, int | np.integer) else _draw_seed(seed),
             "z_scores": self.standardize,
+            "may_penalise": self.alpha is None,
             "folds": self.folds,
             "validation": self.validation_fraction if self.early_stopping else None,
             "patience": self.n_iter_no_change,
@@ -206,7 +207,7 @@ class LinearModel(Inferring, BaseEstimator):
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > planner.HESSIAN_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
-            self._remember(objective, settings, data, weights is not None)
+            self._remember(result.chosen or objective, settings, data, weights is not None)
             self._seed = settings.seed
             return self._adopt(Seen(result=result))
 

@@ -88,7 +88,7 @@ class Inferring:
         """
         from steepest.inference.infer import Fit, infer
         from steepest.inference.same_rows import check_same_rows
-        from steepest.inference.summary import solver_line
+        from steepest.inference.summary import INTERCEPT, solver_line
 
         if not hasattr(self, "_fitted"):
             check_is_fitted(self, "_fitted")
@@ -127,6 +127,7 @@ class Inferring:
             [*about, solver_line(result.solver, result.n_iter, result.converged)],
             notes=[*result.notes, *found.notes],
             level=level,
+            absent={[*names, INTERCEPT][at]: "separated" for at in result.culprits if result.others},
         )
 
     def _intervals(self, X: Any, level: float, summary: Summary | None, offset: Any = None) -> Intervals:
@@ -161,9 +162,13 @@ def _sum_log_weights(block: Block) -> float:
 
 
 def _target_of(summary: Summary, result: Result, intercept: bool) -> int:
-    estimates = summary.estimates.tolist()
-    for target, (coef, bias) in enumerate(zip(result.coef, result.intercept, strict=True)):
-        if estimates == [bias] * intercept + coef.tolist():
+    estimates, fits = summary.estimates, zip(result.coef, result.intercept, strict=True)
+    for target, (coef, bias) in enumerate(fits if estimates.size == result.coef.shape[1] + intercept else ()):
+        if np.array_equal(
+            estimates,
+            np.where(np.isnan(estimates), np.nan, [bias] * intercept + coef.tolist()),
+            equal_nan=True,
+        ):
             return target
     raise InputError("That summary is of another fit.")
 

@@ -15,7 +15,7 @@ from steepest.data.deals import split
 from steepest.data.moments import Moments
 from steepest.data.variances import survey
 from steepest.errors import InputError
-from steepest.fitting import checks, notes, planner
+from steepest.fitting import checks, planner
 from steepest.fitting.methods import first_point, make_method
 from steepest.fitting.planner import Route
 from steepest.solvers import unmonitored
@@ -64,7 +64,7 @@ def descend_each(
         descent = descend(method, first_point(method, route, own), limits)
         if watch.spent:
             return None
-        results.append(conclude(method, descent, settings, route))
+        results.append(conclude(method, descent, route))
     return replace(combine(results), moments=moments if sample is None else None)
 
 
@@ -76,9 +76,7 @@ def _keep(target: int) -> Callable[[Block], Block]:
     return lambda block: replace(block, y=np.ascontiguousarray(block.y[:, target : target + 1]))
 
 
-def conclude(
-    method: ModelMethod, descent: Descent, settings: Settings, route: Route, final: bool = True
-) -> Result:
+def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = True) -> Result:
     """What a descent found. One that is not `final` has more rows to come, so there is no verdict."""
     point, stop, history = descent
     if stop is Stop.DIVERGED:
@@ -105,7 +103,7 @@ def conclude(
         history=(history,),
         objective=np.array([point.value - unpenalised * problem.penalty.value(point.x[:, :-1])]),
         dependent=hessian.dependent if hessian and (unpenalised or not final) else (),
-        shortfall=notes.shortfall(stop, route.name, len(history), problem.family, settings) * final,
+        stop=stop if final else None,
         parameter=problem.family.parameter,
         curvature=hessian.curvature if hessian else None,
         updates=method.updates if isinstance(method, GivenRate) else 0,
@@ -124,7 +122,7 @@ def combine(results: list[Result]) -> Result:
         n_iter=max(result.n_iter for result in results),
         history=tuple(result.history[0] for result in results),
         objective=np.array([result.objective for result in results]).ravel(),
-        shortfall=max(result.shortfall for result in results),
+        stop=next((result for result in results if not result.converged), results[0]).stop,
         parameter=results[0].parameter and np.array([result.parameter for result in results]),
     )
 

@@ -68,4 +68,6 @@ class Reordering:
             moments=result.moments and result.moments.select(order),
             curvature=result.curvature and result.curvature.select(order),
             factor=None,
+            culprits=tuple(np.append(places, places.size)[list(result.culprits)].tolist()),
+            left_out=result.left_out and result.left_out.reordered(order),
         )

@@ -73,7 +73,7 @@ def partial_fit(
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
     result = replace(seen.result, alpha=float(objective.alpha), moments=total)
-    return replace(seen, result=notes.annotate(result, objective, names))
+    return replace(seen, result=notes.annotate(result, objective, settings, names))
 
 
 def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: Seen | None) -> bool:
@@ -118,7 +118,7 @@ def _with_l1(rows: Block, moments: Moments, objective: Objective) -> Result:
         intercept=bias,
         solver=result.solver,
         converged=result.converged,
-        shortfall=result.shortfall,
+        stop=result.stop,
     )
 
 
@@ -165,7 +165,7 @@ def _by_descent(
             method = make_method(problem, settings, route, tol=tol, margin=1.0, rigorous=False)
             limits = Limits(max_iter=40 if whole else 3, callback=settings.callback)
         descent = descend(method, method.begin(start), limits)
-        results.append(conclude(method, descent, settings, route, final=False))
+        results.append(conclude(method, descent, route, final=False))
         if isinstance(method, GivenRate):
             unfitted = method.floor or 0.0
         elif isinstance(point := descent.point, Evaluation):

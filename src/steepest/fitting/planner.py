@@ -17,6 +17,8 @@ GRAM_COLUMNS = 20_000
 """The largest Gram matrix that is formed: 3.2 GB."""
 HESSIAN_COLUMNS = 2000
 """Past this, factoring a Hessian at each step, or a Gram matrix for each fold, costs more than passes do."""
+LAST_RESORT_COLUMNS = 8000
+"""Up to this, a whole Hessian takes seconds, which beats a fit that cannot be shown to converge."""
 RECALLED_COLUMNS = 1000
 """Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
 FEW_COLUMNS = 200
@@ -33,6 +35,8 @@ MONITORED_CELLS = 400_000
 """Up to this, measuring the objective after each pass costs too little to leave out."""
 REFINED_CELLS = ((3000, 2e-13), (30_000, 1e-10))
 """Up to these sizes a refinement costs so little that even the smallest coefficient gets this accuracy."""
+TINY_ROWS = 64
+"""So few make no long runs, and a fold of neighbours could lack a class."""
 CAREFUL_CELLS = 300_000
 """Up to this, passes for the last digits of standard errors cost next to nothing."""
 ERRORS_COLUMNS, UNASKED_ERRORS_COLUMNS = 20_000, 6_000
@@ -110,6 +114,10 @@ def refined_to(data: Dataset) -> float:
     )
 
 
+def is_tiny(data: Dataset) -> bool:
+    return data.shape.rows <= TINY_ROWS
+
+
 def is_worth_care(data: Dataset) -> bool:
     return data.in_memory and data.shape.cells <= CAREFUL_CELLS
 
@@ -179,7 +187,8 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
     # Only a whole matrix can name dependent columns, and only without a penalty do they matter.
     if passes < 30 or (isinstance(hessian, Whole) and not objective.alpha and shape.rows > shape.columns):
         return direct
-    return [Route(name="cg", reason="passes cost less than the Gram matrix would", budget=passes), *direct]
+    budget = passes if objective.alpha else passes / 2  # Without a penalty, the proof takes as many again.
+    return [Route(name="cg", reason="passes cost less than the Gram matrix would", budget=budget), *direct]
 
 
 def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[Route], float]:
@@ -215,4 +224,12 @@ def iterative(data: Dataset, objective: Objective) -> list[Route]:
         if passes < 1000:
             dual = Route(name="dual-newton", reason=reason, hessian=ThroughRows())
             return [replace(many, budget=passes)] * (passes >= 100) + [dual, last]
-    return [replace(many, budget=8 * cost), last] if objective.alpha and 60 < cost < math.inf else [last]
+    if objective.alpha and 60 < cost < math.inf:
+        return [replace(many, budget=8 * cost), last]
+    if not objective.alpha and HESSIAN_COLUMNS < shape.columns <= LAST_RESORT_COLUMNS:
+        reason = "the columns are too nearly dependent for a diagonal to show the optimum"
+        return [
+            many,
+            Route(name="newton", reason=reason, hessian=Whole(sample=40 * shape.columns), polished=True),
+        ]
+    return [last]

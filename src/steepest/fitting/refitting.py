@@ -1,7 +1,9 @@
 """Cross-validation by descent, for the paths that no summary can give."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from numpy import ndarray
@@ -23,6 +25,9 @@ from steepest.solvers.newton import Newton
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
 from steepest.solvers.result import CrossValidation
+
+_PATIENCE = 2
+"""Alphas in a row that are clearly worse than an earlier one."""
 
 
 def by_refitting(
@@ -55,24 +60,33 @@ def by_refitting(
 
     part, path = partial(folds.part, data), partial(_descend_along, objective, alphas, route, seed)
     weights = np.array([part(fold, True).total_weight() for fold in range(count)])
-    losses = np.empty((alphas.size, count))
-    for fold in range(count):
-        train, held_out = part(fold, False).compact(), plain.on(part(fold, True).compact())
-        fits = (plain.from_user(x[:, :-1], x[:, -1]) for x in path(train, survey(train)))
-        losses[:, fold] = [held_out.evaluate(x).value for x in fits]
-    found = path(data, moments)
+    trains = [part(fold, False).compact() for fold in range(count)]
+    tests, losses = [plain.on(part(fold, True).compact()) for fold in range(count)], []
+    for fits in zip(*(path(train, survey(train)) for train in trains), strict=True):
+        points = (plain.from_user(x[:, :-1], x[:, -1]) for x in fits)
+        losses.append([test.evaluate(x).value for test, x in zip(tests, points, strict=True)])
+        # Weak penalties are the slow ones, and a penalty that nobody asked for needs only the best.
+        means = np.array(losses) @ weights
+        if (
+            settings.may_penalise
+            and len(means) > _PATIENCE
+            and (means[-_PATIENCE:] > 1.001 * means[:-_PATIENCE].min()).all()
+        ):
+            break
+    alphas = alphas[: len(losses)]
+    found = np.array(list(islice(path(data, moments), alphas.size)))
     found = found[:, 0] if objective.family.predictors == 1 else found
-    return path_of(alphas, losses, weights, found[..., :-1], found[..., -1])
+    return path_of(alphas, np.array(losses), weights, found[..., :-1], found[..., -1])
 
 
 def _descend_along(
     objective: Objective, alphas: ndarray, route: Route, seed: int, data: Dataset, moments: Moments
-) -> ndarray:
+) -> Iterator[ndarray]:
     """The parameters at each alpha, each fit going on from the one before."""
     problem = Problem.of(data, replace(objective, alpha=float(alphas[0])), moments.diagonal())
     method = make_method(problem, Settings(seed=seed), route, rigorous=False)
     assert isinstance(method, Newton)
-    point, found = method.begin(None), []
+    point = method.begin(None)
     for alpha in alphas.tolist():
         point = method.under(objective.penalty(moments, alpha), point)
         if method.hessian is None or method.excess(point) > 1:
@@ -81,5 +95,4 @@ def _descend_along(
                 raise checks.Unusable(method, route.name, len(history))
             assert isinstance(reached, Evaluation)
             point = reached
-        found.append(problem.to_user(point.x))
-    return np.array(found)
+        yield problem.to_user(point.x)

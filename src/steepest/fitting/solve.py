@@ -7,17 +7,19 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.settings import DESCENTS, Settings
+from steepest.core.settings import DESCENTS, MAX_ITER, Settings
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import ConvergenceWarning, InputError
-from steepest.fitting import checks, notes, planner
+from steepest.fitting import checks, no_optimum, notes, planner
+from steepest.fitting.aliasing import leave_out
 from steepest.fitting.cross_validation import cross_validate
 from steepest.fitting.descents import descend_each
 from steepest.fitting.far_columns import Reordering
 from steepest.solvers import dual, exact
+from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
 
@@ -30,41 +32,49 @@ def fit(
     names: Sequence[str] | None = None,
     start: ndarray | None = None,
     warning: type[Warning] = ConvergenceWarning,
+    dispensable: ndarray | None = None,
 ) -> Result:
     """Minimise the objective.
 
     `moments` saves a pass if the caller has them, `names` label the columns in messages, and `start`
-    holds each target's coefficients followed by its intercept.
+    holds each target's coefficients followed by its intercept. Dependent columns share their effect, unless
+    `dispensable` lists all the columns in the order in which to leave them out.
     """
     checks.check_request(data.shape, objective, settings)
     try:
         with own_threads(data):
-            move = None
+            checks.check_targets(data, objective.family)
             if moments is not None:
                 checks.check_moments(moments)
             elif data.shape.sparse and objective.intercept and settings.rate is None:
                 moments = checks.check_moments(survey(data))
-                move = Reordering.needed_by(moments, data.shape.dense)
-            if move and moments:
-                result = _reordered(move, data, objective, settings, moments, start)
+            if no_optimum.is_possible(objective, settings):
+                result = no_optimum.solve_around(_solve_any, data, objective, settings, moments, start)
             else:
-                result = _tune_and_solve(data, objective, settings, moments, start)
+                result = _solve_any(data, objective, settings, moments, start)
+            if dispensable is not None:
+                result = leave_out(data, result, objective.intercept, dispensable)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
-    result = notes.annotate(result, objective, names)
+    result = notes.annotate(replace(result, culprits=no_optimum.culprits(result)), objective, settings, names)
     if result.shortfall:
         warnings.warn(result.shortfall, warning, stacklevel=4)
     return result
 
 
-def _reordered(
-    move: Reordering,
-    data: Dataset,
-    objective: Objective,
-    settings: Settings,
-    moments: Moments,
-    start: ndarray | None,
+def _solve_any(
+    data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
 ) -> Result:
+    """With any sparse columns that are far from 0 moved among the dense ones."""
+    if data.shape.sparse and objective.intercept and settings.rate is None:
+        moments = moments or survey(data)
+    unsummed = (
+        moments is not None and moments.covariance.ndim == 1 and objective.intercept and settings.rate is None
+    )
+    if not (unsummed and moments and (move := Reordering.needed_by(moments, data.shape.dense))):
+        return _tune_and_solve(data, objective, settings, moments, start)
+    if objective.penalty_weights is not None:
+        objective = replace(objective, penalty_weights=objective.penalty_weights[move.order])
     back, tell = move.inverse, settings.callback
     if tell:
         settings = replace(
@@ -80,7 +90,6 @@ def _reordered(
 def _tune_and_solve(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
 ) -> Result:
-    checks.check_targets(data, objective.family)
     if not objective.cross_validated:
         return solve(data, objective, settings, moments, start)
     path, moments = cross_validate(data, objective, settings, moments)
@@ -96,7 +105,8 @@ def solve(
 ) -> Result:
     """Try each route in turn. All but the last may give up."""
     known = moments if moments is not None and moments.covariance.ndim == 2 else None
-    for route in planner.choose(data, objective, settings, has_gram=known is not None):
+    routes = planner.choose(data, objective, settings, has_gram=known is not None)
+    for route in routes:
         if route.name == "float32":
             result = exact.solve_from_float32(data, objective)
         elif route.name == "dual":
@@ -110,8 +120,14 @@ def solve(
                 result = exact.solve(data, known, objective, planner.refined_to(data))
         else:
             result = descend_each(data, objective, settings, route, moments, start)
-        if result is not None:
+        if result is not None and (route is routes[-1] or not _fell_short(result, settings)):
             return replace(result, alpha=float(objective.alpha), reason=route.reason)
     raise InputError(
         "The columns differ too much in scale for so weak a penalty: set standardize, or raise alpha."
     )
+
+
+def _fell_short(result: Result, settings: Settings) -> bool:
+    """Whether another route may do better. Fewer passes than usual are the user's own wish."""
+    spent = result.stop is Stop.LIMIT and settings.tol is not None and settings.max_iter >= MAX_ITER
+    return spent or result.stop in (Stop.STALLED, Stop.UNPROVEN)

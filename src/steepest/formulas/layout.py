@@ -130,6 +130,28 @@ class Layout:
         spans = pairwise(accumulate((len(term.names) for term in terms), initial=self.dense))
         return tuple(range(*span) for term, span in zip(terms, spans, strict=True) if not term.numbers)
 
+    def dispensable(self) -> ndarray:
+        """The columns in the order in which dependent ones are left out.
+
+        Interactions go before main effects, numbers before levels, a stated baseline before other levels, and
+        otherwise later columns first.
+        """
+        stated = {
+            own.column: own.base
+            for product in self.products
+            for own in product.factors
+            if own.base is not None
+        }
+        keys: dict[str, tuple] = {}
+        for term in self.terms:
+            levels = (
+                [axis.category.levels[at] == stated.get(axis.category.column) for at in axis.kept]
+                for axis in term.axes
+            )
+            for name, (*bases, _) in zip(term.names, every(*levels, range(term.depth)), strict=True):
+                keys[name] = len(term.axes) + len(term.numbers), bool(term.numbers), sum(bases), len(keys)
+        return np.array(sorted(range(len(keys)), key=lambda at: keys[self.names[at]], reverse=True), np.intp)
+
     def with_averages(self, values: ndarray) -> ndarray:
         """Values by column (along the first axis), with one more level, the average, in each category."""
         at = self.dense + len(self.flags)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
 from steepest.data.moments import Moments
+from steepest.linalg.dependence import LeftOut, null_mix
 from steepest.linalg.factor import Factor
 
 
@@ -24,6 +25,8 @@ class Basis:
     curvature: Moments
     factor: Factor
     intercept: bool
+    left_out: LeftOut | None = None
+    """With these columns' rows of the matrix at 0, the others' parameters are identified."""
 
     @classmethod
     def of(cls, curvature: Moments, factor: Factor, intercept: bool, dense: int) -> Basis:
@@ -38,6 +41,13 @@ class Basis:
             matrix[size, rank] = 1
         matrix /= curvature.weight**0.5
         return cls(centre, matrix, curvature, factor, intercept)
+
+    def without(self, left_out: LeftOut) -> Basis:
+        matrix, mean = self.matrix.copy(), self.curvature.centre(self.intercept)[:-1].copy()
+        matrix[:-1] = left_out.without(matrix[:-1])
+        mean[: self.centre.size] -= self.centre
+        matrix[-1] -= mean @ (matrix[:-1] - self.matrix[:-1])
+        return replace(self, matrix=matrix, left_out=left_out)
 
     @property
     def rank(self) -> int:
@@ -88,10 +98,14 @@ class Basis:
         if self.is_complete:
             return np.zeros(len(self.matrix), bool)
         out, factor = np.append(self.constant, False), self.factor
-        members = [column for group in factor.dependent for column in group]
+        null, members = factor.null, [column for group in factor.dependent for column in group]
+        if self.left_out:
+            null = self.left_out.without(null / factor.scale[:, None]) * factor.scale[:, None]
+            null[np.abs(null) < 1e-6] = 0
+            members, out[self.left_out.columns] = np.flatnonzero(null.any(axis=1)).tolist(), True
         out[members] = True
         reach = (self.curvature.centre(self.intercept)[:-1] / factor.scale)[members]
-        null = factor.null[members]
+        null = null[members]
         out[-1] = (np.abs(reach @ null) > 1e-9 * (1 + np.abs(reach) @ np.abs(null))).any()
         return out
 
@@ -99,11 +113,7 @@ class Basis:
         """As `Covariance.probe`, for the dependences and for `more` directions in these coordinates."""
         if self.is_complete and not more.size:
             return np.empty((len(self.matrix), 0))
-        factor, constant = self.factor, self.constant
-        mean, random = self.curvature.centre(self.intercept)[:-1], np.random.default_rng(0)
-        # A mean far from 0 is rounded coarsely, which must not look like a step off the dependence.
-        coarse = 1 + 1e-8 * np.max(np.abs(mean) / factor.scale, where=~constant, initial=0)
-        mix = factor.null @ random.uniform(1, 2, factor.null.shape[1]) / (factor.scale * coarse)
-        mix[constant] = random.uniform(1, 2, constant.sum()) / np.maximum(np.abs(mean[constant]), 1)
+        mean = self.curvature.centre(self.intercept)[:-1]
+        mix = null_mix(self.factor, self.constant, mean)
         probe = np.append(mix, -mean[self.centre.size :] @ mix[self.centre.size :])
         return (probe + np.sqrt(self.curvature.weight) * (self.matrix @ more.sum(axis=1)))[:, None]

@@ -39,10 +39,15 @@ def _chosen(which: ndarray, names: Sequence[str]) -> list[str]:
     return ["the intercept"] * bool(which[-1]) + [names[at] for at in np.flatnonzero(which[:-1]).tolist()]
 
 
-def dependences(basis: Basis, names: Sequence[str]) -> list[str]:
-    """Each small group of dependent columns as an equation."""
+def dependences(basis: Basis, names: Sequence[str], culprits: Sequence[int]) -> list[str]:
+    """Each small group of dependent columns as an equation, unless it holds only without separated rows."""
     factor, equations = basis.factor, []
-    for group in [list(group) for group in factor.dependent if len(group) <= _MOST_NAMES][:_MOST_NAMES]:
+    groups = [
+        list(group)
+        for group in factor.dependent
+        if len(group) <= _MOST_NAMES and not set(group) & set(culprits)
+    ]
+    for group in groups[:_MOST_NAMES]:
         axes, sizes, _ = np.linalg.svd(factor.null[group], full_matrices=False)
         if np.count_nonzero(sizes > 0.5) > 1:
             continue

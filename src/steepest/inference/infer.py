@@ -51,6 +51,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
     size = len(fit.names)
     if errors == "none":
         return _without(fit, "")
+    if (result := fit.result).others and result.separation:
+        own = replace(result, moments=result.others.moments, separation=None, others=None)
+        return infer(replace(fit, result=own), data and result.separation.others(data), errors)
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
     if data is not None and not fit.levels and (move := Reordering.needed_by(fit.result.moments, fit.dense)):
@@ -65,6 +68,8 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             optimum, why = locate(data, fit.objective, fit.result), "the loss has no optimum"
         if optimum is None:
             return _without(fit, why)
+        if left_out := fit.result.left_out:
+            optimum = replace(optimum, basis=optimum.basis.without(left_out))
         if optimum.moments.rows <= optimum.basis.rank:
             return _without(fit, _NO_FREEDOM)
         if not optimum.basis.rank:
@@ -135,8 +140,14 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     )
     found, df = dict(assessed.statistics), moments.rows - basis.rank if assessed.has_t_tests else None
     unidentified = basis.unidentified
-    notes = findings.dependences(basis, names)
-    notes += findings.withheld(unidentified, names, "other values would fit the data just as well")
+    explained = np.isin(
+        np.arange(unidentified.size),
+        [*fit.result.culprits, *(basis.left_out.columns if basis.left_out else ())],
+    )
+    notes = findings.dependences(basis, names, fit.result.culprits)
+    notes += findings.withheld(
+        unidentified & ~explained, names, "other values would fit the data just as well"
+    )
     robust, missing = Sandwich(np.empty(0), np.empty((basis.rank, 0))), unidentified
     if errors == "classical":
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5

@@ -16,6 +16,8 @@ from steepest.solvers.result import Result
 
 def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:
     """By their count, their weight, and the loss that the fit has on them."""
+    if result.others and result.separation:
+        data, result = result.separation.others(data), result.others
     moments, family, coef = result.moments, objective.family, result.coef[0]
     if moments is None or result.alpha or family.no_errors or not result.converged:
         return

@@ -101,6 +101,8 @@ class Summary:
     level: float = 0.95
     baselines: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """Levels with no coefficient, by the position of the term that they are shown before."""
+    absent: Mapping[str, str] = field(default_factory=dict)
+    """Terms with no estimate, and a word for why."""
     scores: Sequence[str] = ()
     """More lines for the footer."""
 
@@ -154,7 +156,10 @@ class Summary:
     def cells(self) -> list[list[str]]:
         """The table as it is printed, with its header."""
         header = ["Term", "Coefficient"]
-        rows = [[term, f"{value + 0.0:.6g}"] for term, value in zip(self.terms, self.estimates, strict=True)]
+        rows = [
+            [term, self.absent.get(term, f"{value + 0.0:.6g}")]
+            for term, value in zip(self.terms, self.estimates, strict=True)
+        ]
         if self.inference.errors is not None:
             tail = 50 * (1 - self.level)
             header += ["Std. error", self._test, "p", f"{tail:g}%", f"{100 - tail:g}%"]

@@ -103,7 +103,7 @@ def _exp(x: Any) -> Lanes:
 def _log(x: Any) -> Any:
     """n·ln 2 + 2·atanh((m − 1) / (m + 1)), where x = 2ⁿ·m with m from √½ to √2."""
     builder, tiny, long = x.builder, x < 2.0**-1022, x.of(_LONG)
-    bits, shift = builder.bitcast(np.where(tiny, x * 2.0**54, x).value, long), x.lift(52, _LONG)
+    bits, shift = builder.bitcast(x.lift(np.where(tiny, x * 2.0**54, x)), long), x.lift(52, _LONG)
     power = builder.ashr(builder.sub(bits, x.lift(int(np.sqrt(0.5).view(np.int64)), _LONG)), shift)
     m = Lanes(builder, builder.bitcast(builder.sub(bits, builder.shl(power, shift)), x.of(_DOUBLE)))
     n = Lanes(builder, builder.sitofp(builder.trunc(power, x.of(_INT)), x.of(_DOUBLE))) - np.where(

@@ -16,11 +16,6 @@ from steepest.core.lazy import lazy
 from steepest.data.moments import Moments
 from steepest.penalties.elastic_net import Penalty
 
-_FLATTEST = 1e-20
-"""Knowing only the diagonal, take every direction to have at least this share of its curvature."""
-_ROUNDING = 1e-14
-"""A gradient this small, relatively, cannot fall further; the square root of that share must then do."""
-
 
 class Scaling(NamedTuple):
     """Of the columns, before any weighting by curvature."""
@@ -41,6 +36,8 @@ class Hessian:
     curvature: Moments
     face: ndarray | None = None
     """The coefficients that may move, if an L1 penalty holds others still."""
+    flattest: float = 1e-8
+    """The share of the diagonal's curvature that every direction has. It is a guess until it is measured."""
 
     is_full: ClassVar[bool] = False
     """Whether `gap` rests on the whole matrix."""
@@ -80,6 +77,10 @@ class Hessian:
         """How much flatter than a standardised column the flattest known direction is."""
         return 1.0
 
+    @lazy
+    def _least(self) -> ndarray:
+        return np.maximum(self.flattest * np.where(self.free, self.diagonal, 0), 1e-300)
+
     def fallback(self) -> Hessian:
         """What to solve with once steps have failed."""
         return Hessian(**{own.name: getattr(self, own.name) for own in fields(Hessian)})
@@ -112,13 +113,11 @@ class Hessian:
         return False
 
     def gap(self, model: Quadratic) -> float:
-        """An upper bound on J − J*."""
+        """An upper bound on J − J*, given `flattest`."""
         coef, slope, penalty = model.x[:, :-1], model.gradient[:, -1], self.penalty
         gradient = self.separate(model.gradient) * self.free
         squares = (penalty.subgradient(gradient, coef) ** 2).sum(axis=0)
-        size = self.typical * (coef**2 @ self.scaling.squares).sum() + model.value
-        flattest = _FLATTEST if squares @ (1 / self.diagonal) > _ROUNDING**2 * size else _FLATTEST**0.5
-        gap = 0.5 * squares @ (1 / (penalty.l2 + flattest * self.diagonal))
+        gap = 0.5 * squares @ (1 / np.where(self.free, np.maximum(penalty.l2, self._least), np.inf))
         if not penalty.is_smooth:
             gap = min(gap, penalty.duality_gap(gradient, coef, model.value))
         return float(gap + slope @ slope / self.typical)

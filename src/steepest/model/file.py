@@ -37,7 +37,7 @@ def check_name(path: Destination) -> None:
 
 
 def write(model: Record, path: Destination) -> None:
-    design, cv = model.design, model.cv
+    design, cv, weights = model.design, model.cv, model.objective.penalty_weights
     types = {kind: name for name, kind in _TERMS.items()}
     terms = [{"type": types[type(term)], **asdict(term)} for term in design.terms]
     content = {
@@ -45,7 +45,11 @@ def write(model: Record, path: Destination) -> None:
         "version": VERSION,
         **{name: getattr(model, name) for name in _PLAIN},
         "coefficients": dict(zip(model.encoder.names, model.coef.tolist(), strict=True)),
-        "objective": asdict(model.objective),
+        "left_out": model.left_out,
+        "separated": model.separated,
+        "probe": None if model.probe is None else model.probe.tolist(),
+        "objective": asdict(model.objective)
+        | {"penalty_weights": None if weights is None else weights.tolist()},
         "design": {**{own.name: getattr(design, own.name) for own in fields(design)}, "terms": terms},
         "formula": model.formula and sections.formula_content(model.formula),
         "inference": sections.inference_content(model),
@@ -125,6 +129,10 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     return plain | {
         "design": design,
         "coef": coef,
+        **{name: tuple(map(str, content[name])) for name in ("left_out", "separated")},
+        "probe": None
+        if content["probe"] is None
+        else np.array(content["probe"], float).reshape(coef.size + 1),
         "formula": formula,
         "inference": sections.read_inference(content["inference"], encoder),
         "objective": objective,

@@ -102,10 +102,11 @@ class Fitted:
 
         names = [INTERCEPT] * self.objective.intercept + list(terms)
         shown = [-1] * self.objective.intercept + list(terms.values())
+        absent = np.isin(names, list(more.get("absent", ())))
         return Summary(
             about=[f"{self.family.title} fit{subject and f' of {subject}'}", *about],
             terms=names,
-            estimates=np.append(self.coef[0], self.intercept[0])[shown],
+            estimates=np.where(absent, np.nan, np.append(self.coef[0], self.intercept[0])[shown]),
             std_errors=inference.std_errors[shown],
             inference=inference,
             **more,

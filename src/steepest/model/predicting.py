@@ -1,6 +1,7 @@
 """Predictions for a table, a piece at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -51,6 +52,10 @@ def predict(
 
         def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
             block = model.encoder.block(rows, met := Surprises(strict=missing == "error"))
+            if model.unspanned:
+                met.unspanned += int(
+                    (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()
+                )
             return rows, block, model.for_new_rows.linear_predictor(block)[0], met
 
         def frames() -> Iterator[pl.DataFrame]:

@@ -26,6 +26,7 @@ def summarise(model: Record, level: float) -> Summary:
         notes=model.notes,
         level=level,
         baselines=baselines,
+        absent=dict.fromkeys(model.left_out, "left out") | dict.fromkeys(model.separated, "separated"),
         scores=_scores(model),
     )
 

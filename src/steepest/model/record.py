@@ -10,6 +10,7 @@ import numpy as np
 from steepest.core.lazy import lazy
 from steepest.design.encoding import Design
 from steepest.families.common.family import Family
+from steepest.inference.summary import INTERCEPT
 from steepest.inference.uncertainty import Inference
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 Values = dict[str, float | None]
 """Scores by name. One that is undefined is None."""
-_INFERRED = ("errors", "df", "clusters", "ways", "periods", "lags", "statistics")
+_INFERRED = ("errors", "df", "clusters", "periods", "lags", "statistics")
 _REPORTED = (
     *("target", "loss", "intercept", "coefficients", "std_errors", "baselines"),
     *("r2", "scores", "test_scores", "rows_used", "rows_dropped", "rows_held_out"),
@@ -44,6 +45,12 @@ class Record:
     rows_dropped: int
     inference: Inference
     formula: Formula | None = None
+    left_out: tuple[str, ...] = ()
+    """Terms that others account for. Their coefficients are 0, and are not shown."""
+    separated: tuple[str, ...] = ()
+    """Terms that single out rows with no optimum. Their coefficients only serve predictions."""
+    probe: np.ndarray | None = None
+    """Coefficients, then an intercept, that give 0 unless a row's prediction rests on a term left out."""
     rows_held_out: int = 0
     scores: Values = field(default_factory=dict)
     """On the rows used."""
@@ -67,6 +74,16 @@ class Record:
         """The encoder gives those a column for each category's average level."""
         return replace(self.fitted, coef=self.encoder.with_averages(self.coef)[None], in_order=True)
 
+    @lazy
+    def unspanned(self) -> Fitted | None:
+        if self.probe is None:
+            return None
+        return replace(
+            self.for_new_rows,
+            coef=self.encoder.with_averages(self.probe[:-1])[None],
+            intercept=self.probe[-1:],
+        )
+
     @property
     def family(self) -> Family:
         return self.objective.family
@@ -82,9 +99,9 @@ class Record:
         return {name: named[name] for term in self.encoder.terms for name in term.names}
 
     @property
-    def coefficients(self) -> dict[str, float]:
-        """In the user's units. A level is named column[level]."""
-        return self.by_name(self.coef)
+    def coefficients(self) -> dict[str, float | None]:
+        """In the user's units, or None where there is no estimate. A level is named column[level]."""
+        return self.by_name(self.coef) | dict.fromkeys(set(self.left_out + self.separated) - {INTERCEPT})
 
     @property
     def std_errors(self) -> dict[str, float | None]:
@@ -133,6 +150,8 @@ class Record:
             **{name: getattr(self, name) for name in _REPORTED},
             "intercept_std_error": finite(self.inference.std_errors[-1]),
             **{name: getattr(self.inference, name) for name in _INFERRED},
+            **{name: list(getattr(self, name)) for name in ("left_out", "separated")},
+            "ways": list(self.inference.ways),
             "formula": self.formula and self.formula.text,
             "l1_ratio": self.objective.l1_ratio,
             "classes": list(self.classes) or None,

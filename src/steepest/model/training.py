@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from steepest.design.preparation import Purpose, Training
 from steepest.fitting import fit
 from steepest.inference.infer import Fit, infer
 from steepest.inference.uncertainty import ROBUST
+from steepest.model import estimable
 from steepest.model.features import read_features
 from steepest.model.fitted import Fitted
 from steepest.model.model import Model
@@ -60,7 +62,9 @@ def _fitted(
     settings: Settings,
     errors: str | None,
     formula_text: str | None,
+    baselines: Mapping[str, str] | None = None,
 ) -> tuple[Model, Roles, Selection]:
+    request = choices, objective, settings, errors, formula_text
     errors, choices = read_errors(errors, choices)
     direct = objective.family.is_quadratic and settings.solver in ("auto", "exact")
     direct &= not objective.cross_validated
@@ -70,14 +74,19 @@ def _fitted(
         from_moments=direct,
         seed=settings.seed,
         robust=errors in ROBUST,
+        baselines=baselines or {},
     )
     with ExitStack() as cleanup:
         features = read_features(table, choices, objective, purpose, formula_text, cleanup)
         training, formula, objective = features.training, features.formula, features.objective
         design, ledger, encoder = training.design, training.ledger, features.encoder
         data, moments = features.data, features.moments
-        result = fit(data, objective, settings, moments=moments, names=encoder.names)
-        settled = objective.settled(float(result.alpha), result.parameter)
+        result = fit(
+            data, objective, settings, moments=moments, names=encoder.names, dispensable=encoder.dispensable()
+        )
+        if better := estimable.other_baselines(design, encoder.names, result, purpose.baselines):
+            return _fitted(table, *request, {**purpose.baselines, **better})
+        settled = (result.chosen or objective).settled(float(result.alpha), result.parameter)
         scores = _own_scores(
             data, moments, Fitted(objective=settled, coef=result.coef, intercept=result.intercept)
         )
@@ -119,7 +128,7 @@ def _fitted(
         history=result.history[0] if result.history else None,
         inputs=tuple(table.paths),
     )
-    return model, training.roles, training.selection
+    return estimable.marked(model, result), training.roles, training.selection
 
 
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:

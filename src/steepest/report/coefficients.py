@@ -33,7 +33,7 @@ def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
     header, *cells = summary.cells()
     units = np.array([spreads.get(term, 1.0) for term in summary.terms])
     effects = np.stack([summary.estimates, summary.lower, summary.upper]) * units
-    effects = np.where(np.isfinite(effects), effects, effects[0])
+    effects = np.nan_to_num(np.where(np.isfinite(effects), effects, effects[0]))
     has_intercept = summary.terms[0] == INTERCEPT
     effects[:, :has_intercept] = 0
     shown = np.sort(np.argsort(-np.abs(effects[0]), kind="stable")[:_MOST_ROWS])
@@ -52,5 +52,5 @@ def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
     if len(cells) > _MOST_ROWS:
         cells = [row for at, row in enumerate(cells) if row[0] in bars or (has_intercept and not at)]
     level = f"{100 * summary.level:g}%" if len(header) > 2 else ""
-    rows = [(row, bars.get(row[0])) for row in cells]
+    rows = [(row, None if row[0] in summary.absent else bars.get(row[0])) for row in cells]
     return Coefficients(header, rows, place(0), level, len(summary.terms) - len(bars) - has_intercept)

@@ -4,7 +4,7 @@ The gap is about gᵀH⁻¹g/2. The test holds no state, and changes nothing.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steepest.core.settings import TOLERANCE
 from steepest.linalg.hessian import Quadratic
@@ -41,6 +41,13 @@ class ConvergenceTest:
         else:  # A link's exponential leaves rounding in a fit that is perfect without any feature.
             allowed = self.tol * scale + 1e-27 * point.curvature
         return 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
+
+    def rests_on_a_guess(self, problem: Problem, point: Evaluation, model: Quadratic, null: float) -> bool:
+        """Whether the gap is not shown small by a whole Hessian, by the penalty, or by a small J."""
+        if model.hessian.is_full:
+            return False
+        sure = replace(model, hessian=replace(model.hessian.fallback(), flattest=0.0))
+        return self.excess(problem, point, sure.gap, null, strict=False) > 1
 
     def confirm(self, problem: Problem, point: Evaluation, model: Quadratic, stalled: bool) -> Stop | None:
         """A small estimate holds only if Newton's step would leave every row's curvature about as it is."""

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from steepest.core.lazy import lazy
 from steepest.linalg.hessian import Hessian, Quadratic
-from steepest.solvers import nuisance, separation
+from steepest.solvers import conditioning, nuisance, separation
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal
 from steepest.solvers.driver import Method, Point, Stop
@@ -36,6 +36,8 @@ class ModelMethod(Method):
         self.tuner: nuisance.Tuner | None = None
         self.has_no_optimum = False
         self._model: Quadratic | None = None
+        self._flattest: float | None = None
+        self._steps = 0
         self._confirmed, self._polishes, self._null_parameter = False, 0, 0.0
 
     @abstractmethod
@@ -61,7 +63,7 @@ class ModelMethod(Method):
 
     def step(self, point: Point) -> tuple[Evaluation, float] | None:
         assert isinstance(point, Evaluation)
-        moved = self.advance(point)
+        moved, self._steps = self.advance(point), self._steps + 1
         if (tuner := self.tuner) is None:
             return moved
         (point, step), before = moved or (point, 0.0), self.problem.family.parameter
@@ -81,7 +83,8 @@ class ModelMethod(Method):
 
     def remeasure(self, point: Evaluation) -> Hessian:
         if self.hessian is None or not (self.problem.family.is_quadratic or self.measured_at is point):
-            self.hessian = self.measure(self.problem, point, self.damping, next(self.seeds))
+            hessian = self.measure(self.problem, point, self.damping, next(self.seeds))
+            self.hessian = hessian if self._flattest is None else replace(hessian, flattest=self._flattest)
             self.measured_at = point
         return self.hessian
 
@@ -124,6 +127,17 @@ class ModelMethod(Method):
             if (stop := test.confirm(problem, point, self.expand(point), stalled)) is not Stop.CONVERGED:
                 return stop
             self._confirmed = test.polish < 1
+        if self._flattest is None and test.rests_on_a_guess(
+            problem, point, self.expand(point), self.null.value
+        ):
+            hessian, weighted = (
+                self.expand(point).hessian,
+                problem.hessian_weighted(point.x, self.damping, point.curvature),
+            )
+            self._flattest = conditioning.flattest(problem, weighted, hessian, 200 + 5 * self._steps)
+            self.hessian = replace(hessian, flattest=self._flattest)
+            if self.excess(point, not stalled) > 1:
+                return None if self._flattest else Stop.UNPROVEN
         self._polishes += 1
         done = stalled or self.excess(point) <= test.polish or self._polishes > _MOST_POLISHES
         return Stop.CONVERGED if done else None

@@ -5,7 +5,7 @@ J = Σ wᵢ·loss(yᵢ, xᵢ·θ + b) / Σ wᵢ + alpha·(l1_ratio·‖θ‖₁ 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Objective:
     intercept: bool = True
     standardize: bool = False
     """Whether the penalty is on the coefficients of z-scores."""
+    penalty_weights: Any = field(default=None, compare=False)
+    """What each column's penalty is multiplied by."""
     threshold: float | None = None
     """This and any later fields are for the family that has a field of the same name."""
 
@@ -39,6 +41,8 @@ class Objective:
         options.number("l1_ratio", self.l1_ratio, 0, 1)
         options.flag("fit_intercept", self.intercept)
         options.flag("standardize", self.standardize)
+        if self.penalty_weights is not None:
+            object.__setattr__(self, "penalty_weights", np.asarray(self.penalty_weights, float))
         if self.threshold is not None:
             options.number("threshold", self.threshold, strict=True, or_else="None or ")
 
@@ -68,4 +72,5 @@ class Objective:
         """On each column's coefficient, in the user's units, at this strength or the objective's own."""
         alpha = float(self.alpha if alpha is None else alpha)
         unit = moments.deviations() if self.standardize and alpha else np.ones(moments.columns)
-        return Penalty(l1=alpha * self.l1_ratio * unit, l2=alpha * (1 - self.l1_ratio) * unit * unit)
+        each = alpha * unit if self.penalty_weights is None else alpha * unit * self.penalty_weights
+        return Penalty(l1=self.l1_ratio * each, l2=(1 - self.l1_ratio) * each * unit)

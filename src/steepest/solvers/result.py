@@ -1,5 +1,7 @@
 """What a fit returns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +9,10 @@ from numpy import ndarray
 
 from steepest.core.history import History
 from steepest.data.moments import Moments
+from steepest.linalg.dependence import LeftOut
+from steepest.solvers.driver import Stop
+from steepest.solvers.objective import Objective
+from steepest.solvers.separated import Separation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +48,18 @@ class Result:
     """Columns that carry no information. Their coefficients are 0."""
     dependent: tuple[tuple[int, ...], ...] = ()
     """Groups of columns, in each of which some are combinations of the others."""
+    left_out: LeftOut | None = None
+    """Those of the constant and dependent columns that have no estimate. Their coefficients are 0."""
+    separation: Separation | None = None
+    """The rows that left the objective without an optimum."""
+    culprits: tuple[int, ...] = ()
+    """The columns that single them out, where one past the last is the intercept."""
+    others: Result | None = None
+    """The fit without those rows, if this one has its coefficients but for the culprits'."""
+    chosen: Objective | None = None
+    """With the penalty that was taken for want of an optimum."""
+    stop: Stop | None = None
+    """Why a descent ended."""
     shortfall: str = ""
     """Why the fit did not converge, unless the user asked for the stop."""
     notes: tuple[str, ...] = ()
