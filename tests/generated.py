@@ -18,6 +18,9 @@ from steepest import (
 
 LOSSES = {name: families.named(name)() for name in families.names()}
 
+FIXED = {"huber": "threshold", "negative-binomial": "dispersion"}
+"""The option that stops a loss from estimating its parameter."""
+
 CONTAINERS = {
     "array": np.asarray,
     "column-major": np.asfortranarray,
@@ -44,6 +47,13 @@ def target(loss, eta, rng, noise=1.0):
         return y
     if loss == "poisson":
         return rng.poisson(np.exp(eta.clip(-5, 5))).astype(float)
+    if loss == "binomial":
+        return rng.binomial(5, 1 / (1 + np.exp(-eta.clip(-30, 30)))) / 5
+    if loss == "negative-binomial":
+        return rng.poisson(rng.gamma(2, np.exp(eta.clip(-5, 5)) / 2)).astype(float)
+    if loss == "tweedie":
+        root = np.exp(eta.clip(-5, 5) / 2)
+        return rng.gamma(rng.poisson(2 * root), root / 2)
     if loss == "gamma":
         return rng.gamma(3, np.exp(eta.clip(-5, 5)) / 3)
     return eta + noise * rng.normal(size=eta.size)

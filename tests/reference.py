@@ -4,10 +4,11 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 LONG = np.longdouble
+UNBOUNDED = ("logistic", "binomial", "poisson", "negative-binomial", "tweedie")
 
 
 def terms(loss, y, eta, threshold=None):
-    """Each row's loss, slope and curvature."""
+    """Each row's loss, slope and curvature. For the negative binomial, `threshold` is the dispersion."""
     r = eta - y
     if loss == "squared":
         return r * r / 2, r, np.ones_like(r)
@@ -19,6 +20,20 @@ def terms(loss, y, eta, threshold=None):
             np.clip(r, -threshold, threshold),
             np.where(inside, 1, 1e-4 * threshold / (np.abs(r) + threshold)),
         )
+    if loss == "binomial":
+        log_p, log_q = -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
+        own = y * np.log(np.where(y > 0, y, 1)) + (1 - y) * np.log(np.where(y < 1, 1 - y, 1))
+        slope = (1 - y) * np.exp(log_p) - y * np.exp(log_q)
+        return own - y * log_p - (1 - y) * log_q, slope, np.exp(log_p + log_q)
+    if loss == "tweedie":
+        root = np.exp(np.clip(eta, -700, 700) / 2)
+        return 2 * (root - np.sqrt(y)) ** 2 / root, root - y / root, (root + y / root) / 2
+    if loss == "negative-binomial" and threshold:
+        k, mean = threshold, np.exp(np.minimum(eta, 700))
+        value = y * (np.log(np.where(y > 0, y, 1)) - eta) + (y + 1 / k) * (
+            np.log1p(k * mean) - np.log1p(k * y)
+        )
+        return value, (mean - y) / (1 + k * mean), mean / (1 + k * mean) * (1 + k * y) / (1 + k * mean)
     if loss == "logistic":
         margin = (2 * y - 1) * eta
         wrong = np.exp(-np.logaddexp(0, margin))
@@ -96,14 +111,14 @@ class Reference:
     def separated(self):
         """By linear programming: the rows that some direction improves while it harms none."""
         found = np.zeros(self.y.size, bool)
-        while self.loss in ("logistic", "poisson") and (rows := np.flatnonzero((self.w > 0) & ~found)).size:
+        while self.loss in UNBOUNDED and (rows := np.flatnonzero((self.w > 0) & ~found)).size:
             Z, y = self.Z[rows][:, self.l1 + self.l2 == 0], self.y[rows]
             Z = (Z / (np.sqrt((Z * Z).sum(axis=0)) + 1e-300)).astype(float)
             basis, sizes, _ = np.linalg.svd(Z, full_matrices=False)
             gains = basis[:, sizes > 1e-11] * np.where(y > 0, 1, -1)[:, None]
             if not gains.size:
                 break
-            most = np.where((y > 0) & (self.loss == "poisson"), 0, 1)
+            most = np.where((y > 0) & ((y < 1) | (self.loss not in ("logistic", "binomial"))), 0, 1)
             best = milp(-gains.sum(axis=0), constraints=LinearConstraint(gains, 0, most), bounds=Bounds())
             if -best.fun < 0.5:
                 break
@@ -145,11 +160,15 @@ def _solve_normal(rows, right):
     return out
 
 
+def parameter(model):
+    return getattr(model, "dispersion_", model.threshold_)
+
+
 def of(model, X, y, weights=None, **more):
     """The problem that an estimator was fitted to."""
     loss = {"LogisticRegression": "logistic", "PoissonRegression": "poisson"}.get(type(model).__name__)
     options = {name: getattr(model, name) for name in ("l1_ratio", "fit_intercept", "standardize")}
-    options |= {"loss": loss or model.loss, "alpha": model.alpha_, "threshold": model.threshold_}
+    options |= {"loss": loss or model.loss, "alpha": model.alpha_, "threshold": parameter(model)}
     return Reference(X, y, weights, **options, **more)
 
 

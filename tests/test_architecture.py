@@ -178,7 +178,7 @@ from steepest import families
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50_000, 20))
 y = 1.0 * (X[:, 0] + rng.normal(size=len(X)) > 0)
-table = {"x": X[:900, 0], "town": rng.choice(list("abc"), 900), "y": y[:900] + 1}
+table = {"x": X[:900, 0], "town": rng.choice(list("abc"), 900), "y": y[:900] / 2 + 0.5}
 for loss in families.names():
     steepest.fit(table, loss=loss, errors="hc3").predict(table, interval=None if loss == "huber" else 0.9)
     steepest.fit(table, loss=loss, alpha="cv")

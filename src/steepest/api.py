@@ -34,6 +34,9 @@ def fit(
     test_size: float | None = None,
     loss: str = families.DEFAULT,
     alpha: float | str | None = None,
+    link: str | None = None,
+    power: float | None = None,
+    dispersion: float | None = None,
     l1_ratio: float = 0.0,
     threshold: float | None = None,
     standardize: bool | None = None,
@@ -105,6 +108,9 @@ def fit(
         intercept=fit_intercept and not no_intercept,
         standardize=scaled,
         threshold=threshold,
+        link=link,
+        power=power,
+        dispersion=dispersion,
     )
     settings = Settings(
         solver=solver,

@@ -42,7 +42,7 @@ def test_fold_errors_equal_refits_that_scale_inside_each_fold(l1_ratio, wrap):
 def test_the_best_alpha_is_refitted_and_the_path_kept(loss, solver, l1_ratio):
     X, y = generated.plain(loss, rows=(rows := 300 if loss == "logistic" else 120))
     weights = 1.0 + np.arange(rows) % 2
-    fixed = {"threshold": 1.0} if loss == "huber" else {}
+    fixed = {generated.FIXED[loss]: 1.0} if loss in generated.FIXED else {}
     model = generated.estimator(loss, solver, alpha="cv", l1_ratio=l1_ratio, folds=3, **fixed).fit(
         X, y, weights
     )

@@ -84,7 +84,9 @@ def test_updates_match_the_textbook(loss, solver, wrap, standardize, alpha, l1_r
     model = generated.estimator(
         loss, solver, learning_rate=rate, batch_size=7, max_iter=3, tol=None, **options
     )
-    model.set_params(**{"threshold": 0.5} if loss == "huber" else {}).fit(wrap(X), y, weights)
+    model.set_params(**{generated.FIXED[loss]: 0.5} if loss in generated.FIXED else {}).fit(
+        wrap(X), y, weights
+    )
     size = {"gd": 61, "sgd": 1, "minibatch": 7}[solver]
     passes = [order[weights[order] > 0] for order in orders or [np.arange(61)] * 3]
     batches = [rows[begin : begin + size] for rows in passes for begin in range(0, rows.size, size)]

@@ -83,13 +83,20 @@ inference = together(
     option(
         "--errors",
         metavar="KIND",
-        help="classical (the default), hc1, hc3, cluster:A, cluster:A,B (two-way), "
+        help="classical (the default), pearson, hc1, hc3, cluster:A, cluster:A,B (two-way), "
         "cluster:A^B, hac:TIME[,LAGS] or none.",
     ),
 )
 
 objective = together(
     option("--loss", type=Choice(families.names()), help="Default: squared."),
+    option(
+        "--link",
+        type=Choice(["log", "identity", "inverse", "logit", "probit", "cloglog"]),
+        help="From the mean to the linear predictor. Default: the loss's usual one.",
+    ),
+    option("--power", type=float, metavar="P", help="Tweedie's: 0, or 1 and up. Default: 1.5."),
+    option("--dispersion", type=float, metavar="K", help="The negative binomial's. Default: estimated."),
     option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),
     option("--l1-ratio", type=float, metavar="R", help="0 is ridge (the default) and 1 is lasso."),
     option("--folds", type=int, metavar="K", help="For --alpha cv. Default: 5."),

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _FIELDS = ("dense", "y", "weights", "offset", "ids")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
+TRIALS = "trials"
+"""The key of `Block.extras` under which binomial rows keep their number of trials."""
 CACHED_CELLS = 1 << 16
 """Cells in a temporary that should stay in cache."""
 

@@ -27,6 +27,13 @@ class Terms(NamedTuple):
     curvature: Any
 
 
+def erfcx(x: Any) -> Any:
+    """e^(x²)·erfc(x) for x ≥ 0, in a formula. SciPy's own may refuse the stand-ins that compile one."""
+    from scipy import special
+
+    return x.apply("erfcx", x) if hasattr(x, "apply") else special.erfcx(x)
+
+
 class Loss(Protocol):
     is_quadratic: ClassVar[bool]
 

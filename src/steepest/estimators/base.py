@@ -100,6 +100,10 @@ class LinearModel(Inferring, BaseEstimator):
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         objective = self._fitted.objective if hasattr(self, "_fitted") else self._objective()
+        if not (objective.family.is_settled or objective.family.is_location):
+            objective = objective.settled(
+                objective.alpha, getattr(self, f"{objective.family.nuisance}_", None)
+            )
         return Fitted(
             objective=objective,
             coef=np.array(self.coef_, copy=None, ndmin=2),
@@ -247,7 +251,9 @@ class LinearModel(Inferring, BaseEstimator):
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
         self.history_ = result.history if len(result.history) > 1 else (*result.history, History())[0]
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
-        self.threshold_, self.reason_ = result.parameter, result.reason
+        self.threshold_, self.reason_ = None, result.reason
+        if nuisance := self._objective().family.nuisance:
+            setattr(self, f"{nuisance}_", result.parameter)
 
     def _score(self, X: Any, y: Any, weights: Any, offset: Any = None) -> float:
         """The family's main score, averaged over the targets."""

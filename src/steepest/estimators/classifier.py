@@ -1,5 +1,6 @@
 """Logistic regression for two classes."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,19 +13,24 @@ from sklearn.utils.multiclass import check_classification_targets
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.base import LinearModel
+from steepest.families.common.links import LOGIT
 from steepest.families.logistic import Logistic
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegression(ClassifierMixin, LinearModel):
     """Logistic regression for two classes of any label type, with no penalty unless `alpha` is set.
 
     The parameters and attributes are those of `LinearRegression`. scikit-learn's C is 1 / (rows · alpha).
+    For two classes, `link` may be "logit" (the default), "probit", "cloglog" or "log".
     """
+
+    link: str | None = None
 
     _flat = False
 
     def _family_options(self) -> dict[str, Any]:
-        return {"loss": Logistic.name}
+        return {"loss": Logistic.name, "link": self.link}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,23 +84,27 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     @distributed.lazy_on_dask
     def decision_function(self, X: Any) -> ndarray:
-        """The log-odds of the second of `classes_`."""
-        return self._predict(X)[:, 0]
+        """The log-odds of the second of `classes_`, whatever the link."""
+        return self._predict(X, then=self._log_odds)[:, 0]
 
     @distributed.lazy_on_dask
     def predict(self, X: Any, *, interval: float | None = None, summary: Any = None) -> Any:
         """The likelier class. With an `interval` and a `summary`, the second's probability and its bounds."""
         if interval is not None:
             return self._intervals(X, interval, summary)
-        return self._predict(X, then=lambda eta: self.classes_.take(eta[:, 0] > 0))
+        return self._predict(X, then=lambda eta: self.classes_.take(self._log_odds(eta)[:, 0] > 0))
 
     @distributed.lazy_on_dask
     def predict_proba(self, X: Any) -> ndarray:
-        return self._predict(X, then=_both_chances)
+        return self._predict(X, then=lambda eta: _both_chances(self._log_odds(eta)))
 
     @distributed.lazy_on_dask
     def predict_log_proba(self, X: Any) -> ndarray:
-        return self._predict(X, then=lambda eta: -np.logaddexp(0, eta * [1, -1]))
+        return self._predict(X, then=lambda eta: -np.logaddexp(0, self._log_odds(eta) * [1, -1]))
+
+    def _log_odds(self, eta: ndarray) -> ndarray:
+        family = self._model().family
+        return family.log_odds(eta) if isinstance(family, Logistic) else eta
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -103,7 +113,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
 def _both_chances(eta: ndarray) -> ndarray:
     """Each is computed apart, so that a chance near 0 keeps its digits."""
-    return np.column_stack([Logistic.link.inverse(side) for side in (-eta[:, 0], eta[:, 0])])
+    return np.column_stack([LOGIT.inverse(side) for side in (-eta[:, 0], eta[:, 0])])
 
 
 def _is_missing(label: Any) -> bool:

@@ -21,6 +21,11 @@ class _WithExposure(RegressorMixin, LinearModel):
         tags.target_tags.positive_only = True
         return tags
 
+    def _known(self, exposure: Any, offset: Any, has_counts: bool = True) -> Any:
+        if exposure is not None and not (family := self._objective().family).takes_exposure:
+            raise InputError(f"An exposure needs the log link, not the {family.link.name}. Pass an offset.")
+        return _known_term(exposure, offset, has_counts)
+
     def fit(
         self,
         X: Any,
@@ -33,14 +38,14 @@ class _WithExposure(RegressorMixin, LinearModel):
         groups: Any = None,
     ) -> Self:
         return self._fit(
-            X, y, sample_weight, (coef_init, intercept_init), _known_term(exposure, offset), groups
+            X, y, sample_weight, (coef_init, intercept_init), self._known(exposure, offset), groups
         )
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> Self:
         """Learn from one more chunk of rows."""
-        return self._partial_fit(X, y, sample_weight, _known_term(exposure, offset))
+        return self._partial_fit(X, y, sample_weight, self._known(exposure, offset))
 
     @distributed.lazy_on_dask
     def predict(
@@ -53,20 +58,20 @@ class _WithExposure(RegressorMixin, LinearModel):
         summary: Any = None,
     ) -> Any:
         """The mean or, with no exposure, the rate. An `interval` and a `summary` add its bounds."""
-        known = _known_term(exposure, offset, has_counts=False)
+        known = self._known(exposure, offset, has_counts=False)
         if interval is not None:
             return self._intervals(X, interval, summary, known)
         return self._predict(X, known, self._model().family.link.inverse)
 
     def summary(self, *rows: Any, exposure: Any = None, offset: Any = None, **options: Any) -> Any:
         """As `LinearRegression.summary`, with the exposure and the offset of the fit."""
-        return super().summary(*rows, offset=_known_term(exposure, offset), **options)
+        return super().summary(*rows, offset=self._known(exposure, offset), **options)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> float:
         """D², the share of the deviance that the model explains."""
-        return self._score(X, y, sample_weight, _known_term(exposure, offset))
+        return self._score(X, y, sample_weight, self._known(exposure, offset))
 
 
 class PoissonRegression(_WithExposure):
@@ -81,12 +86,28 @@ class PoissonRegression(_WithExposure):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class GeneralizedLinearRegression(_WithExposure):
-    """As `PoissonRegression`, with a choice of `loss`: "poisson" or "gamma"."""
+    """As `PoissonRegression`, with a choice of loss and link.
+
+    Parameters
+    ----------
+    loss : "poisson", "gamma", "tweedie", "negative-binomial" or "binomial"
+        For "binomial", y is each row's share of successes, and `sample_weight` its number of trials.
+    link : "log", "identity", "inverse", "logit", "probit" or "cloglog", optional
+        One that the loss allows. By default the log, or the logit for shares, or the identity at power 0.
+    power : float, optional
+        Tweedie's: the variance grows as this power of the mean. 0, or 1 and up; by default 1.5.
+    dispersion : float, optional
+        The negative binomial's k, in the variance μ + k·μ². By default it is estimated, as `dispersion_`.
+    """
 
     loss: str = Poisson.name
+    link: str | None = None
+    power: float | None = None
+    dispersion: float | None = None
 
     def _family_options(self) -> dict[str, Any]:
-        return {"loss": families.among(self.loss, is_location=False, has_classes=False)}
+        loss = families.among(self.loss, is_location=False, has_classes=False)
+        return {"loss": loss, "link": self.link, "power": self.power, "dispersion": self.dispersion}
 
 
 def _known_term(exposure: Any, offset: Any, has_counts: bool = True) -> Any:

@@ -19,6 +19,7 @@ from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
+from steepest.inference.uncertainty import ERRORS
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -83,8 +84,9 @@ class Inferring:
         """The coefficients with their standard errors, tests and confidence intervals.
 
         `X`, `y` and `sample_weight` are those given to `fit`. Only classical errors of an exact least-squares
-        fit can do without them. `errors` is "classical" (the default), "hc1", "hc3" or "cluster"; `clusters`
-        has a label for each row, or a column of them for each way. `target` picks one of several, from 0.
+        fit can do without them. `errors` is "classical" (the default), "pearson", "hc1", "hc3" or "cluster";
+        `clusters` has a label for each row, or a column of them for each way.
+        `target` picks one of several, from 0.
         """
         from steepest.inference.infer import Fit, infer
         from steepest.inference.same_rows import check_same_rows
@@ -177,7 +179,7 @@ def _kind(errors: str | None, clusters: Any) -> str | None:
     if errors is None:
         return None if clusters is None else "cluster"
     errors = errors.lower() if isinstance(errors, str) else errors
-    options.one_of("errors", errors, ("classical", "hc1", "hc3", "cluster"))
+    options.one_of("errors", errors, ERRORS)
     if (errors == "cluster") != (clusters is not None):
         raise InputError("errors='cluster' and clusters=, a label for each row, go together.")
     return errors

@@ -8,20 +8,20 @@ from numpy import ndarray
 from scipy import special
 
 from steepest.data.pointwise import Terms
-from steepest.families.common.exponential import LogLinear
-from steepest.families.common.links import LOG
+from steepest.families.common.amounts import Amounts
+from steepest.families.common.links import IDENTITY, INVERSE, LOG
 from steepest.families.common.scores import LOG_OF, Scores
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gamma(LogLinear):
+class Gamma(Amounts):
     name, title = "gamma", "Gamma"
-    domain = "above 0"
+    domain, links = "above 0", (LOG, IDENTITY, INVERSE)
     weights_are_precisions = True
 
-    def terms(self, y: Any, eta: Any) -> Terms:
-        """y/μ − 1 − log(y/μ), where μ = e^η. Near a perfect fit that cancels, and its series does not."""
-        t = np.log(y) - eta
+    def log_terms(self, y: Any, log_mean: Any) -> Terms:
+        """y/μ − 1 − log(y/μ). Near a perfect fit that cancels, and its series does not."""
+        t = np.log(y) - log_mean
         ratio, series = np.exp(t), t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120))))
         return Terms(np.where(np.abs(t) < 1e-3, series, ratio - 1 - t), 1 - ratio, ratio)
 
@@ -31,8 +31,8 @@ class Gamma(LogLinear):
     def variance(self, mean: ndarray) -> ndarray:
         return mean * mean
 
-    def information(self, y: ndarray, eta: ndarray) -> ndarray:
-        return np.ones(y.size)
+    def log_information(self, log_mean: Any) -> Any:
+        return 1 + 0 * log_mean
 
     def saturated(self, y: ndarray, weights: ndarray, dispersion: float) -> float:
         shape = weights / dispersion
@@ -48,9 +48,9 @@ class Gamma(LogLinear):
     def null_loss(self, summary: Scores) -> float:
         return summary.mean_of(LOG_OF + "rate") - summary.mean_of("log_rate")
 
-    def new_row_bounds(
-        self, eta: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
+    def log_bounds(
+        self, log_mean: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
     ) -> ndarray:
         """A new target over the fitted mean is a ratio of two Gamma variables, which is an F."""
-        sizes = 2 / np.clip([np.broadcast_to(dispersion, eta.shape), variance], 1e-12, 1e3)
-        return LOG.inverse(eta) * special.fdtri(*sizes, np.array([[1 - level], [1 + level]]) / 2)
+        sizes = 2 / np.clip([np.broadcast_to(dispersion, log_mean.shape), variance], 1e-12, 1e3)
+        return LOG.inverse(log_mean) * special.fdtri(*sizes, np.array([[1 - level], [1 + level]]) / 2)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.data.pointwise import Terms
-from steepest.families.common.exponential import LogLinear
-from steepest.families.common.links import LOG
+from steepest.families.common.amounts import Amounts
+from steepest.families.common.links import IDENTITY, LOG
 from steepest.families.common.scores import LOG_OF, Scores
 from steepest.families.common.statistics import Assessment, Solution
 
@@ -17,15 +17,22 @@ _OVERDISPERSED = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Poisson(LogLinear):
+class Poisson(Amounts):
     name, title = "poisson", "Poisson"
-    domain, limits = "0 or more", (0.0, math.inf)
+    domain, links = "0 or more", (LOG, IDENTITY)
     weights_are_precisions = False
-    no_optimum = "Some group of rows that the columns can single out has only zero counts"
 
-    def terms(self, y: Any, eta: Any) -> Terms:
-        """μ − y + y·log(y/μ), where μ = e^η. Near a perfect fit that cancels, and its series does not."""
-        mean, t = np.exp(eta), eta - np.log(np.where(y > 0, y, 1.0))
+    @property
+    def no_optimum(self) -> str:
+        return "Some group of rows that the columns can single out has only zero counts" * (self.link == LOG)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 0.0 if self.no_optimum else -math.inf, math.inf
+
+    def log_terms(self, y: Any, log_mean: Any) -> Terms:
+        """μ − y + y·log(y/μ). Near a perfect fit that cancels, and its series does not."""
+        mean, t = np.exp(log_mean), log_mean - np.log(np.where(y > 0, y, 1.0))
         series = y * t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120))))
         slope = mean - y
         return Terms(np.where(np.abs(slope) < 1e-3 * y, series, slope - y * t), slope, mean)
@@ -36,15 +43,13 @@ class Poisson(LogLinear):
     def variance(self, mean: ndarray) -> ndarray:
         return mean
 
-    def information(self, y: ndarray, eta: ndarray) -> ndarray:
-        return np.exp(eta)
+    def log_information(self, log_mean: Any) -> Any:
+        return np.exp(log_mean)
 
     def saturated(self, y: ndarray, weights: ndarray, dispersion: float) -> float:
         from scipy.special import gammaln, xlogy
 
-        if y.max(initial=0) < y.size and (y == np.rint(y)).all():  # Few distinct counts need few logarithms.
-            weights = np.bincount(y.astype(np.intp), weights)
-            y = np.arange(weights.size, dtype=np.float64)
+        y, weights = distinct_counts(y, weights)
         return float(weights @ (xlogy(y, y) - y - gammaln(y + 1)))
 
     def tails(self, y: ndarray, mean: ndarray, dispersion: float) -> tuple[ndarray, ndarray]:
@@ -66,23 +71,32 @@ class Poisson(LogLinear):
         fractions = fit.total(lambda block, _: int(np.count_nonzero(block.y != np.rint(block.y))), False)
         # The weight of a whole count is a number of copies. That of a rate is its exposure.
         ratio = float(self.pearson(fit) / df * (1 if fractions else moments.rows / moments.weight))
-        if not 1 + 3 * math.sqrt(2 / df) < ratio < math.inf:
+        if fit.by_pearson or not 1 + 3 * math.sqrt(2 / df) < ratio < math.inf:
             return found
         doubt = (
             f"The counts scatter {ratio:.3g} times as much as Poisson counts would, so classical errors are "
-            "too small. Errors of the kind hc1 allow for it."
+            "too small. Errors of the kind pearson or hc1 allow for it."
         )
         return replace(found, dispersion=ratio, doubts=(doubt,) * (ratio >= _OVERDISPERSED))
 
-    def new_row_bounds(
-        self, eta: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
+    def log_bounds(
+        self, log_mean: ndarray, variance: ndarray, dispersion: Any, level: float, reach: float
     ) -> ndarray:
         """Negative binomial ones, with the variance dispersion·μ + variance·μ²."""
         from scipy.stats import nbinom
 
-        mean = np.exp(np.clip(eta, -200.0, 34.0))
+        mean = np.exp(np.clip(log_mean, -200.0, 34.0))
         size = 1 / np.maximum(variance + (dispersion - 1) / mean, 1e-10)
         chance = np.minimum(size / (size + mean), 1 - 1e-15)
         bounds = nbinom.ppf(np.array([[1 - level], [1 + level]]) / 2, size, chance)
         # Past 2⁵³ counts are no longer whole, and their own scatter is nothing beside that of the mean.
-        return np.where(eta < 34.0, bounds, LOG.inverse(eta + np.outer([-reach, reach], np.sqrt(variance))))
+        of_mean = LOG.inverse(log_mean + np.outer([-reach, reach], np.sqrt(variance)))
+        return np.where(log_mean < 34.0, bounds, of_mean)
+
+
+def distinct_counts(y: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
+    """The same targets and weights, merged if they are small whole numbers, to need few logarithms."""
+    if not (y.max(initial=0) < y.size and (y == np.rint(y)).all()):
+        return y, weights
+    weights = np.bincount(y.astype(np.intp), weights)
+    return np.arange(weights.size, dtype=np.float64), weights

@@ -13,6 +13,7 @@ from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.fitting.notes import label
 from steepest.solvers.given_rate import GivenRate
+from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.objective import Objective
 
 LARGEST, SMALLEST = 1e140, 1e-140
@@ -102,6 +103,9 @@ def diagnose(data: Dataset, names: Sequence[str] | None, symptom: Unusable) -> E
     if not isinstance(cause, Moments):
         return InputError(
             "The loss is not finite at the starting point: start nearer 0, or check the offset."
+            if not (isinstance(cause, ModelMethod) and cause.problem.family.is_bounded)
+            else f"The {cause.problem.family.link.name} link gives some rows an impossible mean. Fit an "
+            "intercept and give no starting point, or use the default link."
         )
     if cause.weight == 0:
         return InputError("All sample weights are zero, so there is nothing to fit.")

@@ -94,6 +94,7 @@ def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = 
         parameters[:, -1] += parameters[:, constant] @ problem.centre[constant]
         parameters[:, constant] = 0
     unpenalised = problem.penalty.is_zero or method.has_no_optimum
+    stop = Stop.AT_EDGE if final and problem.rows_at_edge(point.x) else stop
     return Result(
         coef=parameters[:, :-1],
         intercept=parameters[:, -1],

@@ -97,6 +97,12 @@ def _shortfall(result: Result, objective: Objective, settings: Settings, names: 
             f"{_cause(result, objective, names)}. Larger coefficients always fit better. These are finite "
             f"and can predict; {cure}."
         )
+    if stop is Stop.AT_EDGE:
+        family = objective.family
+        return (
+            f"{solver} did not converge: the {family.link.name} link presses some means against the edge of "
+            f"what is possible, where errors would not hold. The {family.links[0].name} link has no edge."
+        )
     flat = result.curvature is not None and result.curvature.covariance.ndim == 1 and settings.rate is None
     penalty = f"give a{' stronger' * bool(result.alpha)} penalty (alpha)"
     other = "use the solver 'auto'" if settings.solver != "auto" else penalty

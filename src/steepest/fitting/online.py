@@ -145,9 +145,9 @@ def _by_descent(
         route = Route(name=name, reason="rows arrive in chunks", hessian=hessian if whole else Diagonal())
         if seen and start is not None and not objective.family.is_settled:
             # One chunk says little about a nuisance parameter, so it is averaged with the past's.
-            now, known = nuisance.estimate(problem.on(rows), start), seen.result.parameter
-            before = now if known is None else np.atleast_1d(known)[target]
-            problem = problem.with_parameter((before + chunk.weight / total.weight * (now - before)) or 1.0)
+            known = seen.result.parameter
+            before = problem.on(rows).with_parameter(None if known is None else np.atleast_1d(known)[target])
+            problem = problem.with_parameter(nuisance.revised(before, start, chunk.weight / total.weight))
         if settings.rate is not None:
             sample = (
                 unmonitored.sample_of(rows) if planner.goes_unmonitored(rows, objective, settings) else None
@@ -159,7 +159,7 @@ def _by_descent(
         else:
             if not (objective.family.is_quadratic and whole):
                 # One imaginary row against each column keeps the first few chunks from being fitted exactly.
-                problem = problem.with_ridge(_typical_curvature(objective.family, moments) / total.rows)
+                problem = problem.with_ridge(_typical_curvature(problem.family, moments) / total.rows)
             # Going on is pointless once the gap is a small part of what sampling alone leaves.
             tol = 1e-3 * min(1.0, size / total.rows)
             method = make_method(problem, settings, route, tol=tol, margin=1.0, rigorous=False)
@@ -176,7 +176,8 @@ def _by_descent(
 def _typical_curvature(family: Family, moments: Moments) -> float:
     if family.max_curvature < np.inf:
         return family.max_curvature
-    mean = np.maximum(moments.mean[-1:], 1e-300)
+    mean = np.clip(moments.mean[-1:], 1e-300, family.limits[1] * (1 - 0.5 / moments.rows))
+    family = family if family.is_settled else family.with_parameter(0.0)
     return float(family.terms(mean, family.link.of(mean)).curvature[0])
 
 

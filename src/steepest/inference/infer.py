@@ -39,6 +39,8 @@ class Fit:
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
+    tuned: bool = False
+    """Whether the objective's nuisance parameter is an estimate."""
     lags: int | None = None
     """For errors that are robust over time. None takes the usual rule."""
 
@@ -49,6 +51,10 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
     `data` is the rows of the fit. An exact fit needs them only for robust errors.
     """
     size = len(fit.names)
+    if not fit.objective.family.is_settled and np.ndim(fit.result.parameter) == 0:
+        fit = replace(
+            fit, objective=fit.objective.settled(fit.result.alpha, fit.result.parameter), tuned=True
+        )
     if errors == "none":
         return _without(fit, "")
     if (result := fit.result).others and result.separation:
@@ -136,6 +142,8 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
             rank=basis.rank,
             centred=centred,
             log_weights=fit.log_weights,
+            by_pearson=errors == "pearson",
+            nuisance_estimated=fit.tuned,
         )
     )
     found, df = dict(assessed.statistics), moments.rows - basis.rank if assessed.has_t_tests else None
@@ -149,7 +157,7 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         unidentified & ~explained, names, "other values would fit the data just as well"
     )
     robust, missing = Sandwich(np.empty(0), np.empty((basis.rank, 0))), unidentified
-    if errors == "classical":
+    if errors not in ROBUST:
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
         notes += assessed.doubts
     else:

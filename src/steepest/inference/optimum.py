@@ -106,6 +106,7 @@ def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float
         step = hessian.rejoin(factor.solve(hessian.separate(downhill).T).T / hessian.typical, downhill)
         # A step this short, in standard errors, cannot move far any row that counts.
         length = np.sqrt(abs(np.vdot(step, downhill)) * problem.moments.rows / max(point.curvature, 1e-300))
+        length /= problem.unit
         move = length if 100 * length < _SETTLED else problem.largest_move(step)
         if move < _SETTLED or 0.5 * last < move < 1e-4:
             (found,), basis = (
@@ -142,4 +143,5 @@ def null_value(data: Dataset, objective: Objective, moments: Moments, intercept:
     )
     problem = Problem.of(featureless, replace(objective, intercept=intercept), moments.select(np.empty(0)))
     point = problem.evaluate(problem.null_model())
-    return (point if abs(point.gradient[0, -1]) < 1e-7 * point.curvature else _polished(problem, point)).value
+    moves = abs(point.gradient[0, -1]) >= 1e-7 * point.curvature * problem.unit
+    return (_polished(problem, point) if moves else point).value

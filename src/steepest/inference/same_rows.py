@@ -21,7 +21,7 @@ def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None
     moments, family, coef = result.moments, objective.family, result.coef[0]
     if moments is None or result.alpha or family.no_errors or not result.converged:
         return
-    predictor = Predictor(result.coef, result.intercept)
+    family, predictor = family.with_parameter(result.parameter), Predictor(result.coef, result.intercept)
 
     def summarise(block: Block) -> tuple[int, float, float]:
         with np.errstate(all="ignore"):

@@ -19,6 +19,7 @@ from steepest.inference.uncertainty import Inference
 INTERCEPT = "(intercept)"
 _ERRORS = {
     "classical": "classical",
+    "pearson": "classical, with Pearson's dispersion",
     "hc1": "robust (HC1)",
     "hc3": "robust (HC3)",
     "cluster": "cluster-robust",
@@ -36,6 +37,7 @@ _LABELS = {
     "mae": "MAE",
     "deviance": "mean deviance",
     "dispersion": "dispersion",
+    "nb_dispersion": "dispersion k",
     "residual_error": "residual error",
     "total_deviance": "deviance",
     "null_deviance": "null deviance",
@@ -55,6 +57,7 @@ _LINES = (
         "total_deviance",
         "null_deviance",
         "dispersion",
+        "nb_dispersion",
     ),
     ("log_likelihood", "aic", "bic"),
 )

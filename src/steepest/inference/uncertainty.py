@@ -8,7 +8,7 @@ from numpy import ndarray
 from steepest.inference.covariance import Covariance
 
 ROBUST = ("hc1", "hc3", "cluster", "hac")
-ERRORS = ("classical", *ROBUST)
+ERRORS = ("classical", "pearson", *ROBUST)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -29,7 +29,7 @@ class Bounds:
                 )
             raise InputError(f"Intervals need the model's standard errors. {why[0]}")
         self.model, self.level, self.covariance = model, level, model.inference.covariance
-        self.names = ["lower", "upper"] * (not model.family.has_classes) + ["mean_lower", "mean_upper"]
+        self.names = ["lower", "upper"] * model.family.bounds_new_rows + ["mean_lower", "mean_upper"]
         self.unbounded = self.unweighted = 0
 
     def of(self, block: Block, eta: np.ndarray) -> list[pl.Series]:

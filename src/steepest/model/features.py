@@ -52,7 +52,9 @@ def read_features(
     """Temporary files last until `cleanup` exits."""
     if choices.exposure is not None and not objective.family.takes_exposure:
         needs = families.option("takes_exposure")
-        raise InputError(f"--exposure needs {needs}. For other losses, --offset adds a known term.")
+        raise InputError(
+            f"--exposure needs the log link, as with {needs}. Otherwise --offset adds a known term."
+        )
     if objective.threshold is not None and not hasattr(objective.family, "threshold"):
         raise InputError(f"--threshold needs {families.option('threshold')}.")
     if formula is None:

@@ -37,7 +37,7 @@ class Intervals(NamedTuple):
     """The confidence interval: for the mean of all rows like this one."""
     lower: ndarray | None = None
     upper: ndarray | None = None
-    """The prediction interval: for one new row. Classes have none."""
+    """The prediction interval: for one new row. Classes, shares and quantiles have none."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,16 +72,17 @@ class Fitted:
         family, covariance, reach = self.family, inference.covariance, critical_value(level, inference.df)
         assert covariance is not None
 
-        out = np.empty((3 if family.has_classes else 5, len(block)))
+        out = np.empty((5 if family.bounds_new_rows else 3, len(block)))
 
         def fill(rows: Block) -> int:
             for slab in rows.slabs(_SLAB):
                 (eta,), variance = self.linear_predictor(slab), covariance.variance(slab)
                 own, half = out[:, slab.ids : slab.ids + len(slab)], reach * np.sqrt(variance)
                 own[0], own[1], own[2] = map(family.link.inverse, (eta, eta - half, eta + half))
+                own[1], own[2] = np.minimum(own[1], own[2]), np.maximum(own[1], own[2])
                 weights = covariance.usual_weight if slab.weights is None else slab.weights
                 dispersion = covariance.noise / weights if family.weights_are_precisions else covariance.noise
-                if not family.has_classes:
+                if family.bounds_new_rows:
                     own[3:] = family.new_row_bounds(eta, variance, dispersion, level, reach)
             return len(rows)
 
@@ -104,7 +105,7 @@ class Fitted:
         shown = [-1] * self.objective.intercept + list(terms.values())
         absent = np.isin(names, list(more.get("absent", ())))
         return Summary(
-            about=[f"{self.family.title} fit{subject and f' of {subject}'}", *about],
+            about=[f"{self.family.title} fit{subject and f' of {subject}'}", *self.family.about(), *about],
             terms=names,
             estimates=np.where(absent, np.nan, np.append(self.coef[0], self.intercept[0])[shown]),
             std_errors=inference.std_errors[shown],

@@ -49,6 +49,8 @@ def _about(model: Record) -> list[str]:
         lines.append(line)
     if model.threshold is not None:
         lines.append(f"Threshold: {model.threshold:.6g}")
+    if model.dispersion is not None and not model.inference.errors:
+        lines.append(f"Dispersion k: {model.dispersion:.6g}")
     roles = {role: getattr(model.design, role) for role in ("weights", "offset", "exposure")}
     if roles["weights"] and model.inference.errors:
         roles["weights"] += " (degrees of freedom count rows, whatever their weights)"

@@ -25,7 +25,7 @@ _INFERRED = ("errors", "df", "clusters", "periods", "lags", "statistics")
 _REPORTED = (
     *("target", "loss", "intercept", "coefficients", "std_errors", "baselines"),
     *("r2", "scores", "test_scores", "rows_used", "rows_dropped", "rows_held_out"),
-    *("solver", "converged", "n_iter", "alpha", "threshold"),
+    *("solver", "converged", "n_iter", "alpha", "threshold", "link", "power", "dispersion"),
 )
 
 
@@ -135,6 +135,19 @@ class Record:
     @property
     def threshold(self) -> float | None:
         return self.objective.threshold
+
+    @property
+    def link(self) -> str:
+        return self.family.link.name
+
+    @property
+    def power(self) -> float | None:
+        return getattr(self.family, "power", None)
+
+    @property
+    def dispersion(self) -> float | None:
+        """The negative binomial's k. Pearson's is among the summary's statistics."""
+        return self.objective.dispersion
 
     @property
     def r2(self) -> float | None:

@@ -39,7 +39,7 @@ class ConvergenceTest:
         if family.is_location:
             allowed = self.tol * (min(scale, family.reach**2) if strict else scale)
         else:  # A link's exponential leaves rounding in a fit that is perfect without any feature.
-            allowed = self.tol * scale + 1e-27 * point.curvature
+            allowed = self.tol * scale + 1e-27 * point.curvature * problem.unit**2
         return 0.0 if gap <= 0 else gap / allowed if allowed > 0 else math.inf
 
     def rests_on_a_guess(self, problem: Problem, point: Evaluation, model: Quadratic, null: float) -> bool:

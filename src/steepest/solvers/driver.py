@@ -29,6 +29,7 @@ class Stop(Enum):
     NO_OPTIMUM = auto()
     DIVERGED = auto()
     STALLED = auto()
+    AT_EDGE = auto()
     UNPROVEN = auto()
     LIMIT = auto()
     CALLBACK = auto()

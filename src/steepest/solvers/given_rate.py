@@ -60,6 +60,9 @@ class GivenRate(ModelMethod):
 
     @lazy
     def zero(self) -> ndarray:
+        """Or, where that gives no possible mean, the fit with no features."""
+        if self.problem.family.is_bounded:
+            return self._null_model
         return self.problem.from_user(np.zeros(self._start[:, :-1].shape), 0.0)
 
     @lazy

@@ -21,6 +21,7 @@ from steepest.solvers.problem import Evaluation, Problem
 
 LEAST_DAMPING = 0.01
 """For piecewise losses. Near 0 gives Newton's method, and 1 the slower but surer reweighted least squares."""
+_EDGE_PASSES = 25
 _MOST_POLISHES = 30
 """Passes that may go on, for the coefficients' digits, once the tolerance is met."""
 
@@ -38,6 +39,7 @@ class ModelMethod(Method):
         self._model: Quadratic | None = None
         self._flattest: float | None = None
         self._steps = 0
+        self._verdicts = 0
         self._confirmed, self._polishes, self._null_parameter = False, 0, 0.0
 
     @abstractmethod
@@ -57,8 +59,7 @@ class ModelMethod(Method):
         """Evaluate the starting point, which is the fit with no features unless one is given."""
         if not self.problem.family.is_settled:
             self.tuner = nuisance.Tuner(self.problem, self._null_model)
-            first = 0.0 if x is None else nuisance.estimate(self.problem, x)
-            self.problem = self.problem.with_parameter(first or self.tuner.spread)
+            self.problem = self.problem.with_parameter(self.tuner.first(self.problem, x))
         return self.null if x is None else self.problem.evaluate(x)
 
     def step(self, point: Point) -> tuple[Evaluation, float] | None:
@@ -94,7 +95,7 @@ class ModelMethod(Method):
             return math.inf
         moved = abs(np.vdot(point.x - then.x, point.gradient - then.gradient)) / max(point.curvature, 1e-100)
         change = abs(point.curvature - then.curvature) / max(then.curvature, 1e-100)
-        return math.sqrt(moved) / self.problem.family.reach + change
+        return math.sqrt(moved) / (self.problem.family.reach * self.problem.unit) + change
 
     def expand(self, point: Evaluation) -> Quadratic:
         """The quadratic model about this point, by the Hessian at hand."""
@@ -110,6 +111,10 @@ class ModelMethod(Method):
         """After the line search stalls, accept the point if its gap is within the tolerance."""
         assert isinstance(point, Evaluation)
         problem, test = self.problem, self.test
+        self._verdicts += 1
+        # Only a mean that stays at the edge counts, and looking takes a pass.
+        if self._verdicts % _EDGE_PASSES == 0 and problem.rows_at_edge(point.x):
+            return Stop.AT_EDGE
         if self.tuner:
             return None
         if not test.rigorous:

@@ -14,6 +14,7 @@ from steepest import families
 from steepest.core import options
 from steepest.core.lazy import lazy
 from steepest.data.moments import Moments
+from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.penalties.elastic_net import Penalty
 
@@ -33,6 +34,9 @@ class Objective:
     """What each column's penalty is multiplied by."""
     threshold: float | None = None
     """This and any later fields are for the family that has a field of the same name."""
+    link: str | None = None
+    power: float | None = None
+    dispersion: float | None = None
 
     def __post_init__(self) -> None:
         families.named(self.loss)
@@ -45,11 +49,19 @@ class Objective:
             object.__setattr__(self, "penalty_weights", np.asarray(self.penalty_weights, float))
         if self.threshold is not None:
             options.number("threshold", self.threshold, strict=True, or_else="None or ")
+        if self.dispersion is not None:
+            options.number("dispersion", self.dispersion, or_else="None or ")
+        for name in ("power", "dispersion"):
+            if getattr(self, name) is not None and not hasattr(self.family, name):
+                raise InputError(f"{name} needs {families.option(name)}, and the loss is {self.loss}.")
+        if self.link is not None:
+            _ = self.family  # It refuses a link that it does not allow.
 
     @lazy
     def family(self) -> Family:
         kind = families.named(self.loss)
-        return kind(**{own.name: getattr(self, own.name) for own in fields(kind)})
+        given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind)}
+        return kind(**{name: value for name, value in given.items() if value is not None})
 
     @property
     def cross_validated(self) -> bool:

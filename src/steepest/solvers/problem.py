@@ -70,7 +70,7 @@ class Problem:
         """With a further penalty on the coefficients of standardised columns."""
         return replace(self, penalty=self.penalty.with_ridge(strength * self.squares))
 
-    def with_parameter(self, value: float) -> Self:
+    def with_parameter(self, value: float | None) -> Self:
         return replace(self, family=self.family.with_parameter(value))
 
     @property
@@ -96,6 +96,11 @@ class Problem:
         return mean * (
             family.is_quadratic or (family.is_location and mean**2 > _FAR * self.moments.variance[-1])
         )
+
+    @lazy
+    def unit(self) -> float:
+        """Of the predictor, in which its moves are measured."""
+        return self.family.unit(float(self.moments.mean[-1]), float(np.sqrt(abs(self.moments.variance[-1]))))
 
     def from_user(self, coef: ndarray, intercept: Any) -> ndarray:
         coef = np.atleast_2d(coef)
@@ -128,6 +133,10 @@ class Problem:
         x = np.zeros((self.family.predictors, self.size + 1))
         if self.intercept:
             x[:, -1] = self.family.null_predictor(self.data, self.moments) - self.level
+        elif self.family.is_bounded:  # At 0 no mean is possible, so the columns stand in for an intercept.
+            mean = self.moments.mean[:-1]
+            coef = np.divide(mean, self.squares, out=np.zeros(self.size), where=self.squares > 0)
+            x[:, :-1] = coef * (self.family.null_predictor(self.data, self.moments) / (coef @ mean or 1.0))
         return x
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -212,8 +221,8 @@ class Problem:
         return projector(weighted, curvature.centre(self.intercept)[:-1], self.weight)
 
     def mover(self, step: ndarray) -> Callable[[Block], ndarray]:
-        """Gives how far this step moves each live row's predictors."""
-        predictor = self.predictor(step)
+        """Gives how far this step moves each live row's predictors, as a multiple of their `unit`."""
+        predictor = self.predictor(step / self.unit)
 
         def moves(block: Block) -> ndarray:
             with np.errstate(all="ignore"):
@@ -223,6 +232,21 @@ class Problem:
             return found if block.weights is None else np.where(block.weights > 0, found, 0)
 
         return moves
+
+    def rows_at_edge(self, x: ndarray) -> int:
+        """How many rows have a mean that is pressed against the edge of what the link allows."""
+        if not self.family.is_bounded:
+            return 0
+        family, predictor, near = self.family, self.predictor(x), 1e-6 * self.unit
+
+        def count(block: Block) -> int:
+            with np.errstate(all="ignore"):
+                pressed = np.abs(linear_predictor(block, predictor)[0]) < near
+                # Any other row's loss would grow without bound there.
+                pressed &= family.link.of(block.y[:, 0]) <= 0 if family.span[0] == 0 else block.y[:, 0] == 1
+            return int(np.count_nonzero(pressed & (block.row_weights() > 0)))
+
+        return self.data.reduce(count)
 
     def largest_move(self, step: ndarray) -> float:
         moves = self.mover(step)

@@ -13,7 +13,7 @@ from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.families.common import statistics
 from steepest.families.common.family import Family
-from steepest.families.common.links import LOG
+from steepest.families.common.links import IDENTITY, LOG, Link
 from steepest.families.common.scores import Scores
 from steepest.families.common.statistics import Assessment, Solution
 
@@ -50,33 +50,42 @@ class Exponential(Family):
     def null_predictor(self, data: Dataset, moments: Moments) -> float:
         (lowest, highest), mean, edge = self.limits, moments.mean[-1], 0.5 / (moments.rows + 1)
         mean = mean if lowest < mean < highest else np.clip(mean, lowest + edge, highest - edge)
+        if self.is_bounded:  # Every row must start inside, whatever its offset.
+            side = 1.0 if self.span[0] == 0 else -1.0
+            least = data.reduce(lambda block: _least_offset(block, side), min)
+            return float(side * (max(side * self.link.of(mean), 0) or edge) - side * least)
+        if self.link == IDENTITY:
+            known = data.reduce(
+                lambda block: 0 if block.offset is None else block.row_weights() @ block.offset
+            )
+            return float(mean - known / moments.weight)
         total = data.reduce(_log_exposure, lambda a, b: float(np.logaddexp(a, b)))
         return float(self.link.of(mean) - (0.0 if total == -np.inf else total - np.log(moments.weight)))
+
+    def saturated_on(self, block: Block, dispersion: float) -> float:
+        return self.saturated(block.y[:, 0], block.row_weights(), dispersion)
 
     @np.errstate(all="ignore")
     def assess(self, fit: Solution) -> Assessment:
         rows, df, tested = fit.moments.rows, fit.moments.rows - fit.rank, fit.rank - fit.centred
         deviance, null = (2 * np.float64(fit.moments.weight) * own for own in (fit.value, fit.null_value()))
-        gain, scale = (
-            max(null - deviance, 0.0),
-            self.pearson(fit) / df if self.weights_are_precisions else 1.0,
-        )
+        estimated = self.weights_are_precisions or fit.by_pearson
+        gain, scale = max(null - deviance, 0.0), self.pearson(fit) / df if estimated else 1.0
         found: dict[str, Any] = {
             "pseudo_r2": 1 - deviance / null,
             "total_deviance": deviance,
             "null_deviance": null,
         }
-        if self.weights_are_precisions:
+        if estimated:
             found |= {"dispersion": scale, **statistics.f_test(gain / tested / scale, tested, df)}
         else:
             found |= statistics.chi2_test(gain, tested)
-        saturated = fit.total(
-            lambda block, _: self.saturated(block.y[:, 0], block.row_weights(), scale), False
-        )
+        # A dispersion that the distribution does not have leaves only a quasi-likelihood.
+        saturated = math.nan
+        if estimated == self.weights_are_precisions:
+            saturated = fit.total(lambda block, _: self.saturated_on(block, scale), False)
         found |= statistics.criteria(saturated - deviance / (2 * scale), fit.rank, rows)
-        return Assessment(
-            statistics=found, scale=scale, dispersion=scale, has_t_tests=self.weights_are_precisions
-        )
+        return Assessment(statistics=found, scale=scale, dispersion=scale, has_t_tests=estimated)
 
     def pearson(self, fit: Solution) -> float:
         """Σ w·(y − μ)² / V(μ)."""
@@ -85,6 +94,11 @@ class Exponential(Family):
                 block.row_weights() @ self.residuals(block.y[:, 0], self.link.inverse(eta)) ** 2
             )
         )
+
+    @property
+    def _possible(self) -> tuple[float, float]:
+        """Means a hair inside the limits."""
+        return self.limits[0] + _TINY, float(np.nextafter(self.limits[1], 0))
 
     def residuals(self, y: ndarray, mean: ndarray) -> ndarray:
         return (y - mean) / np.sqrt(np.maximum(self.variance(mean), _TINY))
@@ -101,15 +115,19 @@ class Exponential(Family):
         below, above = np.maximum([below + share * own, above + (1 - share) * own], _TINY)
         scores = np.where(below < above, ndtri(below), -ndtri(above))
         # Where even that underflows, the deviance residual is all but the same.
-        deviance = 2 * np.abs(self.terms(y, np.clip(self.link.of(mean), -690, 690)).value) / dispersion
+        deviance = 2 * np.abs(self.terms(y, self.link.of(np.clip(mean, *self._possible))).value) / dispersion
         return np.where(np.minimum(below, above) <= _TINY, np.sign(y - mean) * np.sqrt(deviance), scores)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LogLinear(Exponential):
-    """Amounts whose mean is e^η. They are scored by their deviance."""
+    """Amounts whose mean is e^η, unless they allow other links. They are scored by their deviance."""
 
-    link, max_curvature, main_score = LOG, math.inf, "d2"
+    max_curvature, main_score = math.inf, "d2"
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return (LOG,)
 
     @abstractmethod
     def null_terms(self, y: ndarray, offset: Any) -> dict[str, ndarray]:
@@ -129,6 +147,12 @@ class LogLinear(Exponential):
         loss, null = summary.mean_of("loss"), self.null_loss(summary)
         d2 = 1 - loss / null if 0 < null < math.inf else np.nan
         return {"deviance": 2 * loss, "d2": d2, "mae": summary.mean_of("absolute")}
+
+
+def _least_offset(block: Block, side: float) -> float:
+    if block.offset is None:
+        return 0.0
+    return float(np.min(side * block.offset, where=block.row_weights() > 0, initial=np.inf))
 
 
 def _log_exposure(block: Block) -> float:

@@ -6,17 +6,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy import ndarray
 
+from steepest.core import options
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.pointwise import Terms
-from steepest.families.common.links import LOG, Link
+from steepest.families.common.links import IDENTITY, LOG, Link
 from steepest.families.common.scores import Scores
 from steepest.families.common.statistics import Assessment, Solution
 
@@ -30,11 +31,6 @@ class Family(ABC):
 
     name: ClassVar[str]
     title: ClassVar[str]
-    link: ClassVar[Link]
-    domain: ClassVar[str]
-    """What `allows` accepts, in words."""
-    max_curvature: ClassVar[float]
-    """The largest second derivative, which may be infinite."""
     main_score: ClassVar[str]
     is_location: ClassVar[bool]
     """Whether the loss depends on y − η alone."""
@@ -46,27 +42,76 @@ class Family(ABC):
     is_piecewise: ClassVar[bool] = False
     """Whether it is straight in places, so that its curvature says little of what a step will meet."""
     has_classes: ClassVar[bool] = False
-    limits: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
-    """A target at either is fitted only as the predictor goes to infinity, so there may be no optimum."""
-    no_optimum: ClassVar[str] = ""
-    """What the data is like, then."""
     separated_below: ClassVar[float] = 0.0
     """If every row's loss is under this, a longer predictor would lower them all."""
+    takes_trials: ClassVar[bool] = False
+    bounds_new_rows: ClassVar[bool] = True
+    """Whether there are prediction intervals."""
     no_errors: ClassVar[str] = ""
     """Why it has no standard errors, if it has none."""
     nuisance: ClassVar[str | None] = None
     """The field that `estimate` takes from the fit as that goes on, if the user left it None."""
+
+    link_name: str | None = field(default=None, metadata={"option": "link"})
+
+    def __post_init__(self) -> None:
+        if self.link_name is not None:
+            options.one_of(f"The {self.name} loss's link", self.link_name, [own.name for own in self.links])
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             declared = {name for base in cls.__mro__ for name in vars(base).get("__annotations__", {})}
             absent = [name for name in declared if not hasattr(cls, name)]
             absent += [name for name in dir(cls) if getattr(getattr(cls, name, 0), "__isabstractmethod__", 0)]
-            absent += ["no_optimum"] * (cls.limits != Family.limits and not cls.no_optimum)
+            absent += ["no_optimum"] * (
+                cls.limits is not Family.limits and cls.no_optimum is Family.no_optimum
+            )
             if absent:
                 raise TypeError(f"The family {cls.name!r} lacks {', '.join(sorted(absent))}.")
 
-    # The loss
+    # The loss. A subclass may give a plain value for any property.
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """Those that it allows, the default first."""
+        return (IDENTITY,)
+
+    @property
+    def link(self) -> Link:
+        return next(own for own in self.links if self.link_name in (None, own.name))
+
+    @property
+    @abstractmethod
+    def domain(self) -> str:
+        """What `allows` accepts, in words."""
+
+    @property
+    @abstractmethod
+    def max_curvature(self) -> float:
+        """The largest second derivative, which may be infinite."""
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """A target at either is fitted only as the predictor goes to infinity, so there may be no optimum."""
+        return -math.inf, math.inf
+
+    @property
+    def no_optimum(self) -> str:
+        """What the data is like, then."""
+        return ""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The predictors that give a possible mean. Outside it the loss is infinite."""
+        return -math.inf, math.inf
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.span != (-math.inf, math.inf)
+
+    def unit(self, mean: float, spread: float) -> float:
+        """What `reach` is a multiple of, given the target's mean and deviation, if η has units."""
+        return 1.0
 
     @property
     def predictors(self) -> int:
@@ -124,6 +169,15 @@ class Family(ABC):
         """The nuisance parameter, given the rows' predictors and total weight, and a range to try first."""
         raise NotImplementedError(f"The family {self.name!r} has a nuisance parameter, and must estimate it.")
 
+    def revised(self, data: Dataset, eta: Callable[[Block], ndarray], weight: float, share: float) -> float:
+        """The nuisance parameter after one more chunk, which has this share of the weight seen so far."""
+        before, now = self.parameter, self.estimate(data, eta, weight, None)
+        return (now if before is None else before + share * (now - before)) or 1.0
+
+    def about(self) -> list[str]:
+        """Lines for a summary, on the options that define the model."""
+        return [f"Link: {self.link.name}"] * (self.link != self.links[0])
+
     # Scores
 
     @abstractmethod
@@ -131,6 +185,10 @@ class Family(ABC):
         self, y: ndarray, eta: ndarray, offset: ndarray | None, brief: bool
     ) -> dict[str, ndarray]:
         """Values by row, whose means `scores` needs: if `brief`, for the main score alone."""
+
+    def tallies(self, y: ndarray, offset: ndarray | None, weights: Any) -> dict[str, ndarray]:
+        """Any other sums over these rows that `scores` needs."""
+        return {}
 
     @abstractmethod
     def scores(self, summary: Scores) -> dict[str, float]:

@@ -6,13 +6,11 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.families.common.family import Family
-from steepest.families.common.links import IDENTITY
 from steepest.families.common.scores import Scores
 
 
 @dataclass(frozen=True, kw_only=True)
 class Location(Family):
-    link = IDENTITY
     domain = "finite numbers"
     main_score = "r2"
     is_location = True

@@ -25,7 +25,7 @@ class Scores:
     scatter: float
     """Σ w·(y − mean)²."""
     totals: dict[str, float]
-    """Weighted sums of the family's `score_terms`."""
+    """Weighted sums of the family's `score_terms`, and its `tallies`."""
     ranks: ndarray
     """For two classes: distinct predictors, ascending, with the weight of each class at them."""
     rounded: bool
@@ -67,6 +67,7 @@ class Scores:
             scaled = np.exp(terms[name] - (peak := terms[name].max()))
             totals[name] = float(peak + np.log(total(scaled) if scaled.ndim else weight))
         ranks, w = np.empty((3, 0)), 1.0 if weights is None else weights
+        totals |= family.tallies(y, offset, w)
         ranks, rounded = _tally(
             np.stack([eta, w * (1 - y), w * y]) if family.has_classes and not brief else ranks
         )

@@ -30,6 +30,9 @@ class Solution:
     """Whether the columns span a constant."""
     log_weights: float
     """Σ log w, or NaN if it is not known."""
+    by_pearson: bool = False
+    """Whether the user asked for Pearson's dispersion, where the family's own is 1."""
+    nuisance_estimated: bool = False
 
     def total(self, summarise: Callable[[Block, Any], Any], predicted: bool = True) -> Any:
         """The sum over blocks of a function of their live rows and, if `predicted`, their predictors."""
