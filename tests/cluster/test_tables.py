@@ -91,8 +91,10 @@ def test_shares_hold_every_row_once_and_in_order(awkward, count):
         {"errors": "hac:visits,3"},
         {"alpha": "cv", "l1_ratio": 1, "test_size": 0.2, "seed": 3},
         {"formula": "log(visits) ~ scale(change) * town + late"},
+        {"formula": "sales ~ ns(change, df=4) + I(late & visits > 3) + offset(log(visits))"},
+        {"formula": "sales ~ 1"},
     ],
-    ids=["weights", "fill", "two-way", "hac", "cv", "formula"],
+    ids=["weights", "fill", "two-way", "hac", "cv", "formula", "spline", "mean"],
 )
 def test_options_give_the_same_model(client, tmp_path, options):
     frame = shops().sort_values("town").assign(batch=np.arange(300) % 30, code=[f"k{n}" for n in range(300)])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from formula_tables import made_up
 from formulaic import model_matrix
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,15 +19,6 @@ from made_up_tables import in_small_pieces, terms
 import steepest
 from steepest import InputError
 from steepest.model import file
-
-
-def made_up(rows=400, seed=0):
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame({"x": random.uniform(1, 5, rows), "z": random.normal(50, 3, rows)})
-    frame = frame.assign(a=random.choice(list("pqr"), rows), b=random.choice(list("uv"), rows))
-    frame = frame.assign(c=random.choice(list("klm"), rows), n=random.integers(1, 5, rows))
-    return frame.assign(y=np.exp(frame.x / 3 + (frame.a == "q") * frame.x / 5 + random.normal(0, 0.4, rows)))
-
 
 FRAME, NEW = made_up(), made_up(25, seed=1)
 
@@ -214,7 +206,7 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
         ("y ~ x z", "between `x` and `z`"),
         ("y ~ x + x^2", r"write I\(x\*\*2\)"),
         ("y ~ (x | z)", "random effect"),
-        ("y ~ 1", "No features"),
+        ("y ~ 0", "No features"),
         ("y ~ x + 2", "cannot be read"),
         ("y ~ 2:x", "inside I"),
         ("y ~ xx", "no column 'xx'"),
@@ -231,7 +223,7 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
         ("y ~ C(a, 'w')", "no level 'w'"),
         ("y ~ (.)**20", "limit"),
         ("y ~ x**0.5", "whole number"),
-        ("y ~ bs(x, 3)", "may hold only"),
+        ("y ~ lag(x, 3)", "may hold only"),
     ],
 )
 def test_mistakes_are_named(formula, message):

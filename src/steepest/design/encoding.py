@@ -115,6 +115,8 @@ class Surprises:
     unseen: Counter[str] = field(default_factory=Counter)
     unspanned: int = 0
     """Rows whose predictions rest on a term that the fit left out."""
+    remarks: Counter[str] = field(default_factory=Counter)
+    """What else befell some rows, as a sentence, and how many."""
 
     def __add__(self, other: Surprises) -> Surprises:
         return Surprises(
@@ -122,19 +124,27 @@ class Surprises:
             self.missing + other.missing,
             self.unseen + other.unseen,
             self.unspanned + other.unspanned,
+            self.remarks + other.remarks,
         )
 
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen
-        return [
-            f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
-            for text, counts in kinds.items()
-            if counts
-        ] + [
-            f"The data of the fit does not say what to predict for {counted(self.unspanned, 'row')}, such "
-            "as a pair of levels never seen together. The terms that it left out count as 0 there."
-        ] * bool(self.unspanned)
+        return (
+            [
+                f"{text}: "
+                + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30))
+                + "."
+                for text, counts in kinds.items()
+                if counts
+            ]
+            + [
+                f"The data of the fit does not say what to predict for {counted(self.unspanned, 'row')}, such "
+                "as a pair of levels never seen together. The terms that it left out count as 0 there."
+            ]
+            * bool(self.unspanned)
+            + [f"{remark}: {counted(count, 'row')}." for remark, count in self.remarks.items()]
+        )
 
 
 @dataclass(frozen=True)

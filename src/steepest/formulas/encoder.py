@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
+from itertools import chain
 from itertools import product as every
 
 import numpy as np
@@ -17,6 +19,8 @@ from steepest.design.indicators import without_gaps
 from steepest.formulas.expressions import Expression, Scope
 from steepest.formulas.layout import Layout
 from steepest.formulas.response import Response
+from steepest.readers.cells import ABSENT
+from steepest.readers.names import counted, listing
 from steepest.readers.rows import Rows
 
 Learnt = Mapping[str, Sequence[float]]
@@ -41,20 +45,67 @@ class Formula(Layout):
     text: str
     response: Response
     learnt: Learnt
+    offsets: tuple[Expression, ...] = ()
+
+    @lazy
+    def factors(self) -> list[Expression]:
+        return list(dict.fromkeys(chain(*(product.factors for product in self.products), self.offsets)))
+
+    def knots(self, factor: Expression) -> Sequence[float]:
+        return self.learnt.get(f"{factor.text}: knots", ())
+
+    def names_of(self, factor: Expression) -> list[str]:
+        if factor.spline and (knots := self.knots(factor)):
+            return factor.names[: factor.spline[0].least_df + len(knots) - 2]
+        return factor.names
+
+    def notes(self) -> list[str]:
+        notes = self.response.notes()
+        for factor in self.factors:
+            if (count := len(self.names_of(factor))) < len(factor.names):
+                notes.append(
+                    f"{factor.text} makes {counted(count, 'feature')}, since tied knots were merged."
+                )
+        if blank := [own for own in self._compared if not ABSENT.isdisjoint(self._categories[own].levels)]:
+            notes.append(
+                f"In the formula's comparisons, a missing cell equals no other level: {listing(blank)}."
+            )
+        return notes
+
+    @lazy
+    def _compared(self) -> list[str]:
+        """The categories that computed factors use."""
+        columns = (column for factor in self.factors if factor.column is None for column in factor.columns)
+        return [column for column in dict.fromkeys(columns) if column in self._categories]
 
     def block(self, rows: Rows, surprises: Surprises) -> Block:
         """Encode new rows, with the columns of `with_averages`."""
         raw, gaps = self.design.block(rows, surprises), rows.typed.gaps
+        self._remark(self.scope(raw), surprises)
 
         def mend(factor: Expression, values: list[ndarray]) -> list[ndarray]:
             """A factor may be undefined only at the mean that stands in for a missing number."""
-            wrong, places = ~np.isfinite(sum(values)), [self._places[column] for column in factor.columns]
-            filled = np.any([np.zeros(len(raw), bool), *(gaps[at] for at in places if at in gaps)], axis=0)
+            wrong, places = ~np.isfinite(sum(values)), map(self._places.get, factor.columns)
+            filled = np.any(
+                [np.zeros(len(raw), bool), *(gaps[at] for at in places if at is not None and at in gaps)],
+                axis=0,
+            )
             refuse_undefined(rows, wrong & ~filled, factor, self.scope(raw))
             means = self.learnt[f"{factor.text}: values"]
             return [np.where(wrong, mean, own) for mean, own in zip(means, values, strict=True)]
 
         return self.expand(raw, mend, averages=True)
+
+    def _remark(self, scope: Scope, surprises: Surprises) -> None:
+        for factor in self.factors:
+            if factor.spline:
+                (x,), (low, *_, high) = factor.spline[1].values(scope), self.knots(factor)
+                how = "in a straight line" if factor.spline[0].natural else "as its outermost polynomial"
+                remark = f"Outside its knots, {low:g} to {high:g}, {factor.text} goes on {how}"
+                surprises.remarks += Counter({remark: int(np.count_nonzero((x < low) | (x > high)))})
+        for column in set(self._compared) - {factor.column for factor in self.factors}:
+            remark = f"Levels of {column!r} that the fit never saw equal none that the formula names"
+            surprises.remarks += Counter({remark: surprises.unseen.pop(column, 0)})
 
     def scope(self, raw: Block) -> Scope:
         """Of a block of the design's columns."""
@@ -63,7 +114,12 @@ class Formula(Layout):
         def column(name: str) -> ndarray:
             return np.ascontiguousarray(raw.y[:, 0] if name == target else raw.dense[:, places[name]])
 
-        return Scope(column, lambda key: Recall(self.learnt, key))
+        decoded = cache(lambda: self._decode(raw)[1])
+
+        def labels(name: str) -> tuple[Sequence[str], ndarray] | None:
+            return (self._categories[name].levels, decoded()[name]) if name in self._categories else None
+
+        return Scope(column, labels, lambda key: Recall(self.learnt, key))
 
     @lazy
     def _places(self) -> dict[str, int]:
@@ -87,7 +143,11 @@ class Formula(Layout):
         for at, feature in enumerate(own for term in self.dense_terms for own in features(term.numbers)):
             dense[:, at] = feature
         sparse = self._sparse(raw, features, averages)
-        return replace(raw, dense=dense, sparse=sparse, y=self.response.expression.values(scope)[0][:, None])
+        offset = raw.offset
+        for factor in self.offsets:
+            offset = features([factor])[0] + (0 if offset is None else offset)
+        y = self.response.expression.values(scope)[0][:, None]
+        return replace(raw, dense=dense, sparse=sparse, offset=offset, y=y)
 
     def _sparse(
         self, raw: Block, features: Callable[[list[Expression]], list[ndarray]], averages: bool
@@ -139,7 +199,9 @@ class Formula(Layout):
 
 def refuse_undefined(rows: Rows, wrong: ndarray, factor: Expression, scope: Scope) -> None:
     def message(at: int) -> str:
-        given = " and ".join(f"{name!r} is {scope.column(name)[at]:g}" for name in factor.columns)
+        given = " and ".join(
+            f"{name!r} is {scope.column(name)[at]:g}" for name in dict.fromkeys(factor.numeric)
+        )
         return (
             f"the formula's {factor.text} is not a finite number where {given}. "
             "Change the formula (log1p takes 0), or name the value as missing with --na."

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime, timedelta
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy import ndarray
 
 from steepest.errors import InputError
-from steepest.formulas import transforms
-from steepest.formulas.syntax import dotted, function_of, quoted, tree_of
+from steepest.formulas import splines, transforms
+from steepest.formulas.splines import Spline
+from steepest.formulas.syntax import dotted, function_of, is_logical, joins, literals, quoted, tree_of
 from steepest.formulas.transforms import LEARNING, MOST_DEGREES, PLAIN, Means
+from steepest.readers.cells import as_levels
 
 _LONGEST = 1000
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -25,6 +30,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.FloorDiv: np.floor_divide,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
+    ast.Not: np.logical_not,
     ast.BitAnd: np.logical_and,
     ast.BitOr: np.logical_or,
     ast.Lt: np.less,
@@ -39,8 +45,37 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 class Scope(NamedTuple):
     """Where an expression finds its columns, and what its transforms have learnt."""
 
-    column: Callable[[str], ndarray]
+    number: Callable[[str], ndarray]
+    labels: Callable[[str], tuple[Sequence[str], ndarray] | None]
+    """A category's levels, and each row's place among them, or just past them. None for numbers."""
     means: Callable[[str], Means]
+
+    def column(self, name: str) -> ndarray:
+        """As numbers: true is 1."""
+        found = self.among(name, ["true"])
+        return self.number(name) if found is None else found
+
+    def among(self, name: str, texts: Collection[str]) -> ndarray | None:
+        if (labels := self.labels(name)) is None:
+            return None
+        return np.array([*(level in texts for level in labels[0]), False], np.float64).take(labels[1])
+
+
+class Comparison(NamedTuple):
+    """Of a column with text."""
+
+    column: str
+    text: str
+    orders: bool
+    """Whether it asks which comes first."""
+
+
+def days_of(text: str) -> float:
+    """A date such as 2020-03-01, as a column of dates counts it. NaN for other text."""
+    try:
+        return (datetime.fromisoformat(text) - datetime(1970, 1, 1)) / timedelta(days=1)
+    except (ValueError, TypeError):
+        return np.nan
 
 
 Value = Callable[[Scope], Any]
@@ -49,9 +84,14 @@ Value = Callable[[Scope], Any]
 class Expression:
     """`resolve` gives the table's own spelling of a column's name, or refuses it."""
 
-    def __init__(self, text: str, resolve: Callable[[str], str] = str) -> None:
+    def __init__(
+        self, text: str, resolve: Callable[[str], str] = str, read: Callable[[str], ast.expr] = tree_of
+    ) -> None:
         self.text, self._resolve = text, resolve
         self.columns: list[str] = []
+        self.numeric: list[str] = []
+        """The columns that it takes as numbers."""
+        self.comparisons: list[Comparison] = []
         self.column: str | None = None
         """Set if this is just a column, or C(column)."""
         self.forced = False
@@ -59,13 +99,16 @@ class Expression:
         self.base: str | None = None
         """The baseline that C names."""
         self.degree = 0
-        """Of poly, which makes this many features."""
+        """Of poly or a spline, which makes this many features, or fewer where knots merge."""
+        self.spline: tuple[Spline, Expression] | None = None
+        """With what it is a function of."""
+        self.is_offset = self.is_logical = self.learns = False
         self.function: str | None = None
         """Set if this is a function of just a column."""
         try:
             if len(text) > _LONGEST:
                 raise self._refusal(f"a factor may have up to {_LONGEST:,} characters")
-            self.text, self._value = self._whole(tree_of(text))
+            self.text, self._value = self._whole(read(text))
         except InputError:
             raise
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, OverflowError):
@@ -94,12 +137,19 @@ class Expression:
 
     def _whole(self, node: ast.expr) -> tuple[str, Value]:
         name = function_of(node)
-        if isinstance(node, ast.Call) and name == "C":
+        if isinstance(node, ast.Call) and name in ("bs", "ns"):
+            return self._spline(node, name)
+        if isinstance(node, ast.Call) and name == "offset":
+            self.is_offset, x = True, self._arguments(node, ("x",))["x"]
+            return f"offset({self._spelt(x)})", self._compile(x)
+        if isinstance(node, ast.Call) and name in ("C", "factor"):
+            if len(node.args) == 1 and not node.keywords and is_logical(node.args[0]):
+                return self._whole(node.args[0])
             return self._category(node)
         if isinstance(node, ast.Call) and name == "poly":
             return self._poly(node)
         value = self._compile(node)
-        self.column = self._name_of(node)
+        self.column, self.is_logical = self._name_of(node), is_logical(node)
         if isinstance(node, ast.Call) and len(node.args) == 1 and self._name_of(node.args[0]) is not None:
             self.function = name
         text = self._spelt(node)
@@ -115,7 +165,7 @@ class Expression:
         given = self._arguments(call, ("column", "base"))
         self.column, self.forced = self._name_of(given["column"]), True
         if self.column is None:
-            raise self._refusal("C takes a column's name")
+            raise self._refusal(f"{function_of(call)} takes a column's name")
         if (base := given.get("base")) is not None:
             if isinstance(base, ast.Call) and function_of(base) in ("Treatment", "contr.treatment"):
                 (base,) = [*base.args, *(own.value for own in base.keywords)]
@@ -132,6 +182,37 @@ class Expression:
         x, self.degree = self._compile(given["x"]), degree
         text = f"poly({self._spelt(given['x'])}, {degree}{', raw=True' * bool(raw)})"
         return text, lambda scope: transforms.poly(scope.means(text), x(scope), degree, bool(raw))
+
+    def _spline(self, call: ast.Call, name: str) -> tuple[str, Value]:
+        given = self._arguments(call, ("x", "df", "knots", *["degree"] * (name == "bs"), "boundary"))
+        options: dict[str, Any] = {
+            key: ast.literal_eval(given[key]) for key in ("df", "degree") if key in given
+        }
+        options |= {
+            key: sorted(map(float, literals(given[key]))) for key in ("knots", "boundary") if key in given
+        }
+        degree, inner, boundary = options.get("degree", 3), options.get("knots"), options.get("boundary")
+        if type(degree) is not int or not 1 <= degree <= splines.MOST_DEGREE:
+            raise self._refusal(f"bs needs a degree from 1 to {splines.MOST_DEGREE}")
+        if inner is not None and "df" in options:
+            raise self._refusal("give df or knots, since each settles the other")
+        least = Spline(natural=name == "ns", df=0, degree=degree).least_df
+        df = options.get("df", least + len(inner or ()))
+        if type(df) is not int or not least <= df <= splines.MOST_COLUMNS:
+            raise self._refusal(f"{name} needs a df from {least} to {splines.MOST_COLUMNS}")
+        if boundary is not None and not (len(boundary) == 2 and -np.inf < boundary[0] < boundary[1] < np.inf):
+            raise self._refusal("the boundary is two different numbers, as in boundary=c(0, 100)")
+        spline = Spline(
+            natural=name == "ns",
+            df=df,
+            degree=degree,
+            inner=None if inner is None else tuple(inner),
+            boundary=None if boundary is None else tuple(boundary),
+        )
+        x, argument = self._compile(given["x"]), self._spelt(given["x"])
+        self.degree, self.spline = df, (spline, Expression(argument))
+        text = f"{name}({', '.join([argument, *(f'{key}={own}' for key, own in options.items())])})"
+        return text, lambda scope: spline.basis(scope.means(text)("knots", list), x(scope))
 
     def _name_of(self, node: ast.expr) -> str | None:
         """The column that a node names, if it names one."""
@@ -157,13 +238,25 @@ class Expression:
                 return ast.Name(quoted(column))
             fields = dict(ast.iter_fields(part))
             kept = ("func",) if isinstance(part, ast.Call) else ("value",) * isinstance(part, ast.Attribute)
-            return type(part)(**{key: own if key in kept else respelt(own) for key, own in fields.items()})
+            fields = {key: own if key in kept else respelt(own) for key, own in fields.items()}
+            if isinstance(part, ast.Compare):
+                fields["left"], *fields["comparators"] = map(
+                    enclosed, [fields["left"], *fields["comparators"]]
+                )
+            if isinstance(part, ast.UnaryOp) and isinstance(part.op, ast.Not):
+                fields["operand"] = enclosed(fields["operand"])
+            return type(part)(**fields)
+
+        def enclosed(part: ast.expr) -> ast.expr:
+            """Python would leave out these parentheses, which R needs."""
+            return ast.Name(f"({ast.unparse(part)})") if joins(part) else part
 
         return ast.unparse(respelt(node))
 
     def _compile(self, node: ast.expr) -> Value:
         if (column := self._name_of(node)) is not None:
-            self.columns += [column] * (column not in self.columns)
+            self._use(column)
+            self.numeric.append(column)
             return lambda scope: scope.column(column)
         match node:
             case ast.Constant(value=int() | float() as number):
@@ -175,8 +268,16 @@ class Expression:
                 return self._applied(_OPERATORS[type(op)], [operand])
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return self._applied(_OPERATORS[type(op)], [left, right])
+            case ast.Compare(left, [ast.In() | ast.NotIn() as test], [right]):
+                tests = [self._compared(left, ast.Eq(), ast.Constant(own)) for own in literals(right)]
+                if not tests:
+                    raise self._refusal("its list is empty")
+                wanted = float(isinstance(test, ast.In))
+                return lambda scope: 1 - np.abs(wanted - reduce(np.maximum, (own(scope) for own in tests)))
             case ast.Compare(left, [test], [right]) if type(test) in _OPERATORS:
-                return self._applied(_OPERATORS[type(test)], [left, right])
+                return self._compared(left, test, right)
+            case ast.Compare(_, [_, _, *_]):
+                raise self._refusal("join comparisons with &, as in 1 < x & x < 5")
             case ast.Call(_, args, keywords) if (name := function_of(node)) in PLAIN.keys() | LEARNING.keys():
                 assert name is not None
                 count = PLAIN[name][1] if name in PLAIN else 1
@@ -184,12 +285,29 @@ class Expression:
                     raise self._refusal(f"{name} takes {count} argument{'s' * (count > 1)}, without names")
                 if name in PLAIN:
                     return self._applied(PLAIN[name][0], args)
+                self.learns = True
                 x, key, learner = self._compile(args[0]), self._spelt(node), LEARNING[name]
                 return lambda scope: learner(scope.means(key), x(scope))
         raise self._refusal(
             "it may hold only columns, numbers, arithmetic, comparisons and "
-            f"{', '.join([*PLAIN, *LEARNING])}; and C or poly, outermost"
+            f"{', '.join([*PLAIN, *LEARNING])}; and C, factor, offset, poly, bs or ns, outermost"
         )
+
+    def _use(self, column: str) -> None:
+        self.columns += [column] * (column not in self.columns)
+
+    def _compared(self, left: ast.expr, test: ast.cmpop, right: ast.expr) -> Value:
+        """Text stands for a level of a category, or for a date."""
+        function = _OPERATORS[type(test)]
+        for named, other, way in ((left, right, 1), (right, left, -1)):
+            if isinstance(other, ast.Constant) and isinstance(other.value, str):
+                if (column := self._name_of(named)) is None:
+                    raise self._refusal("text can be compared only with a column")
+                level, days = as_levels(pl.Series([other.value]), ())[0], days_of(other.value)
+                self._use(column)
+                self.comparisons.append(Comparison(column, level, not isinstance(test, ast.Eq | ast.NotEq)))
+                return partial(_compare, function, column, level, days, way)
+        return self._applied(function, [left, right])
 
     def _applied(self, function: Callable[..., Any], nodes: list[ast.expr]) -> Value:
         parts = [self._compile(node) for node in nodes]
@@ -201,3 +319,11 @@ class Expression:
             return np.where(np.isnan(sum(arguments)), np.nan, out) if out.dtype == bool else out
 
         return value
+
+
+def _compare(
+    test: Callable[..., Any], column: str, level: str, days: float, way: int, scope: Scope
+) -> ndarray:
+    if (same := scope.among(column, [level])) is not None:
+        return test(same, 1).astype(np.float64)
+    return test(way * (scope.number(column) - days), 0).astype(np.float64)

@@ -33,11 +33,8 @@ class Term(NamedTuple):
     axes: list[Axis]
     omitted: str | None = None
     """For a category on its own: the name that its baseline would have."""
-
-    @property
-    def depth(self) -> int:
-        """Its features for one combination of levels."""
-        return math.prod(len(factor.names) for factor in self.numbers)
+    depth: int = 1
+    """Its features for one combination of levels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +64,15 @@ class Layout:
             if term.column in reduced
         }
 
+    def names_of(self, factor: Expression) -> list[str]:
+        return factor.names
+
     def width_of(self, product: Product) -> int:
         """How many features it makes, without making them."""
         return math.prod(
             len(own.levels) - (not full)
             if (own := self._categories.get(factor.column))
-            else len(factor.names)
+            else len(self.names_of(factor))
             for factor, full in zip(*product, strict=True)
         )
 
@@ -92,10 +92,10 @@ class Layout:
                 baseline = None if full or len(product.factors) > 1 else f"{factor.column}[{base}]"
             else:
                 numbers.append(factor)
-        labels |= {factor: factor.names for factor in numbers}
+        labels |= {factor: self.names_of(factor) for factor in numbers}
         places = [list(labels).index(factor) for factor in product.factors]
         names = [":".join(parts[at] for at in places) for parts in every(*labels.values())]
-        return Term(names, numbers, axes, baseline)
+        return Term(names, numbers, axes, baseline, math.prod(len(labels[own]) for own in numbers))
 
     @lazy
     def dense_terms(self) -> list[Term]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,13 +17,15 @@ from steepest.data.arithmetic import part_of
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, View
+from steepest.data.order_statistics import quantiles
 from steepest.design.encoding import Design
 from steepest.design.outcomes import less_offset
 from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.formulas.coding import code
 from steepest.formulas.encoder import Formula, Recall, refuse_undefined
-from steepest.formulas.expressions import Expression, Scope
+from steepest.formulas.expressions import Expression
+from steepest.formulas.operands import check_kinds, check_levels
 from steepest.formulas.parsing import Parsed
 from steepest.formulas.response import Response
 from steepest.readers.limits import MAX_COLUMNS
@@ -49,18 +51,60 @@ def learn(
     terms = [term for term in parsed.terms if all(present.issuperset(factor.columns) for factor in term)]
     response, factors = parsed.response, list(dict.fromkeys(factor for term in terms for factor in term))
     computed = [factor for factor in (response, *factors) if factor.column is None]
-    texts = categories | ({design.target.column} if design.target.classes else set())
+    if lost := [own.text for own in parsed.offsets if not present.issuperset(own.columns)]:
+        raise InputError(f"The formula's {lost[0]} needs a column of numbers.")
+    computed += parsed.offsets
+    kinds = {design.target.column: design.target.kind, **design.kinds}
+    levels: dict[str, Collection[str]] = {term.column: term.levels for term in design.categories}
+    if design.target.classes:
+        levels[design.target.column] = list(map(str, design.target.classes))
     for factor in computed:
-        if wrong := [column for column in factor.columns if column in texts]:
-            raise InputError(f"The formula's {factor.text} needs numbers, but {wrong[0]!r} is a category.")
+        check_kinds(factor, kinds, levels)
+        check_levels(factor, levels)
     products = tuple(code(terms, intercept, lambda factor: factor.column in categories))
-    formula = Formula(design, products, parsed.text, Response(response), {"rows": [data.shape.rows]})
+    formula = Formula(
+        design, products, parsed.text, Response(response), {"rows": [data.shape.rows]}, offsets=parsed.offsets
+    )
     check_size(formula)
+    arguments = [own.spline[1] for own in computed if own.spline and own.spline[1].column is None]
+    learnt = dict(_with_means(formula, arguments, data, again).learnt)
+    for factor in computed:
+        if factor.spline:
+            learnt[f"{factor.text}: knots"] = _knots(replace(formula, learnt=dict(learnt)), factor, data)
+    return _with_means(replace(formula, learnt=learnt), computed, data, again)
+
+
+def _knots(formula: Formula, factor: Expression, data: Dataset) -> list[float]:
+    """As in R, each row counts once whatever its weight, and only if it is within a given boundary."""
+    assert factor.spline is not None
+    spline, argument = factor.spline
+    low, high = spline.boundary or (-np.inf, np.inf)
+
+    def values_of(block: Block) -> tuple[ndarray, ndarray]:
+        (x,) = argument.values(formula.scope(block))
+        return x, (block.row_weights() > 0) * ((low <= x) & (x <= high)).astype(np.float64)
+
+    found = quantiles(data, values_of, spline.shares)
+    if not found[0] < found[-1]:
+        within = " within its boundary" if spline.boundary else ""
+        raise InputError(f"The formula's {factor.text} needs at least two distinct values{within}.")
+    knots = spline.settled(found)
+    if outside := [knot for knot in spline.inner or () if not knots[0] <= knot <= knots[-1]]:
+        raise InputError(
+            f"The formula's {factor.text} has a knot at {outside[0]:g}, "
+            f"outside its boundary, {knots[0]:g} to {knots[-1]:g}."
+        )
+    return knots
+
+
+def _with_means(
+    formula: Formula, computed: Sequence[Expression], data: Dataset, again: Callable[[], Iterator[Rows]]
+) -> Formula:
     while pending := [factor for factor in computed if f"{factor.text}: values" not in formula.learnt]:
         sums = data.reduce(partial(_sum_unknowns, formula, pending), _add_by_key)
         if not all(np.isfinite(own).all() for own in sums.values()):
             for rows in again():
-                _sum_unknowns(formula, pending, design.block(rows), rows)
+                _sum_unknowns(formula, pending, formula.design.block(rows), rows)
             raise InputError(
                 "The formula makes numbers so large that their sum is not finite. Scale its columns."
             )
@@ -108,7 +152,7 @@ def _sum_unknowns(
 
     for factor in factors:
         with suppress(_Unknown):
-            values = factor.values(Scope(scope.column, partial(Learner, formula.learnt)))
+            values = factor.values(scope._replace(means=partial(Learner, formula.learnt)))
             add(factor, f"{factor.text}: values", values)
     return sums
 

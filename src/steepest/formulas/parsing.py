@@ -12,7 +12,7 @@ from typing import Any
 
 from steepest.errors import InputError
 from steepest.formulas.expressions import Expression
-from steepest.formulas.syntax import quoted, split
+from steepest.formulas.syntax import quoted, split, with_comparisons_as_factors
 from steepest.readers.names import find_column
 
 MOST_TERMS = 100_000
@@ -38,10 +38,11 @@ class Parsed:
     endogenous: Terms = ()
     """Features that the `instruments` stand in for. They are not among `terms`."""
     instruments: Terms = ()
+    offsets: tuple[Expression, ...] = ()
 
     @property
     def factors(self) -> list[Expression]:
-        return _factors((*self.terms, *self.endogenous, *self.instruments))
+        return _factors((*self.terms, *self.endogenous, *self.instruments, self.offsets))
 
 
 def _factors(terms: Terms) -> list[Expression]:
@@ -88,7 +89,15 @@ def _parse(text: str, reader: "_Reader", free: Sequence[str]) -> Parsed:
     if both := set(response.columns).intersection(chain.from_iterable(absorbed)):
         raise InputError(f"The formula absorbs {both.pop()!r}, which is its target.")
     taken |= {column for factor in _factors((*endogenous, *instruments)) for column in factor.columns}
+    offsets = tuple(factor for factor in reader.factors.values() if factor.is_offset)
+    taken |= {column for factor in offsets for column in factor.columns}
     terms, intercept = reader.terms(words[1:], [column for column in free if column not in taken])
+    for factor in offsets:
+        if [term for term in (*terms, *endogenous, *instruments) if factor in term] != [(factor,)] or (
+            factor,
+        ) not in terms:
+            raise InputError(f"{factor.text} must be added to the features as a term of its own, with +.")
+    terms = tuple(term for term in terms if not term[0].is_offset)
     _check_stages(terms, endogenous, instruments)
     return Parsed(
         text=text,
@@ -99,6 +108,7 @@ def _parse(text: str, reader: "_Reader", free: Sequence[str]) -> Parsed:
         absorbed=absorbed,
         endogenous=endogenous,
         instruments=instruments,
+        offsets=offsets,
     )
 
 
@@ -138,7 +148,7 @@ class _Reader:
         from formulaic.parser.algos import tokenize
 
         words = []
-        for token in tokenize(text):
+        for token in tokenize(with_comparisons_as_factors(text)):
             kind = token.kind and token.kind.value
             if kind in ("name", "python") and token.token != ".":
                 spelling = token.token if kind == "python" else quoted(token.token)
@@ -147,6 +157,10 @@ class _Reader:
                 raise InputError(
                     "A | in parentheses would be a random effect, which steepest does not fit. Absorb the "
                     "effect, as in y ~ x | firm, or for 'or' write I(a > 1 | b > 1)."
+                )
+            elif re.search("[<>=!&]", token.token):
+                raise InputError(
+                    f"In a formula, {token.token} needs parentheses, as in y ~ x + (age > 30 & sex == 'F')."
                 )
             else:
                 words.append("%in%" if token.token == "in" else token.token)

@@ -59,12 +59,14 @@ def read_features(
         raise InputError(f"--threshold needs {families.option('threshold')}.")
     if formula is None:
         training = prepare(table, choices, purpose, cleanup)
-        found = Features(training, None, training.data, training.moments, objective)
-    else:
-        found = _by_formula(table, choices, objective, purpose, formula, cleanup)
-    if not found.encoder.names:
-        raise InputError(" ".join(["No features are left to fit.", *found.training.notes]))
-    return found
+        _check_some(training.design.names, training)
+        return Features(training, None, training.data, training.moments, objective)
+    return _by_formula(table, choices, objective, purpose, formula, cleanup)
+
+
+def _check_some(names: list[str], training: Training) -> None:
+    if not names:
+        raise InputError(" ".join(["No features are left to fit.", *training.notes]))
 
 
 def _by_formula(
@@ -78,6 +80,8 @@ def _by_formula(
     check_categories(parsed, training.design)
     again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
     formula = learning.learn(parsed, training.design, training.data, objective.intercept, again)
+    if parsed.terms or parsed.has_dot or not (objective.intercept or parsed.absorbed):
+        _check_some(formula.names, training)
     data, moments = learning.expanded(formula, training.data, objective.family), None
     if purpose.from_moments and 0 < data.shape.columns <= MAX_SUMMED:
         compiled = is_worth_compiling(data.shape.cells, once=True)

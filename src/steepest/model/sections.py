@@ -90,6 +90,7 @@ def formula_content(formula: Formula) -> dict[str, Any]:
             {"factors": [factor.text for factor in factors], "full": full}
             for factors, full in formula.products
         ],
+        "offsets": [factor.text for factor in formula.offsets],
         "learnt": formula.learnt,
     }
 
@@ -109,10 +110,12 @@ def read_formula(saved: dict[str, Any], design: Design) -> Formula:
     constant, slope = map(float, saved["doubt"])
     response = Response(Expression(str(saved["response"])), float(saved["correction"]), (constant, slope))
     learnt = {str(key): [float(value) for value in values] for key, values in saved["learnt"].items()}
-    formula = Formula(design, products, str(saved["text"]), response, learnt)
+    offsets = tuple(Expression(str(text)) for text in saved["offsets"])
+    formula = Formula(design, products, str(saved["text"]), response, learnt, offsets=offsets)
     check_size(formula)
     # Encoding one row shows that it has all the columns and the learnt values that it needs.
     formula.expand(Block(np.ones((1, design.dense)), np.ones((1, 1))))
-    for factor in (own for product in products for own in product.factors if own.column is None):
-        require(len(learnt[f"{factor.text}: values"]) == len(factor.names), "its formula is incomplete")
+    for factor in (own for own in formula.factors if own.column is None):
+        count = len(formula.names_of(factor))
+        require(len(learnt[f"{factor.text}: values"]) == count, "its formula is incomplete")
     return formula

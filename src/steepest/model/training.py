@@ -132,7 +132,7 @@ def _fitted(
 
 
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:
-    notes, roles = formula.response.notes() if formula else [], training.roles
+    notes, roles = formula.notes() if formula else [], training.roles
     if single := [term.column for term in training.design.categories if not term.names]:
         notes.append(f"Columns with a single level have no coefficient: {listing(single)}.")
     if both := [column for column in roles.clusters if column in roles.features]:
