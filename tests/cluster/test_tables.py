@@ -92,7 +92,7 @@ def test_shares_hold_every_row_once_and_in_order(awkward, count):
         {"alpha": "cv", "l1_ratio": 1, "test_size": 0.2, "seed": 3},
         {"formula": "log(visits) ~ scale(change) * town + late"},
         {"formula": "sales ~ ns(change, df=4) + I(late & visits > 3) + offset(log(visits))"},
-        {"formula": "sales ~ 1"},
+        {"formula": "log(visits / (1 + abs(sales))) ~ 1"},
     ],
     ids=["weights", "fill", "two-way", "hac", "cv", "formula", "spline", "mean"],
 )

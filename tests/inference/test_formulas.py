@@ -199,7 +199,7 @@ def test_a_dot_leaves_out_what_a_plain_fit_does(tmp_path):
     [
         ("x + z", "one target, then ~"),
         ("y + x ~ z", "one target, then ~"),
-        ("I(y / x) ~ z", "one column"),
+        ("poly(y, 2) ~ z", "must be a column"),
         ("y ~ x +", "cannot be read"),
         ("y ~ (x", "cannot be read"),
         ("y ~ log(x", "cannot be read"),

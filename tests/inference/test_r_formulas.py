@@ -122,8 +122,52 @@ def test_a_fit_with_no_features_gives_the_mean_and_its_error(target, loss, famil
 
 
 @pytest.mark.parametrize(
+    ("target", "column", "options"),
+    [
+        ("y > 3 | z > 55", (ROWS.y > 3) | (ROWS.z > 55), {"loss": "logistic"}),
+        ("(a == 'q')", ROWS.a == "q", {"loss": "logistic", "errors": "hc1"}),
+        ("I(y > z / 9 & flag)", (ROWS.y > ROWS.z / 9) & ROWS.flag, {"loss": "squared"}),
+        ("y / x", ROWS.y / ROWS.x, {"test_size": 0.2}),
+        ("I(y / n)", ROWS.y / ROWS.n, {"loss": "gamma", "weights": "n"}),
+        ("{y / 100}", ROWS.y / 100, {"loss": "gamma"}),
+    ],
+)
+def test_a_computed_target_is_as_good_as_a_column(target, column, options, saved):
+    model = saved(f"{target} ~ x + b", **options)
+    plain = steepest.fit(made := ROWS.assign(made=column), formula="made ~ x + b", **options)
+    assert model.std_errors == pytest.approx(plain.std_errors, rel=1e-5)
+    assert model.predict(ROWS[["x", "b"]]) == pytest.approx(plain.predict(ROWS), rel=1e-5)
+    assert model.evaluate(ROWS).scores == pytest.approx(plain.evaluate(made).scores, rel=1e-4)
+    assert model.classes == plain.classes
+
+
+def test_the_logarithm_of_a_ratio_is_transformed_back(saved):
+    model, plain = saved("log(y / z) ~ x"), steepest.fit(ROWS.assign(r=ROWS.y / ROWS.z), formula="log(r) ~ x")
+    assert model.predict(ROWS[["x"]]) == pytest.approx(plain.predict(ROWS))
+
+
+@pytest.mark.parametrize("target", ["y / x", "y > x"])
+def test_a_target_is_never_computed_from_a_filled_cell(target, saved):
+    rows = ROWS.assign(x=ROWS.x.mask(ROWS.n == 1), y=ROWS.y.mask(ROWS.index < 5))
+    model = saved(f"{target} ~ x", rows, missing="fill", loss="squared")
+    assert model.coef == pytest.approx(saved(f"{target} ~ x", rows.dropna(), loss="squared").coef)
+    assert model.rows_used == len(rows.dropna())
+
+
+def test_rows_of_weight_0_need_no_ratio():
+    rows = ROWS.assign(n=ROWS.n - 1)
+    model = steepest.fit(rows, formula="y / n ~ 1", weights="n")
+    assert model.intercept == pytest.approx(rows.y[rows.n > 0].sum() / rows.n.sum())
+
+
+@pytest.mark.parametrize(
     ("formula", "message"),
     [
+        ("y / (n - 1) ~ x", "where 'y' is .* and 'n' is 1"),
+        ("y / a ~ x", "'a' is a category"),
+        ("y > 3 ~ y", "its target"),
+        ("a == 'Q' ~ x", "'false' in every row"),
+        ("scale(y / z) ~ x", "one column of numbers"),
         ("y ~ x > 2", "needs parentheses"),
         ("y ~ flag & won", "needs parentheses"),
         ("y ~ I(1 < x < 3)", "join comparisons with &"),

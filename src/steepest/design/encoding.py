@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, starmap
 
@@ -13,6 +14,7 @@ from steepest.data.blocks import Block
 from steepest.design.assembly import block_of
 from steepest.design.indicators import indicators, renumbered
 from steepest.readers.cells import MISSING_LEVEL, with_aliases
+from steepest.readers.derived import Derived
 from steepest.readers.kinds import CATEGORY, Kind
 from steepest.readers.names import counted, listing
 from steepest.readers.rows import Rows
@@ -130,21 +132,15 @@ class Surprises:
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen
-        return (
-            [
-                f"{text}: "
-                + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30))
-                + "."
-                for text, counts in kinds.items()
-                if counts
-            ]
-            + [
-                f"The data of the fit does not say what to predict for {counted(self.unspanned, 'row')}, such "
-                "as a pair of levels never seen together. The terms that it left out count as 0 there."
-            ]
-            * bool(self.unspanned)
-            + [f"{remark}: {counted(count, 'row')}." for remark, count in self.remarks.items()]
-        )
+        notes = [
+            f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
+            for text, counts in kinds.items()
+            if counts
+        ] + [
+            f"The data of the fit does not say what to predict for {counted(self.unspanned, 'row')}, such "
+            "as a pair of levels never seen together. The terms that it left out count as 0 there."
+        ] * bool(self.unspanned)
+        return notes + [f"{remark}: {counted(count, 'row')}." for remark, count in self.remarks.items()]
 
 
 @dataclass(frozen=True)
@@ -157,6 +153,10 @@ class Design:
     exposure: str | None = None
     columns: tuple[str, ...] = ()
     """All that the table had, by which a file without a header is read."""
+    derived: Derived | None = None
+    """How the target is computed, if it is no column of the table."""
+    sources: Mapping[str, Kind] = field(default_factory=dict)
+    """The columns that it is computed from."""
 
     @lazy
     def kinds(self) -> dict[str, Kind]:

@@ -29,7 +29,8 @@ def align(table: Table, design: Design) -> list[str]:
 
 def _by_position(part: Part, design: Design) -> list[str]:
     needed = {design.offset, design.exposure, *(term.column for term in design.terms)}
-    but_target = [column for column in design.columns if column != design.target.column]
+    targets = {design.target.column, *design.sources} - needed
+    but_target = [column for column in design.columns if column not in targets]
     for names in (list(design.columns), but_target, [column for column in but_target if column in needed]):
         if len(names) == len(part.columns):
             return names
@@ -52,7 +53,7 @@ def with_roles(
     )
     if scoring:
         target = design.target.column
-        trained[target] = design.target.kind
+        trained |= design.sources or {target: design.target.kind}
         if design.weights != weights:
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
     trained |= {column: Kind("number") for column in (weights, design.offset, design.exposure) if column}
@@ -63,6 +64,12 @@ def with_roles(
     }
     semicolons = any(part.semicolons for part in table.parts)
     special = target, weights, design.offset, design.exposure
+
+    def roles_of(kinds: dict[str, Kind]) -> Roles:
+        derived = design.derived if scoring else None
+        return Roles(
+            features, kinds | ({derived.name: derived.kind} if derived else {}), *special, derived=derived
+        )
 
     def attempt(census: Census) -> T:
         kinds, assumed = dict(trained), []
@@ -85,8 +92,8 @@ def with_roles(
             unit = trained[column].unit if is_term else found.unit
             unit = unit if census.evidence[column].units or NEVER_BARE.search(unit) else ""
             kinds[column] = Kind(found.name, spelling, unit)
-        return run(Roles(features, kinds, *special), notes + assumed)
+        return run(roles_of(kinds), notes + assumed)
 
     if not numeric:
-        return run(Roles(features, trained, *special), notes)
+        return run(roles_of(trained), notes)
     return with_census(table, list(numeric), attempt)

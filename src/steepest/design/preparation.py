@@ -84,8 +84,11 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             raise Unsettled("A column that begins with words goes on with numbers.")
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns, purpose.baselines)
+        design = replace(
+            design, derived=roles.derived, sources={own: roles.kinds[own] for own in casting.sources}
+        )
         used = [term.column for term in design.terms]
-        unused = set(roles.features) - {*used, *roles.clusters, roles.time}
+        unused = set(roles.features) - {*used, *roles.clusters, *casting.sources, roles.time}
         kinds = {
             name: kind for name, kind in roles.kinds.items() if name not in unused and kind.name != "empty"
         }

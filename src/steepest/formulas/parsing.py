@@ -66,17 +66,17 @@ def parse(text: str, columns: Sequence[str], reserved: Sequence[str]) -> Parsed:
 
 
 def _parse(text: str, reader: "_Reader", free: Sequence[str]) -> Parsed:
-    main, *parts = split(text, "|")
-    words = reader.words(main)
-    if len(words) < 3 or words[0] not in reader.factors or not words[1].startswith("~"):
+    target, *rest = split(text, "~")
+    main, *parts = split("~".join(rest), "|")
+    if not (target.strip() and main.strip()) or len(split(main, "~")) > 1 or len(split(target, "+")) > 1:
         raise InputError(
             f"A formula has one target, then ~, then features, {_EXAMPLE}; got {text[:200]!r}. "
-            "Put a name with spaces or symbols, or one that is a number, in `backticks`."
+            "Put a name with spaces or symbols, or one that is a number, in `backticks`, and a sum in I(...)."
         )
-    response = reader.factors[words[0]]
-    if len(response.columns) > 1 or response.degree or response.forced:
+    response, words = reader.target(target), reader.words(main)
+    if response.degree or response.forced or response.is_offset:
         raise InputError(
-            f"The formula's target must be one column, or a function of one; got {response.text}."
+            f"The formula's target must be a column, or computed from columns; got {response.text}."
         )
     stages = split(parts.pop(), "~") if parts and len(split(parts[-1], "~")) == 2 else []
     if len(parts) > 1 or not all(own.strip() and len(split(own, "~")) == 1 for own in (*parts, *stages)):
@@ -91,7 +91,7 @@ def _parse(text: str, reader: "_Reader", free: Sequence[str]) -> Parsed:
     taken |= {column for factor in _factors((*endogenous, *instruments)) for column in factor.columns}
     offsets = tuple(factor for factor in reader.factors.values() if factor.is_offset)
     taken |= {column for factor in offsets for column in factor.columns}
-    terms, intercept = reader.terms(words[1:], [column for column in free if column not in taken])
+    terms, intercept = reader.terms(["~", *words], [column for column in free if column not in taken])
     for factor in offsets:
         if [term for term in (*terms, *endogenous, *instruments) if factor in term] != [(factor,)] or (
             factor,
@@ -142,6 +142,13 @@ class _Reader:
         """With each plain name as its factor."""
         texts = {name: factor.text for name, factor in self.factors.items()}
         return re.sub(r"\bf\d+\b", lambda name: texts.get(name[0], name[0]), message)
+
+    def target(self, text: str) -> Expression:
+        """Before the ~, operators are arithmetic, as in R."""
+        text = text.strip()
+        return Expression(
+            quoted(text) if text.isidentifier() else re.sub(r"^\{(.*)\}$", r"\1", text), self._resolve
+        )
 
     def words(self, text: str) -> list[str]:
         """Operators, and a plain name for each factor."""

@@ -16,6 +16,7 @@ from steepest.formulas.expressions import Expression
 
 _LOGARITHMS = {"log": (1.0, "exp({})"), "log1p": (1.0, "exp({})")}
 _LOGARITHMS |= {"log2": (np.log(2), "2^{}"), "log10": (np.log(10), "10^{}")}
+REVERSIBLE = (*_LOGARITHMS, "sqrt")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Response:
     @property
     def goes_back(self) -> bool:
         """Whether predictions are transformed back."""
-        return self.expression.function in (*_LOGARITHMS, "sqrt")
+        return self.expression.function in REVERSIBLE
 
     def corrected(self, data: Dataset, predictor: Predictor) -> Response:
         """With the correction that this fit's residuals call for. `data` has the formula's features."""

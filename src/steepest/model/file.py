@@ -57,6 +57,8 @@ def write(model: Record, path: Destination) -> None:
         **{name: getattr(model, name) for name in ("scores", "test_scores", "na", "notes")},
     }
     content["design"]["target"] = asdict(design.target)
+    content["design"]["derived"] = design.derived and design.derived.text
+    content["design"]["sources"] = {column: asdict(kind) for column, kind in design.sources.items()}
     content["checksum"] = _checksum(json.dumps(content, default=np.generic.item))
     with atomic(path) as file:
         file.write(json.dumps(content, indent=1, allow_nan=False, default=np.generic.item).encode() + b"\n")
@@ -109,6 +111,7 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     target = saved["target"]
     target = Target(str(target["column"]), Kind(**target["kind"]), tuple(target["classes"]))
     terms, columns = tuple(map(_term, saved["terms"])), tuple(map(str, saved["columns"]))
+    saved = saved | sections.read_derived(saved, target.column)
     design = Design(**saved | {"terms": terms, "target": target, "columns": columns})
     formula = None if content["formula"] is None else sections.read_formula(content["formula"], design)
     encoder = formula or design

@@ -46,6 +46,7 @@ def read_formula(
     text: str, columns: list[str], choices: Choices, objective: Objective
 ) -> tuple[Parsed, Choices, Objective]:
     from steepest.formulas.parsing import parse
+    from steepest.formulas.targets import split_target
 
     if choices.target is not None or choices.features is not None:
         raise InputError("A formula names the target and the features, so leave out --target and --features.")
@@ -60,18 +61,19 @@ def read_formula(
         )
     if parsed.endogenous:
         raise InputError("A fit cannot use the instruments after a |. Leave that part out for least squares.")
-    (target,), factors = parsed.response.columns, parsed.factors
-    if parsed.response.column is None and not objective.family.is_location:
-        raise InputError(
-            f"The {objective.loss} loss takes the target as it is: write {target!r} before the ~."
-        )
+    derived, response = split_target(parsed.response, columns, objective.family.is_location)
+    sources, (target,), factors = parsed.response.columns, response.columns, parsed.factors
     used = dict.fromkeys(column for factor in factors for column in factor.columns)
-    for column, owner in (owners | {target: "its target"}).items():
+    # A ratio's denominator may be a feature too.
+    for column, owner in (
+        owners | {sources[0]: "its target"} if set(sources) <= set(used) else owners
+    ).items():
         if column in used:
             raise InputError(f"The formula's features use {column!r}, which is {owner}.")
+    parsed = replace(parsed, response=response)
     forced = find_columns(choices.categorical or (), columns, "--categorical")
     forced += [factor.columns[0] for factor in factors if factor.forced]
-    choices = replace(choices, target=target, categorical=forced, features=list(used))
+    choices = replace(choices, target=derived or target, categorical=forced, features=list(used))
     if parsed.has_dot:  # As without a formula, a row index is then left out.
         roles = {target, *(column for column, owner in owners.items() if owner != "given to --drop")}
         choices = replace(

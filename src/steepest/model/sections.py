@@ -13,6 +13,7 @@ from steepest.design.encoding import Design
 from steepest.inference.covariance import Covariance
 from steepest.inference.uncertainty import ERRORS, Inference
 from steepest.model.record import Record, finite
+from steepest.readers.kinds import Kind
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
@@ -119,3 +120,14 @@ def read_formula(saved: dict[str, Any], design: Design) -> Formula:
         count = len(formula.names_of(factor))
         require(len(learnt[f"{factor.text}: values"]) == count, "its formula is incomplete")
     return formula
+
+
+def read_derived(saved: dict[str, Any], name: str) -> dict[str, Any]:
+    """The fields of a design that say how its target is computed."""
+    if saved["derived"] is None:
+        return {"sources": {}}
+    from steepest.formulas.expressions import Expression
+    from steepest.formulas.targets import derived
+
+    target = derived(name, Expression(str(saved["derived"])))
+    return {"derived": target, "sources": {own: Kind(**saved["sources"][own]) for own in target.columns}}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from steepest.core import options
 from steepest.core.lazy import lazy
 from steepest.errors import InputError
 from steepest.readers.cells import as_levels, in_order
+from steepest.readers.derived import Derived
 from steepest.readers.formats.svmlight import Svmlight
 from steepest.readers.kinds import CATEGORY, Census, Kind, kind_names, spell
 from steepest.readers.names import find_column, find_columns, find_combinations, listing
@@ -26,7 +27,7 @@ _IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|rownames)|^id[\W_].*)$|[a-z]
 class Choices:
     """What the user asked for. A column is given by its name, or by its position from 1."""
 
-    target: Key | None = None
+    target: Key | Derived | None = None
     features: Keys | None = None
     drop: Keys = ()
     categorical: Keys = ()
@@ -61,6 +62,8 @@ class Roles:
     ways: tuple[tuple[str, ...], ...] = ()
     """Rows that agree in all the columns of a way are one of its clusters. They may have another role too."""
     time: str | None = None
+    derived: Derived | None = None
+    """How the target is computed, if it is not in the table. `kinds` has it, and its columns."""
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The levels of the categories, the target among them, whose source declares an order."""
     codes: frozenset[str] = frozenset()
@@ -76,6 +79,14 @@ class Roles:
     def clusters(self) -> tuple[str, ...]:
         """The columns of all ways."""
         return tuple(dict.fromkeys(column for way in self.ways for column in way))
+
+    @lazy
+    def stored(self) -> "Roles":
+        """Of the columns that are in the table."""
+        if self.derived is None:
+            return self
+        kinds = {column: kind for column, kind in self.kinds.items() if column != self.target}
+        return replace(self, kinds=kinds, derived=None)
 
     @lazy
     def numeric(self) -> dict[str, int]:
@@ -100,8 +111,10 @@ class Casting:
         self.special = {
             role: find_column(key, columns, f"--{role}")
             for role in ("target", "weights", "offset", "exposure")
-            if (key := getattr(choices, role)) is not None
+            if (key := getattr(choices, role)) is not None and not isinstance(key, Derived)
         }
+        self.derived = choices.target if isinstance(choices.target, Derived) else None
+        self.sources = self.derived.columns if self.derived else ()
         dropped = find_columns(choices.drop or (), columns, "--drop")
         self.categorical = find_columns(choices.categorical or (), columns, "--categorical")
         self.features = (
@@ -118,10 +131,12 @@ class Casting:
         svmlight = all(isinstance(part, Svmlight) for part in table.parts)
         self._unusable = ("nested",) if svmlight else ("nested", "pairs")
         self.free = [column for column in columns if column not in owners]
-        searched = self.features is None or "target" not in self.special
+        searched = self.features is None or choices.target is None
         self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
         """All whose kinds matter."""
-        self.columns += [column for column in timed if column not in self.columns]
+        self.columns += [
+            column for column in dict.fromkeys([*timed, *self.sources]) if column not in self.columns
+        ]
 
     def roles(self, census: Census) -> tuple[Roles, list[str]]:
         """The roles, and notes on what was left out or assumed."""
@@ -134,7 +149,10 @@ class Casting:
         aside = {part.columns[at]: what for part in self.table.parts for at, what in part.aside.items()}
         aside = {own: what for own, what in aside.items() if own in self.free and own not in self.categorical}
         free = [column for column in self.free if column in names and column not in aside]
-        if "target" not in special:
+        for column in self.sources:
+            if names[column] not in ("number", "date", "category"):
+                raise InputError(f"The target's column {column!r} has no numbers or labels.")
+        if "target" not in special and not self.derived:
             filled = [column for column in free if names[column] != "empty" and column not in self.clusters]
             if not filled:
                 raise InputError("No column is left to be the target. Name one with --target.")
@@ -153,7 +171,7 @@ class Casting:
 
         features = self.features
         if features is None:
-            features = [column for column in free if column != special["target"]]
+            features = [column for column in free if column != special.get("target")]
             for what in dict.fromkeys(aside.values()):
                 if left := [own for own in aside if aside[own] == what and names[own] != "empty"]:
                     notes.append(f"Left out {what} (column {listing(left)}).")
@@ -166,7 +184,7 @@ class Casting:
         features = [column for column in features if names[column] != "empty"]
         if self.time and names[self.time] not in ("number", "date", "category"):
             raise InputError(f"The column {self.time!r} holds no times.")
-        used = [*features, *special.values(), *filter(None, [self.time])]
+        used = [*features, *special.values(), *self.sources, *filter(None, [self.time])]
         self.table.require(
             [*used, *self.clusters], "Every part needs each column of the fit; --drop leaves one out."
         )
@@ -182,12 +200,15 @@ class Casting:
         ]:
             notes.append(f"Digits with leading zeros count as labels: {listing(padded)}.")
         declared = {own: self.table.order(own) for own in labels if census.evidence[own].counts["labelled"]}
+        if self.derived:
+            special["target"], kinds[self.derived.name] = self.derived.name, self.derived.kind
         return Roles(
             tuple(features),
             kinds,
             **special,
             ways=self.ways,
             time=self.time,
+            derived=self.derived,
             orders={own: tuple(as_levels(pl.Series(order), ())) for own, order in declared.items() if order},
             codes=frozenset(
                 own for own in numbers if not census.whole and census.evidence[own].is_fixed_width

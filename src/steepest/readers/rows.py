@@ -20,7 +20,7 @@ from steepest.readers.roles import Roles
 from steepest.readers.scan import Place, scan
 from steepest.readers.sources import Table
 from steepest.readers.totals import Totals
-from steepest.readers.typed import Typed, convert, want_of
+from steepest.readers.typed import Labels, Typed, convert, want_of
 
 _TIME = re.compile(r"(?i)^t$|year|month|week|day|time|period|trend|^age$")
 """Such a column may count the rows and still be meant as a quantity."""
@@ -123,15 +123,19 @@ def read_rows(
     """The selected rows, a piece at a time. Without a target no row is dropped."""
 
     def work(slab: Slab) -> tuple[Typed, pl.DataFrame | None]:
-        return convert(slab, roles, table.reading), Want(carry).of(slab.frame) if carry else None
+        return convert(slab, roles.stored, table.reading), Want(carry).of(slab.frame) if carry else None
 
     totals, typed_parts = Totals(table), {part.name for part in table.parts if part.typed}
-    for (typed, carried), place in scan(table, want_of(roles, carry), work, label):
+    for (typed, carried), place in scan(table, want_of(roles.stored, carry), work, label):
         ledger.empty += place.empty
         ledger.totals += place.totals
-        rows = Rows(typed, roles, place, carried=carried)
+        rows, undefined = Rows(typed, roles.stored, place, carried=carried), None
         absent = [BLANK] if place.part in typed_parts else list(ABSENT)
+        if roles.derived:
+            rows, undefined = _with_target(rows, roles, absent)
         keep = _keep(rows, selection, ledger, absent)
+        if undefined is not None:
+            _refuse_undefined(rows, keep & undefined)
         if roles.target is not None:
             totals.add(typed.numbers, place)
         if roles.identifiers is not None and len(rows):
@@ -148,6 +152,45 @@ def read_rows(
         if len(rows):
             yield rows
     totals.check()
+
+
+def _with_target(rows: Rows, roles: Roles, absent: list[str]) -> tuple[Rows, np.ndarray]:
+    """The derived target is missing where any of its columns is. Also gives where it is not finite."""
+    derived, typed = roles.derived, rows.typed
+    assert derived is not None
+    labels = {
+        own: (typed.labels[own].levels.to_list(), typed.labels[own].codes)
+        for own in derived.columns
+        if own in typed.labels
+    }
+    numbers = {own: rows.number(own) for own in derived.columns if own not in labels}
+    lacking = np.any(
+        [*map(np.isnan, numbers.values()), *(_lacking(rows, own, absent) for own in labels)], axis=0
+    )
+    y = derived.values(roles.kinds, numbers, labels)
+    if derived.is_logical:
+        truths = Labels(pl.Series(["false", "true", BLANK]), np.where(lacking, 2, y > 0).astype(np.int32))
+        typed = replace(typed, labels={**typed.labels, derived.name: truths})
+    else:
+        at = roles.numeric[derived.name]
+        gaps = {own + (own >= at): gap for own, gap in typed.gaps.items()} | {at: lacking}
+        values = np.insert(typed.numbers, at, np.where(lacking, np.nan, y), axis=1)
+        typed = replace(typed, numbers=values, gaps=gaps, sums=None)
+    return replace(rows, typed=typed, roles=roles), ~np.isfinite(y)
+
+
+def _refuse_undefined(rows: Rows, wrong: np.ndarray) -> None:
+    assert rows.roles.derived is not None
+    columns = [own for own in rows.roles.derived.columns if own in rows.roles.numeric]
+
+    def message(at: int) -> str:
+        given = " and ".join(f"{own!r} is {rows.number(own)[at]:g}" for own in columns)
+        return (
+            f"the target {rows.roles.target} is not a finite number where {given}. "
+            "Remove such rows, give them a weight of 0, or name the value as missing with --na."
+        )
+
+    rows.refuse(wrong, (columns or rows.roles.derived.columns)[-1], message)
 
 
 def _lacking(rows: Rows, column: str, absent: list[str]) -> np.ndarray:
