@@ -18,6 +18,7 @@ def joined(left: Survey, right: Survey) -> Survey:
         return left if left.weight else right
     both = deepcopy(left)
     both.outcomes.absorb(right.outcomes)
+    both.effects = [own + more for own, more in zip(left.effects, right.effects, strict=True)]
     places = _place_levels(both, right)
     if right.indices.size:
         both.width = max(left.width, right.width)

@@ -41,6 +41,14 @@ class Shards(Dataset):
 
         return self.workers.fold(of_shard, calls, merge, "pass")
 
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        cells = self.shape.cells
+
+        def of_shard(shard: Dataset) -> T:
+            return shard.accumulate(start, lambda total, block: add(total, part_of(block, cells)))
+
+        return self.workers.fold(of_shard, [(shard,) for shard in self.shards], operator.add, "pass")
+
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         if in_sequence:
             raise InputError(IN_SEQUENCE)

@@ -69,6 +69,9 @@ class Spilled(Dataset):
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
         return self._rows.reduce(summarise, merge)
 
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        return self._rows.accumulate(start, add)
+
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         return self._rows.sweep(walk, seed, in_sequence)
 

@@ -82,6 +82,13 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
             raise
 
 
+def map_on_threads(work: Callable[[Item], T], items: Sequence[Item], threads: int) -> list[T]:
+    """The results in order, from up to so many threads."""
+    count = max(1, min(threads, len(items)))
+    found = in_lanes(lambda _, own: list(map(work, own)), [items[lane::count] for lane in range(count)])
+    return [found[at % count][at // count] for at in range(len(items))]
+
+
 def interruptibly(work: Callable[[], T]) -> T:
     """Wait for one long library call in a way that Ctrl-C can end. The call then finishes unheeded."""
 

@@ -1,7 +1,7 @@
 """A data set held in memory, read on threads."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import TypeVar
 
@@ -58,11 +58,14 @@ class Arrays(Dataset):
         return [blocks[begin : begin + per_lane] for begin in range(0, count, per_lane)]
 
     def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        return _fold(self._lanes, summarise, merge)
+        return fold_lanes(self._lanes, summarise, merge)
+
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        return accumulate_lanes(self._lanes, start, add)
 
     def reduce_products(self, summarise: Callable[[Block], T]) -> T:
         """As `reduce`, for a pass that multiplies every column by every other."""
-        return _fold(
+        return fold_lanes(
             self._lanes if self.threads == self._readers else self._cut(self.threads), summarise, operator.add
         )
 
@@ -111,10 +114,16 @@ class Arrays(Dataset):
                 yield Visit(block, _shuffled(np.arange(0, len(block), run), run, len(block), seed + begin))
 
 
-def _fold(lanes: list[list[Block]], summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+def fold_lanes(lanes: list[list[Block]], summarise: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
     if len(lanes) == len(lanes[0]) == 1:
         return summarise(lanes[0][0])
     return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), lanes))
+
+
+def accumulate_lanes(
+    lanes: Sequence[Iterable[Block]], start: Callable[[], T], add: Callable[[T, Block], T]
+) -> T:
+    return reduce(operator.add, in_lanes(lambda _, blocks: reduce(add, blocks, start()), lanes))
 
 
 def map_rows(whole: Block, work: Callable[[Block], np.ndarray], n_jobs: int | None) -> np.ndarray:

@@ -11,7 +11,8 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 from numpy import ndarray
@@ -21,6 +22,7 @@ from steepest.data.arithmetic import part_of
 from steepest.data.blocks import Block
 
 T = TypeVar("T")
+_SLAB_CELLS = 1 << 20
 
 
 class Shape(NamedTuple):
@@ -74,6 +76,10 @@ class Dataset(ABC):
         Lanes run side by side on their own share of the rows. `in_sequence` asks for a single lane.
         """
 
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        """As `reduce`, for a sum too large to make for each block. `add` may change a total from `start`."""
+        return self.reduce(lambda block: add(start(), block))
+
     def total_weight(self) -> float:
         return self.reduce(lambda block: float(len(block) if block.weights is None else block.weights.sum()))
 
@@ -116,12 +122,35 @@ class View(Dataset):
         change, cells = self.change, self.shape.cells
         return self.source.reduce(lambda block: summarise(part_of(change(block), cells)), merge)
 
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        change, cells = self.change, self.shape.cells
+        return self.source.accumulate(start, lambda total, block: add(total, part_of(change(block), cells)))
+
     def for_many_passes(self) -> Dataset:
-        return self.source.for_many_passes().view(self.change, self.shape)
+        return replace(self, source=self.source.for_many_passes())
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         change = self.change
         return self.source.sweep(lambda visits, rows: walk(_changed(visits, change), rows), seed, in_sequence)
+
+
+class Widened(View):
+    """A change may make far more cells than there were, so passes take fewer rows at a time."""
+
+    def _slabs(self) -> Callable[[Block], Iterator[Block]]:
+        change, shape = self.change, self.shape
+        height = max(
+            4 * shape.dense, 4 * shape.sparse, _SLAB_CELLS * shape.rows // (shape.cells + shape.rows)
+        )
+        return lambda block: (part_of(change(slab), shape.cells) for slab in block.slabs(height))
+
+    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        slabs = self._slabs()
+        return self.source.reduce(lambda block: reduce(merge, map(summarise, slabs(block))), merge)
+
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        slabs = self._slabs()
+        return self.source.accumulate(start, lambda total, block: reduce(add, slabs(block), total))
 
 
 def _changed(visits: Iterator[Visit], change: Callable[[Block], Block]) -> Iterator[Visit]:

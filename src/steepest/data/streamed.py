@@ -9,6 +9,7 @@ import numpy as np
 
 from steepest.core.threads import count_threads, in_lanes
 from steepest.data.arithmetic import part_of
+from steepest.data.arrays import accumulate_lanes
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape, Visit, Walk
 from steepest.data.spill import Span, Spill
@@ -20,6 +21,11 @@ WINDOW_BYTES = 1 << 23
 _SEGMENTS = 128
 """In a window, one from each such part of the file, so that a sorted file is mixed."""
 _MOST_LANES = 8
+_MOST_TOTALS = 2
+"""Lanes that each hold a large total.
+
+Memory, which is why rows are streamed, must not grow with the cores.
+"""
 
 
 class Streamed(Dataset):
@@ -61,6 +67,10 @@ class Streamed(Dataset):
         size = max(BLOCK_BYTES, 128 * self.shape.sparse, min(32 * self.shape.dense**2, 16 * BLOCK_BYTES))
         lanes = self._lanes([[span] for span in spill.spans(size)], self.threads)
         return reduce(merge, in_lanes(lambda _, blocks: reduce(merge, map(summarise, blocks)), lanes))
+
+    def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
+        reads = [[span] for span in self._spill().spans(BLOCK_BYTES)]
+        return accumulate_lanes(self._lanes(reads, min(self.threads, _MOST_TOTALS)), start, add)
 
     def sweep(self, walk: Walk[T], seed: int, in_sequence: bool = False) -> list[T]:
         spill, random = self._spill(), np.random.default_rng(seed)

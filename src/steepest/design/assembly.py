@@ -3,7 +3,8 @@
 import numpy as np
 
 from steepest.data.blocks import Block, Sparse
-from steepest.data.keys import as_ways, joint_keys, number_keys, ordered_keys, text_keys
+from steepest.data.keys import as_ways, joint_keys, number_keys, ordered_keys
+from steepest.design.effect_levels import key_name, keys_in
 from steepest.design.times import times_of
 from steepest.readers.rows import Rows
 
@@ -21,9 +22,9 @@ def block_of(rows: Rows, dense: np.ndarray, sparse: Sparse | None, y: np.ndarray
     extras = as_ways([joint_keys(_keys(rows, own) for own in way) for way in roles.ways])
     if roles.time:
         extras |= as_ways([ordered_keys(times_of(rows, roles.time))])
+    extras |= {key_name(at): keys_in(rows, columns) for at, columns in enumerate(roles.absorbed)}
     return Block(dense, y[:, None], weights=weights, sparse=sparse, offset=offset, ids=ids, extras=extras)
 
 
 def _keys(rows: Rows, column: str) -> np.ndarray:
-    labels = rows.typed.labels
-    return text_keys(*labels[column]) if column in labels else number_keys(rows.number(column))
+    return keys_in(rows, [column]) if column in rows.typed.labels else number_keys(rows.number(column))

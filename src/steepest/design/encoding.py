@@ -153,6 +153,8 @@ class Design:
     exposure: str | None = None
     columns: tuple[str, ...] = ()
     """All that the table had, by which a file without a header is read."""
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """The columns of each absorbed effect."""
     derived: Derived | None = None
     """How the target is computed, if it is no column of the table."""
     sources: Mapping[str, Kind] = field(default_factory=dict)

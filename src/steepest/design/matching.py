@@ -6,7 +6,7 @@ from typing import TypeVar
 from steepest.design.encoding import Design
 from steepest.errors import InputError
 from steepest.readers.formats.part import Part
-from steepest.readers.kinds import Census, Kind, spell, with_census
+from steepest.readers.kinds import KEY, Census, Kind, spell, with_census
 from steepest.readers.names import counted, listing
 from steepest.readers.numbers import NEVER_BARE, PLAIN
 from steepest.readers.roles import Roles
@@ -29,6 +29,7 @@ def align(table: Table, design: Design) -> list[str]:
 
 def _by_position(part: Part, design: Design) -> list[str]:
     needed = {design.offset, design.exposure, *(term.column for term in design.terms)}
+    needed |= {column for effect in design.absorbed for column in effect}
     targets = {design.target.column, *design.sources} - needed
     but_target = [column for column in design.columns if column not in targets]
     for names in (list(design.columns), but_target, [column for column in but_target if column in needed]):
@@ -57,6 +58,7 @@ def with_roles(
         if design.weights != weights:
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
     trained |= {column: Kind("number") for column in (weights, design.offset, design.exposure) if column}
+    trained |= {column: KEY for effect in design.absorbed for column in effect if column not in trained}
     table.require(list(trained), "The model needs it.")
     stored = set.intersection(*(part.stored() for part in table.parts))
     numeric = {
@@ -68,7 +70,11 @@ def with_roles(
     def roles_of(kinds: dict[str, Kind]) -> Roles:
         derived = design.derived if scoring else None
         return Roles(
-            features, kinds | ({derived.name: derived.kind} if derived else {}), *special, derived=derived
+            features,
+            kinds | ({derived.name: derived.kind} if derived else {}),
+            *special,
+            derived=derived,
+            absorbed=design.absorbed,
         )
 
     def attempt(census: Census) -> T:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.moments import Moments
+from steepest.design.effect_levels import EffectLevels
 from steepest.design.encoding import Design
 from steepest.design.kept import Kept
 from steepest.design.levels import read_as_text
@@ -54,6 +55,8 @@ class Training:
     selection: Selection
     ledger: Ledger
     notes: list[str]
+    effects: tuple[EffectLevels, ...] = ()
+    """Of `design.absorbed`. The blocks have their keys."""
 
 
 def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack) -> Training:
@@ -85,10 +88,19 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         _check_losses(ledger, roles)
         design, finish, more = survey.design(purpose.intercept, table.columns, purpose.baselines)
         design = replace(
-            design, derived=roles.derived, sources={own: roles.kinds[own] for own in casting.sources}
+            design,
+            absorbed=roles.absorbed,
+            derived=roles.derived,
+            sources={own: roles.kinds[own] for own in casting.sources},
         )
         used = [term.column for term in design.terms]
-        unused = set(roles.features) - {*used, *roles.clusters, *casting.sources, roles.time}
+        unused = set(roles.features) - {
+            *used,
+            *roles.clusters,
+            *casting.sources,
+            *casting.effects,
+            roles.time,
+        }
         kinds = {
             name: kind for name, kind in roles.kinds.items() if name not in unused and kind.name != "empty"
         }
@@ -110,9 +122,11 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         short = data.in_memory and shape.rows < shape.columns > _FEW_COLUMNS
         sums = survey.sums if finish and not short else None
         moments = finish.moments(sums) if finish and sums else None
-        return Training(
-            data, moments, design, roles, selection, ledger, table.notes + notes + ledger.notes() + more
+        notes, effects = (
+            table.notes + notes + ledger.notes() + more,
+            tuple(own.levels() for own in survey.effects),
         )
+        return Training(data, moments, design, roles, selection, ledger, notes, effects)
 
     return with_census(table, casting.columns, run)
 

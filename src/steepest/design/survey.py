@@ -15,6 +15,7 @@ import numpy as np
 from steepest.data.blocks import Block, Sparse
 from steepest.data.sums import Sums
 from steepest.design.assembly import block_of
+from steepest.design.effect_levels import SeenLevels, key_name
 from steepest.design.encoding import Design, Number, Pairs, Term
 from steepest.design.finish import Finish
 from steepest.design.indicators import indicators
@@ -49,12 +50,13 @@ class Survey:
         }
         self.columns: dict[str, np.ndarray] = {column: np.zeros(0, np.int32) for column in roles.categories}
         """The provisional column of each code. A likely identifier is no longer here."""
+        self.effects = [SeenLevels(columns) for columns in roles.absorbed]
         count = len(roles.dense)
         self.width = count if fill else 0
         self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
         self.stand_ins: np.ndarray = np.zeros(count)
         self.indices = np.zeros(0, bool)
-        self.summing = summing and not self.outcomes.is_classes
+        self.summing = summing and not roles.absorbed and not self.outcomes.is_classes
         self._running = RunningSums(in_memory)
 
     @property
@@ -78,6 +80,7 @@ class Survey:
         )
         block = replace(block, sparse=sparse)
         self._add_totals(block, rows.typed.sums)
+        self.effects = [own.add(rows, block.extras[key_name(at)]) for at, own in enumerate(self.effects)]
         self.summing &= block.width <= MAX_SUMMED
         if self.summing:
             self._running.add(block)

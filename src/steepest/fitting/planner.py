@@ -19,6 +19,8 @@ HESSIAN_COLUMNS = 2000
 """Past this, factoring a Hessian at each step, or a Gram matrix for each fold, costs more than passes do."""
 LAST_RESORT_COLUMNS = 8000
 """Up to this, a whole Hessian takes seconds, which beats a fit that cannot be shown to converge."""
+EFFECT_CELLS = 1 << 28
+"""Levels × the other columns. Eliminating the levels holds a few such matrices, of up to 2 GB each."""
 RECALLED_COLUMNS = 1000
 """Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
 FEW_COLUMNS = 200
@@ -94,6 +96,15 @@ def _hessian_passes(shape: Shape, hessian: Diagonal) -> float:
     if not isinstance(hessian, Whole):
         return math.inf
     return _gram_cost(shape, min(hessian.sample, shape.rows)) / _pass_cost(shape)
+
+
+def check_absorbable(shape: Shape, levels: int) -> None:
+    if shape.columns > HESSIAN_COLUMNS or levels * shape.columns > EFFECT_CELLS:
+        room = min(HESSIAN_COLUMNS, EFFECT_CELLS // levels)
+        raise InputError(
+            f"Beside {levels:,} absorbed levels there is room for {room:,} features, and there are "
+            f"{shape.columns:,}. Absorb the large categories among them too, or drop some."
+        )
 
 
 def has_few_rows(data: Dataset) -> bool:

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.data.arithmetic import part_of
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset, Shape, View
+from steepest.data.dataset import Dataset, Shape, Widened
 from steepest.data.order_statistics import quantiles
 from steepest.design.encoding import Design
 from steepest.design.outcomes import less_offset
@@ -31,10 +28,8 @@ from steepest.formulas.response import Response
 from steepest.readers.limits import MAX_COLUMNS
 from steepest.readers.rows import Rows
 
-T = TypeVar("T")
 MOST_FEATURES = 1_000_000
 _HELD_CELLS = 1 << 24
-_SLAB_CELLS = 1 << 20
 
 
 def learn(
@@ -162,25 +157,6 @@ def _add_by_key(left: dict[str, ndarray], right: dict[str, ndarray]) -> dict[str
         return {key: value + right[key] for key, value in left.items()}
 
 
-class _Expanded(View):
-    """A formula may make far more features than there are columns, so passes take fewer rows at a time."""
-
-    def reduce(self, summarise: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        change, shape = self.change, self.shape
-        height = max(
-            4 * shape.dense, 4 * shape.sparse, _SLAB_CELLS * shape.rows // (shape.cells + shape.rows)
-        )
-        return self.source.reduce(
-            lambda block: reduce(
-                merge, (summarise(part_of(change(slab), shape.cells)) for slab in block.slabs(height))
-            ),
-            merge,
-        )
-
-    def for_many_passes(self) -> Dataset:
-        return _Expanded(self.source.for_many_passes(), self.change, self.shape)
-
-
 def expanded(formula: Formula, data: Dataset, family: Family) -> Dataset:
     def change(block: Block) -> Block:
         return less_offset(formula.expand(block), family)
@@ -192,4 +168,4 @@ def expanded(formula: Formula, data: Dataset, family: Family) -> Dataset:
     if isinstance(data, Arrays) and shape.cells <= _HELD_CELLS:
         whole = change(data.whole)
         return Arrays(replace(whole, dense=np.ascontiguousarray(whole.dense)), categories=shape.categories)
-    return _Expanded(data, change, shape)
+    return Widened(data, change, shape)

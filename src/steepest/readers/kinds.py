@@ -23,7 +23,7 @@ _BRACKET = re.compile(r"^[<>≤≥]=? ?\d|\d ?\+$|^\d+ ?(?:-|–|to) ?\d+$|^\d+ 
 @dataclass(frozen=True)
 class Kind:
     name: str
-    """number, date, category, pairs (of svmlight), nested or empty."""
+    """number, date, category, key, pairs (of svmlight), nested or empty."""
     spelling: str | None = None
     """The decimal mark of a number or the order of a date, where the cells show it."""
     unit: str = ""
@@ -34,6 +34,11 @@ class Kind:
 
 
 CATEGORY = Kind("category")
+KEY = Kind("key")
+"""Labels that only tell rows apart, as those of clusters do.
+
+Whole numbers among them need not become text.
+"""
 
 
 @dataclass(frozen=True)

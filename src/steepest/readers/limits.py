@@ -2,6 +2,7 @@
 
 MAX_COLUMNS = 50_000
 MAX_LEVELS = 100_000  # in one column
+MAX_ABSORBED_LEVELS = 10_000_000  # in one effect
 MAX_INDEX = 2**26  # of a feature in svmlight text
 MAX_LINE_BYTES = 2**24
 MAX_WORKBOOK_BYTES = 2**30  # unpacked: a sheet cannot be streamed

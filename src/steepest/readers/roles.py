@@ -12,7 +12,7 @@ from steepest.errors import InputError
 from steepest.readers.cells import as_levels, in_order
 from steepest.readers.derived import Derived
 from steepest.readers.formats.svmlight import Svmlight
-from steepest.readers.kinds import CATEGORY, Census, Kind, kind_names, spell
+from steepest.readers.kinds import KEY, Census, Kind, kind_names, spell
 from steepest.readers.names import find_column, find_columns, find_combinations, listing
 from steepest.readers.numbers import CLOCK_UNITS
 from steepest.readers.sources import Table
@@ -36,6 +36,8 @@ class Choices:
     exposure: Key | None = None
     missing: str = "drop"
     test_size: float | None = None
+    absorb: Keys = ()
+    """Each is an effect, and A^B has a level for each combination."""
     clusters: Keys = ()
     """Each is a way of clustering, and A^B is an intersection."""
     time: Key | None = None
@@ -62,6 +64,8 @@ class Roles:
     ways: tuple[tuple[str, ...], ...] = ()
     """Rows that agree in all the columns of a way are one of its clusters. They may have another role too."""
     time: str | None = None
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    """The columns of each effect. They may have another role too."""
     derived: Derived | None = None
     """How the target is computed, if it is not in the table. `kinds` has it, and its columns."""
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -124,13 +128,17 @@ class Casting:
         self.time = None if choices.time is None else find_column(choices.time, columns, "--errors")
         timed = [self.time] if self.time else []
         self.clusters = [*timed, *(column for way in self.ways for column in way)]
+        self.absorbed = tuple(find_combinations(choices.absorb, columns, "--absorb"))
+        self.effects = [column for effect in self.absorbed for column in effect]
         owners = dict.fromkeys(dropped, "drop")
+        if both := [column for column in self.effects if column == self.special.get("target")]:
+            raise InputError(f"The column {both[0]!r} is given to both --target and --absorb.")
         for role, column in [*self.special.items(), *(("features", name) for name in self.features or ())]:
             if owners.setdefault(column, role) != role:
                 raise InputError(f"The column {column!r} is given to both --{owners[column]} and --{role}.")
         svmlight = all(isinstance(part, Svmlight) for part in table.parts)
         self._unusable = ("nested",) if svmlight else ("nested", "pairs")
-        self.free = [column for column in columns if column not in owners]
+        self.free = [column for column in columns if column not in owners and column not in self.effects]
         searched = self.features is None or choices.target is None
         self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
         """All whose kinds matter."""
@@ -186,13 +194,14 @@ class Casting:
             raise InputError(f"The column {self.time!r} holds no times.")
         used = [*features, *special.values(), *self.sources, *filter(None, [self.time])]
         self.table.require(
-            [*used, *self.clusters], "Every part needs each column of the fit; --drop leaves one out."
+            [*used, *self.clusters, *self.effects],
+            "Every part needs each column of the fit; --drop leaves one out.",
         )
         # Columns that look empty are read too, since a value may yet appear.
         watched = [column for column in names if names[column] == "empty" and not census.whole]
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
         notes += _reading_notes(kinds)
-        kinds |= {column: CATEGORY for column in self.clusters if column not in used}
+        kinds |= {column: KEY for column in (*self.clusters, *self.effects) if column not in used}
         numbers = [column for column in features if names[column] == "number"]
         labels = [column for column in used if names[column] == "category"]
         if padded := [
@@ -208,6 +217,7 @@ class Casting:
             **special,
             ways=self.ways,
             time=self.time,
+            absorbed=self.absorbed,
             derived=self.derived,
             orders={own: tuple(as_levels(pl.Series(order), ())) for own, order in declared.items() if order},
             codes=frozenset(

@@ -195,7 +195,7 @@ def _refuse_undefined(rows: Rows, wrong: np.ndarray) -> None:
 
 def _lacking(rows: Rows, column: str, absent: list[str]) -> np.ndarray:
     levels, codes = rows.typed.labels[column]
-    return levels.is_in(absent).to_numpy()[codes]
+    return levels.is_in(absent).to_numpy()[codes] if levels.dtype == pl.String else np.zeros(len(rows), bool)
 
 
 @np.errstate(over="ignore", invalid="ignore")

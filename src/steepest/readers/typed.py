@@ -74,6 +74,8 @@ def convert(slab: Slab, roles: Roles, reading: Reading) -> Typed:
         match roles.kinds[cells.name].name if cells.name in roles.kinds else None:
             case "category":
                 labels[cells.name] = _labels(cells, reading.na)
+            case "key":
+                labels[cells.name] = labels_of(cells, reading.na)
             case "number" if cells.name in roles.codes and as_text(cells).str.contains("^0[0-9]").any():
                 raise UnsettledRow(0, "some of its numbers begin with zeros, as codes do.", cells.name)
             case "pairs":
@@ -114,6 +116,23 @@ def _gaps(numbers: np.ndarray, sound: np.ndarray, roles: Roles, na: tuple[str, .
         if gap.any():
             gaps[at] = gap
     return gaps
+
+
+def labels_of(cells: pl.Series, na: tuple[str, ...] = ()) -> Labels:
+    """If all are whole numbers, each row has a level of its own, of that type."""
+    if (
+        len(cells)
+        and not (na or cells.has_nulls())
+        and (cells.dtype.is_numeric() or cells.dtype == pl.String)
+    ):
+        whole = cells.cast(pl.Int64, strict=False)
+        if not whole.has_nulls() and (cells.dtype.is_integer() or whole.cast(cells.dtype).equals(cells)):
+            return Labels(whole, np.arange(len(cells)))
+    if cells.dtype.is_float():  # Floats are how pandas holds whole numbers with gaps.
+        cells = cells.fill_nan(None)
+        whole = cells.cast(pl.Int64, strict=False)
+        cells = whole if whole.cast(cells.dtype).equals(cells) else cells
+    return _labels(cells, na)
 
 
 def _labels(cells: pl.Series, na: tuple[str, ...]) -> Labels:

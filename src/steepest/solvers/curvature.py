@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from steepest.data.categories import Categories
+from steepest.data.level_sums import LevelSums
 from steepest.linalg.cholesky import CholeskyHessian
+from steepest.linalg.eliminated import EliminatedHessian, curvature_of
 from steepest.linalg.hessian import Hessian
 from steepest.linalg.row_gram import RowHessian, ScaledRows
 from steepest.linalg.working_set import WorkingSetHessian
@@ -56,6 +59,27 @@ class Whole(Diagonal):
             curvature=curvature,
             project=problem.projector(every, curvature),
             sampled=sampled,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eliminating(Diagonal):
+    categories: Categories
+    factored: bool = False
+    """As in `LevelSystem`, if that is known already."""
+
+    def __call__(self, problem: Problem, point: Evaluation, damping: float, seed: int) -> Hessian:
+        categories, weighted = self.categories, problem.hessian_weighted(point.x, damping, point.curvature)
+        rows = categories.split(weighted.view(lambda block: replace(block, y=np.ones((len(block), 1)))))
+        sums = LevelSums.over(rows, categories.sizes, np.append(problem.centre[categories.others], 0.0))
+        return EliminatedHessian(
+            scaling=problem.scaling,
+            penalty=problem.penalty,
+            curvature=curvature_of(categories, sums, problem.moments.rows),
+            categories=categories,
+            rows=rows,
+            sums=sums,
+            factored=self.factored,
         )
 
 

@@ -1,0 +1,95 @@
+"""What inference must know of effects that were taken out of its rows beforehand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy import ndarray
+
+from steepest.data.blocks import Block
+from steepest.data.dataset import Dataset
+from steepest.data.keys import ways_of
+from steepest.data.level_sums import codes_of
+
+if TYPE_CHECKING:
+    from steepest.linalg.connectivity import Connectivity
+
+_GLANCE = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Freedom:
+    """Degrees of freedom are counted beside the intercept's."""
+
+    absorbed: int = 0
+    clustered: int = 0
+    """Of those, the ones that count in the small-sample factor of clustered errors."""
+    null_value: Callable[[], float] | None = None
+    """The least J with neither features nor effects. None if no effect was taken out."""
+
+    @classmethod
+    def of(
+        cls, data: Dataset, levels: Connectivity, null_value: Callable[[], float], clustered: bool
+    ) -> Freedom:
+        """An effect that is nested in clusters costs them nothing (Cameron and Miller, 2015)."""
+        every = range(len(levels.counts))
+        nested = _nested(data, levels.system.firsts[-1]) if clustered else set()
+        counted = max(1, levels.rank_of([at for at in every if at not in nested]))
+        return cls(absorbed=levels.rank_of(every) - 1, clustered=counted - 1, null_value=null_value)
+
+    def restated(self, found: dict[str, float], value: float, rows: int) -> dict[str, float]:
+        """The R² of rows without their effects is the within R². The plain one gives the effects credit."""
+        if self.null_value is None or "r2" not in found:
+            return found
+        share = value / np.float64(self.null_value() or np.nan)
+        adjusted = 1 - share * (rows - 1) / found["df_residual"]
+        return found | {"r2": 1 - share, "adjusted_r2": adjusted, "within_r2": found["r2"]}
+
+
+@dataclass
+class _Reach:
+    """The least and the greatest key of each level's clusters, for the ways and effects still in question."""
+
+    levels: int
+    bounds: dict[tuple[int, int], ndarray] | None = None
+
+    def add(self, block: Block) -> _Reach:
+        ways, codes, live = ways_of(block.extras), codes_of(block), block.row_weights() > 0
+        if not live.all():
+            ways, codes = [keys[live] for keys in ways], codes[live]
+        if self.bounds is None:
+            blank = np.array([[2**64 - 1], [0]], np.uint64)
+            pairs = np.ndindex(len(ways), codes.shape[1])
+            self.bounds = {
+                (way, at): blank.repeat(self.levels, axis=1)
+                for way, at in pairs
+                if _may_nest(codes[:_GLANCE, at], ways[way][:_GLANCE])
+            }
+        for (way, at), (least, most) in self.bounds.items():
+            np.minimum.at(least, own := codes[:, at].astype(np.intp), ways[way])
+            np.maximum.at(most, own, ways[way])
+        return self
+
+    def __add__(self, other: _Reach) -> _Reach:
+        left, right = self.bounds or {}, other.bounds or {}
+        bounds = {
+            pair: np.array(
+                [np.minimum(left[pair][0], right[pair][0]), np.maximum(left[pair][1], right[pair][1])]
+            )
+            for pair in left.keys() & right.keys()
+        }
+        return _Reach(self.levels, bounds)
+
+
+def _may_nest(codes: ndarray, keys: ndarray) -> bool:
+    _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
+    return bool((keys[firsts][places] == keys).all())
+
+
+def _nested(data: Dataset, levels: int) -> set[int]:
+    """The effects each of whose levels lies in one cluster, in some way of clustering."""
+    bounds = data.accumulate(lambda: _Reach(levels), _Reach.add).bounds or {}
+    return {at for (_, at), (least, most) in bounds.items() if (least >= most).all()}
