@@ -63,6 +63,7 @@ columns = together(
     option("--features", metavar="A,B", multiple=True, help="Use only these columns."),
     option("--drop", metavar="A,B", multiple=True, help="Leave these columns out."),
     option("--categorical", metavar="A,B", multiple=True, help="Take these columns as categories."),
+    option("--absorb", metavar="A,B", multiple=True, help="Fixed effects, of any size. A^B is one per pair."),
     option("--weights", metavar="COL", help="Row weights: weight k counts as k copies."),
     option("--offset", metavar="COL", help="A known term of the linear predictor."),
     option("--exposure", metavar="COL", help="For Poisson counts: the time or size that each row covers."),

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import ndarray
@@ -13,9 +11,7 @@ from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.keys import ways_of
 from steepest.data.level_sums import codes_of
-
-if TYPE_CHECKING:
-    from steepest.linalg.connectivity import Connectivity
+from steepest.fitting.demeaning import Demeaned
 
 _GLANCE = 4096
 
@@ -27,26 +23,34 @@ class Freedom:
     absorbed: int = 0
     clustered: int = 0
     """Of those, the ones that count in the small-sample factor of clustered errors."""
-    null_value: Callable[[], float] | None = None
-    """The least J with neither features nor effects. None if no effect was taken out."""
+    rows: Dataset | None = None
+    """As they were, if any effect was taken out."""
+    share: float = 1.0
+    """Of the target's variance, what the effects left."""
 
     @classmethod
-    def of(
-        cls, data: Dataset, levels: Connectivity, null_value: Callable[[], float], clustered: bool
-    ) -> Freedom:
+    def of(cls, rows: Dataset, within: Demeaned, clustered: bool) -> Freedom:
         """An effect that is nested in clusters costs them nothing (Cameron and Miller, 2015)."""
+        levels, before = within.connectivity, within.variances[-1]
         every = range(len(levels.counts))
-        nested = _nested(data, levels.system.firsts[-1]) if clustered else set()
-        counted = max(1, levels.rank_of([at for at in every if at not in nested]))
-        return cls(absorbed=levels.rank_of(every) - 1, clustered=counted - 1, null_value=null_value)
+        nested = _nested(rows, levels.system.firsts[-1]) if clustered else set()
+        return cls(
+            absorbed=levels.rank_of(every) - 1,
+            clustered=max(1, levels.rank_of([at for at in every if at not in nested])) - 1,
+            rows=rows,
+            share=float(within.moments.variance[-1] / before) if before else np.nan,
+        )
 
-    def restated(self, found: dict[str, float], value: float, rows: int) -> dict[str, float]:
-        """The R² of rows without their effects is the within R². The plain one gives the effects credit."""
-        if self.null_value is None or "r2" not in found:
+    def r2(self, within: float) -> float:
+        """With the effects' part, from that of the demeaned rows."""
+        return 1 - (1 - within) * self.share if self.share else 1.0
+
+    def restated(self, found: dict[str, float]) -> dict[str, float]:
+        """From the statistics of the demeaned rows."""
+        if self.rows is None or "r2" not in found:
             return found
-        share = value / np.float64(self.null_value() or np.nan)
-        adjusted = 1 - share * (rows - 1) / found["df_residual"]
-        return found | {"r2": 1 - share, "adjusted_r2": adjusted, "within_r2": found["r2"]}
+        whole = {name: self.r2(found[name]) for name in ("r2", "adjusted_r2") if name in found}
+        return found | whole | {"within_r2": found["r2"]}
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from steepest.fitting.far_columns import Reordering
 from steepest.inference import findings
 from steepest.inference.covariance import Covariance
 from steepest.inference.derivatives import Derivatives
+from steepest.inference.freedom import Freedom
 from steepest.inference.optimum import Optimum, from_result, locate, null_value
 from steepest.inference.sandwich import Sandwich, sandwich, wald_test
 from steepest.inference.uncertainty import ROBUST, Inference, defined
@@ -43,6 +44,8 @@ class Fit:
     """Whether the objective's nuisance parameter is an estimate."""
     lags: int | None = None
     """For errors that are robust over time. None takes the usual rule."""
+    freedom: Freedom = field(default_factory=Freedom)
+    """What any effects cost that were taken out of the rows."""
 
 
 def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inference:
@@ -76,7 +79,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             return _without(fit, why)
         if left_out := fit.result.left_out:
             optimum = replace(optimum, basis=optimum.basis.without(left_out))
-        if optimum.moments.rows <= optimum.basis.rank:
+        if optimum.moments.rows <= optimum.basis.rank + fit.freedom.absorbed:
             return _without(fit, _NO_FREEDOM)
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
@@ -124,29 +127,33 @@ def _without(fit: Fit, why: str) -> Inference:
     if fit.objective.family.is_quadratic and moments and result.objective is not None:
         penalty = fit.objective.penalty(moments, result.alpha).value(result.coef[0])
         with np.errstate(all="ignore"):
-            found = defined({"r2": 1 - 2 * (result.objective[0] - penalty) / moments.squares(True)[-1]})
+            found = {"r2": 1 - 2 * (result.objective[0] - penalty) / moments.squares(True)[-1]}
+        found = defined(fit.freedom.restated(found))
         notes += findings.perfection(found.get("r2", 0), result.coef[0], moments, fit.names, fit.target)
     return Inference(std_errors=np.full(len(fit.names) + 1, np.nan), statistics=found, notes=tuple(notes))
 
 
 def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Inference:
     basis, moments, names, family = optimum.basis, optimum.moments, fit.names, fit.objective.family
-    centred = basis.spans_constant
+    centred, freedom, rank = basis.spans_constant, fit.freedom, basis.rank + fit.freedom.absorbed
     assessed = family.assess(
         Solution(
             data=data,
             moments=moments,
             predictor=Derivatives.at(family, optimum.coef, optimum.intercept, basis.centre).predictor,
             value=optimum.value,
-            null_value=partial(null_value, data, fit.objective, moments, centred),  # type: ignore[arg-type]
-            rank=basis.rank,
+            null_value=partial(null_value, freedom.rows or data, fit.objective, moments, centred),  # type: ignore[arg-type]
+            rank=rank,
             centred=centred,
             log_weights=fit.log_weights,
             by_pearson=errors == "pearson",
             nuisance_estimated=fit.tuned,
         )
     )
-    found, df = dict(assessed.statistics), moments.rows - basis.rank if assessed.has_t_tests else None
+    found, df = (
+        freedom.restated(dict(assessed.statistics)),
+        moments.rows - rank if assessed.has_t_tests else None,
+    )
     unidentified = basis.unidentified
     explained = np.isin(
         np.arange(unidentified.size),
@@ -160,14 +167,17 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     if errors not in ROBUST:
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
         notes += assessed.doubts
+        if freedom.rows:  # The test is of the features, and not of the effects.
+            found |= wald_test(optimum, np.eye(basis.rank) * assessed.scale**0.5, df)
     else:
         assert data is not None
         has_levels = fit.levels and fit.dense < len(names)
-        robust = sandwich(data, optimum, family, errors, fit.lags, fit.dense * has_levels)
+        spent = basis.rank + (freedom.clustered if errors == "cluster" else freedom.absorbed)
+        robust = sandwich(data, optimum, family, errors, spent, fit.lags, fit.dense * has_levels)
         if why := _too_few(robust):
             return _without(fit, why)
         if robust.units:  # A single series keeps the degrees of freedom of its rows.
-            df = min(robust.units - 1, moments.rows - basis.rank) if robust.periods else robust.units - 1
+            df = min(robust.units - 1, moments.rows - rank) if robust.periods else robust.units - 1
         found |= wald_test(optimum, robust.root, df)
         root, robust = basis.matrix @ robust.root, replace(robust, root=np.empty(0))
         missing, more = _unmeasured(optimum, robust, root, names)

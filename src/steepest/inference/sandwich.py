@@ -46,13 +46,19 @@ class Sandwich:
 
 
 def sandwich(
-    data: Dataset, optimum: Optimum, family: Family, errors: str, lags: int | None = None, leading: int = 0
+    data: Dataset,
+    optimum: Optimum,
+    family: Family,
+    errors: str,
+    spent: int,
+    lags: int | None = None,
+    leading: int = 0,
 ) -> Sandwich:
-    """`leading` is as in `multiway.repaired_root`."""
+    """`spent` is the degrees of freedom that the fit took. `leading` is as in `multiway.repaired_root`."""
     basis, rows = optimum.basis, optimum.moments.rows
     noise = (2 * optimum.value) ** 0.5 if family.is_location else 1.0
     at = Derivatives.at(family, optimum.coef, optimum.intercept, basis.centre, noise)
-    slopes, factor = at.slopes, rows / (rows - basis.rank)
+    slopes, factor = at.slopes, rows / (rows - spent)
     rooting = _Rooting(data, optimum, family, (optimum.informed_at or at).information)
     if errors == "hc3":
         meat, left_out = leverage.meat(data, basis, slopes, rooting.curvatures, 10 * rounding(basis))

@@ -28,6 +28,7 @@ _LABELS = {
     "r2": "R²",
     "uncentred_r2": "R² about 0",
     "adjusted_r2": "adjusted R²",
+    "within_r2": "within R²",
     "pseudo_r2": "pseudo R²",
     "d2": "D²",
     "auc": "AUC",
@@ -45,13 +46,24 @@ _LABELS = {
     "aic": "AIC",
     "bic": "BIC",
 }
-_UNITLESS = ("r2", "uncentred_r2", "adjusted_r2", "pseudo_r2", "d2", "auc", "accuracy", "log_loss")
+_UNITLESS = (
+    "r2",
+    "uncentred_r2",
+    "adjusted_r2",
+    "within_r2",
+    "pseudo_r2",
+    "d2",
+    "auc",
+    "accuracy",
+    "log_loss",
+)
 _TOTALS = ("total_deviance", "null_deviance", "log_likelihood", "aic", "bic")
 _LINES = (
     (
         "r2",
         "uncentred_r2",
         "adjusted_r2",
+        "within_r2",
         "residual_error",
         "pseudo_r2",
         "total_deviance",

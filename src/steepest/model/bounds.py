@@ -18,6 +18,11 @@ class Bounds:
 
     def __init__(self, model: Record, level: float) -> None:
         check_level("interval", level)
+        if model.absorbed:
+            raise InputError(
+                "Intervals need the errors of the effects, and absorbed ones have none. Make their columns "
+                "categories instead, with --categorical."
+            )
         if model.inference.covariance is None:
             why = [note for note in model.notes if note.startswith(NO_ERRORS)] or [
                 "It was fitted without them."

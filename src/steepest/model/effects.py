@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,16 +38,13 @@ class Effect:
     def _with_average(self) -> ndarray:
         return np.append(self.values, self.average)
 
-    def of(self, keys: ndarray) -> ndarray:
-        return self._with_average.take(self.levels.index.find(keys))
+    def of(self, block: Block, place: int) -> ndarray:
+        """Each row's value, if this is the effect in that place."""
+        return self._with_average.take(self.levels.index.find(block.extras[key_name(place)]))
 
     def by_level(self) -> dict[str, float | None]:
         found: dict[str, float | None] = dict(zip(self.levels.names(), self.values.tolist(), strict=True))
         return found | dict.fromkeys(self.levels.names(self.separated))
-
-
-def total(effects: Sequence[Effect], block: Block) -> ndarray | float:
-    return sum((effect.of(block.extras[key_name(at)]) for at, effect in enumerate(effects)), 0.0)
 
 
 def count_surprises(effects: Sequence[Effect], rows: Rows, block: Block, surprises: Surprises) -> None:
@@ -59,12 +57,16 @@ def count_surprises(effects: Sequence[Effect], rows: Rows, block: Block, surpris
                 labels = [labels_in(rows, column) for column in columns]
                 row = int(codes.argmin())
                 level = "^".join(str(own.levels[int(own.codes[row])]) for own in labels)
-                raise rows.fault(row, columns[0], f"the fit never saw the level {level!r}.".format)
+                raise rows.fault(row, columns[0], partial(_unseen, level))
             surprises.unseen[effect.levels.name] += count
         if effect.sets.size:
             sets.append(np.where(codes < 0, -1, effect.sets.take(codes)))
     if sets:
         surprises.unspanned += int(np.count_nonzero((sets[0] != sets[1]) & (np.minimum(*sets) >= 0)))
+
+
+def _unseen(level: str, row: int) -> str:
+    return f"the fit never saw the level {level!r}."
 
 
 def effects_from(found: Absorbed, levels: Sequence[EffectLevels]) -> tuple[Effect, ...]:

@@ -57,9 +57,12 @@ def read_features(
         )
     if objective.threshold is not None and not hasattr(objective.family, "threshold"):
         raise InputError(f"--threshold needs {families.option('threshold')}.")
+    if choices.absorb:  # Any effect includes an intercept.
+        objective, purpose = replace(objective, intercept=True), replace(purpose, intercept=True)
     if formula is None:
         training = prepare(table, choices, purpose, cleanup)
-        _check_some(training.design.names, training)
+        if not training.effects:
+            _check_some(training.design.names, training)
         return Features(training, None, training.data, training.moments, objective)
     return _by_formula(table, choices, objective, purpose, formula, cleanup)
 
@@ -83,7 +86,7 @@ def _by_formula(
     if parsed.terms or parsed.has_dot or not (objective.intercept or parsed.absorbed):
         _check_some(formula.names, training)
     data, moments = learning.expanded(formula, training.data, objective.family), None
-    if purpose.from_moments and 0 < data.shape.columns <= MAX_SUMMED:
+    if purpose.from_moments and not training.effects and 0 < data.shape.columns <= MAX_SUMMED:
         compiled = is_worth_compiling(data.shape.cells, once=True)
         moments = data.reduce(lambda block: Sums.of(replace(block, compiled=compiled))).moments()
     return Features(training, formula, data, moments, objective)

@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import asdict, fields
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def write(model: Record, path: Destination) -> None:
         "version": VERSION,
         **{name: getattr(model, name) for name in _PLAIN},
         "coefficients": dict(zip(model.encoder.names, model.coef.tolist(), strict=True)),
+        "effects": list(map(sections.effect_content, model.absorbed)),
         "left_out": model.left_out,
         "separated": model.separated,
         "probe": None if model.probe is None else model.probe.tolist(),
@@ -112,6 +114,7 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     target = Target(str(target["column"]), Kind(**target["kind"]), tuple(target["classes"]))
     terms, columns = tuple(map(_term, saved["terms"])), tuple(map(str, saved["columns"]))
     saved = saved | sections.read_derived(saved, target.column)
+    saved["absorbed"] = tuple(tuple(map(str, effect)) for effect in saved["absorbed"])
     design = Design(**saved | {"terms": terms, "target": target, "columns": columns})
     formula = None if content["formula"] is None else sections.read_formula(content["formula"], design)
     encoder = formula or design
@@ -132,6 +135,9 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
     return plain | {
         "design": design,
         "coef": coef,
+        "absorbed": tuple(
+            starmap(sections.read_effect, zip(content["effects"], design.absorbed, strict=True))
+        ),
         **{name: tuple(map(str, content[name])) for name in ("left_out", "separated")},
         "probe": None
         if content["probe"] is None

@@ -24,6 +24,7 @@ from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.inference.summary import Summary
+    from steepest.model.effects import Effect
 
 _SLAB = 1 << 14
 
@@ -48,6 +49,8 @@ class Fitted:
     intercept: ndarray
     in_order: bool = False
     """As in `Predictor`."""
+    effects: tuple[Effect, ...] = ()
+    """Absorbed ones, whose keys the blocks have."""
 
     @property
     def family(self) -> Family:
@@ -55,7 +58,8 @@ class Fitted:
 
     def linear_predictor(self, block: Block) -> ndarray:
         """Predictors × rows."""
-        return linear_predictor(block, Predictor(self.coef, self.intercept, in_order=self.in_order))
+        eta = linear_predictor(block, Predictor(self.coef, self.intercept, in_order=self.in_order))
+        return sum((effect.of(block, at) for at, effect in enumerate(self.effects)), eta)
 
     def mean(self, block: Block) -> ndarray:
         return self.family.link.inverse(self.linear_predictor(block))

@@ -8,6 +8,7 @@ from typing import Any
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     content |= {"left_out": (), "separated": (), "probe": None}
     content["design"]["derived"] = None
+    content["effects"] = content["design"]["absorbed"] = []
     if content["formula"] is not None:
         content["formula"].setdefault("doubt", (0, 0))
         content["formula"]["offsets"] = []

@@ -51,7 +51,7 @@ def predict(
         bounds = None if interval is None else Bounds(model, interval)
 
         def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
-            block = model.encoder.block(rows, met := Surprises(strict=missing == "error"))
+            block = model.encode(rows, met := Surprises(strict=missing == "error"))
             if model.unspanned:
                 met.unspanned += int(
                     (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()

@@ -34,10 +34,12 @@ def summarise(model: Record, level: float) -> Summary:
 def _about(model: Record) -> list[str]:
     objective = model.objective
     counts = {"used": model.rows_used, "dropped": model.rows_dropped, "held out": model.rows_held_out}
+    absorbed = [f"{own.levels.name} ({counted(len(own.levels), 'level')})" for own in model.absorbed]
     lines = [
         *([f"Formula: {model.formula.text}"] if model.formula else []),
         "Rows: "
         + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count or what == "dropped"),
+        *([f"Absorbed: {', '.join(absorbed)}"] if absorbed else []),
         solver_line(model.solver, model.n_iter, model.converged),
     ]
     if model.alpha or model.cv:

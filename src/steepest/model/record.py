@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steepest.core.lazy import lazy
-from steepest.design.encoding import Design
+from steepest.data.blocks import Block
+from steepest.design.encoding import Design, Surprises
 from steepest.families.common.family import Family
 from steepest.inference.summary import INTERCEPT
 from steepest.inference.uncertainty import Inference
+from steepest.model.effects import Effect, count_surprises
 from steepest.model.fitted import Fitted
+from steepest.readers.rows import Rows
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import CrossValidation
 
@@ -45,6 +48,7 @@ class Record:
     rows_dropped: int
     inference: Inference
     formula: Formula | None = None
+    absorbed: tuple[Effect, ...] = ()
     left_out: tuple[str, ...] = ()
     """Terms that others account for. Their coefficients are 0, and are not shown."""
     separated: tuple[str, ...] = ()
@@ -67,7 +71,12 @@ class Record:
 
     @lazy
     def fitted(self) -> Fitted:
-        return Fitted(objective=self.objective, coef=self.coef[None], intercept=np.array([self.intercept]))
+        return Fitted(
+            objective=self.objective,
+            coef=self.coef[None],
+            intercept=np.array([self.intercept]),
+            effects=self.absorbed,
+        )
 
     @lazy
     def for_new_rows(self) -> Fitted:
@@ -83,6 +92,12 @@ class Record:
             coef=self.encoder.with_averages(self.probe[:-1])[None],
             intercept=self.probe[-1:],
         )
+
+    def encode(self, rows: Rows, surprises: Surprises) -> Block:
+        """New rows, as `for_new_rows` takes them."""
+        block = self.encoder.block(rows, surprises)
+        count_surprises(self.absorbed, rows, block, surprises)
+        return block
 
     @property
     def family(self) -> Family:
@@ -107,6 +122,11 @@ class Record:
     def std_errors(self) -> dict[str, float | None]:
         """None where there is none, and then a note says why."""
         return {name: finite(value) for name, value in self.by_name(self.inference.std_errors[:-1]).items()}
+
+    @lazy
+    def effects(self) -> dict[str, dict[str, float | None]]:
+        """Absorbed ones, by name and level; None where there is no estimate. The first has the intercept."""
+        return {effect.levels.name: effect.by_level() for effect in self.absorbed}
 
     @property
     def baselines(self) -> dict[str, str]:
@@ -164,6 +184,7 @@ class Record:
             "intercept_std_error": finite(self.inference.std_errors[-1]),
             **{name: getattr(self.inference, name) for name in _INFERRED},
             **{name: list(getattr(self, name)) for name in ("left_out", "separated")},
+            "absorbed": {effect.levels.name: len(effect.levels) for effect in self.absorbed},
             "ways": list(self.inference.ways),
             "formula": self.formula and self.formula.text,
             "l1_ratio": self.objective.l1_ratio,

@@ -12,7 +12,7 @@ from steepest.design.encoding import Design
 from steepest.errors import InputError
 from steepest.inference.uncertainty import ERRORS
 from steepest.readers.cells import MISSING_LEVEL
-from steepest.readers.names import find_column, find_columns
+from steepest.readers.names import find_column, find_columns, find_combinations
 from steepest.readers.roles import Choices
 from steepest.solvers.objective import Objective
 
@@ -55,10 +55,8 @@ def read_formula(
         if (key := getattr(choices, role)) is not None:
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
     parsed = parse(text, columns, list(owners))
-    if parsed.absorbed:
-        raise InputError(
-            "Effects after a | cannot be absorbed. Write them as features, as in y ~ x + C(firm)."
-        )
+    absorbed = [*find_combinations(choices.absorb, columns, "--absorb"), *parsed.absorbed]
+    choices = replace(choices, absorb=absorbed)  # type: ignore[arg-type]
     if parsed.endogenous:
         raise InputError("A fit cannot use the instruments after a |. Leave that part out for least squares.")
     derived, response = split_target(parsed.response, columns, objective.family.is_location)
@@ -79,7 +77,11 @@ def read_formula(
         choices = replace(
             choices, features=None, drop=[own for own in columns if own not in used and own not in roles]
         )
-    return parsed, choices, replace(objective, intercept=objective.intercept and parsed.intercept)
+    return (
+        parsed,
+        choices,
+        replace(objective, intercept=bool(absorbed) or (objective.intercept and parsed.intercept)),
+    )
 
 
 def check_categories(parsed: Parsed, design: Design) -> None:

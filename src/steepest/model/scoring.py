@@ -45,7 +45,7 @@ def score_table(
 
 
 def _score(model: Record, back: bool, strict: bool, rows: Rows) -> tuple[Scores, Surprises]:
-    block, fitted = model.encoder.block(rows, met := Surprises(strict)), model.for_new_rows
+    block, fitted = model.encode(rows, met := Surprises(strict)), model.for_new_rows
     if back and model.formula:
         eta = model.formula.response.back(fitted.linear_predictor(block))
         block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)

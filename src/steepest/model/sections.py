@@ -1,4 +1,4 @@
-"""The model file's sections on inference and on the formula. Faults in them raise ValueError."""
+"""The model file's sections on inference, effects and the formula. Faults in them raise ValueError."""
 
 from __future__ import annotations
 
@@ -7,17 +7,22 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from steepest.data.blocks import Block
+from steepest.design.effect_levels import EffectLevels
 from steepest.design.encoding import Design
 from steepest.inference.covariance import Covariance
 from steepest.inference.uncertainty import ERRORS, Inference
+from steepest.model.effects import Effect
 from steepest.model.record import Record, finite
 from steepest.readers.kinds import Kind
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
 
+_PACKED = {"float64": "<f8", "int64": "<i8"}
+_OF_EFFECT = ("values", "average", "separated", "sets")
 MOST_SAVED = 2_500_000
 """Numbers in the covariance's root: 27 MB of text. Past it, a model file gives no intervals."""
 
@@ -42,13 +47,15 @@ def inference_content(model: Record) -> dict[str, Any]:
 def _packed(value: np.ndarray | float) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    return {"shape": value.shape, "float64": base64.b64encode(value.astype("<f8").tobytes()).decode()}
+    name = "int64" if value.dtype.kind == "i" else "float64"
+    return {"shape": value.shape, name: base64.b64encode(value.astype(_PACKED[name]).tobytes()).decode()}
 
 
 def _unpacked(saved: Any) -> Any:
     if not isinstance(saved, dict):
         return float(saved)
-    return np.frombuffer(base64.b64decode(saved["float64"]), "<f8").reshape(saved["shape"])
+    name = "int64" if "int64" in saved else "float64"
+    return np.frombuffer(base64.b64decode(saved[name]), _PACKED[name]).reshape(saved["shape"])
 
 
 def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inference:
@@ -79,6 +86,31 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
         statistics=statistics,
         covariance=spread or None,
     )
+
+
+def effect_content(effect: Effect) -> dict[str, Any]:
+    labels = [
+        own.to_list() if own.dtype == pl.String else _packed(own.to_numpy()) for own in effect.levels.labels
+    ]
+    return {"labels": labels, **{name: _packed(getattr(effect, name)) for name in _OF_EFFECT}}
+
+
+def read_effect(saved: dict[str, Any], columns: tuple[str, ...]) -> Effect:
+    labels = [
+        pl.Series(name, list(map(str, own)), pl.String)
+        if isinstance(own, list)
+        else pl.Series(name, _unpacked(own).ravel().astype(np.int64))
+        for name, own in zip(columns, saved["labels"], strict=True)
+    ]
+    parts, count = {name: _unpacked(saved[name]) for name in _OF_EFFECT}, len(labels[0])
+    require(
+        {(len(own),) for own in labels} == {parts["values"].shape}
+        and parts["sets"].shape in ((0,), (count,))
+        and parts["separated"].max(initial=0) < count
+        and np.isfinite(parts["values"]).all(),
+        f"the levels of {'^'.join(columns)!r} do not match their effects",
+    )
+    return Effect(levels=EffectLevels(pl.DataFrame(labels)), **parts)
 
 
 def formula_content(formula: Formula) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +16,11 @@ from steepest.data.moments import Moments
 from steepest.data.pointwise import Predictor
 from steepest.design.preparation import Purpose, Training
 from steepest.fitting import fit
+from steepest.inference.freedom import Freedom
 from steepest.inference.infer import Fit, infer
 from steepest.inference.uncertainty import ROBUST
 from steepest.model import estimable
+from steepest.model.absorption import Absorption
 from steepest.model.features import read_features
 from steepest.model.fitted import Fitted
 from steepest.model.model import Model
@@ -81,24 +84,42 @@ def _fitted(
         training, formula, objective = features.training, features.formula, features.objective
         design, ledger, encoder = training.design, training.ledger, features.encoder
         data, moments = features.data, features.moments
-        result = fit(
-            data, objective, settings, moments=moments, names=encoder.names, dispensable=encoder.dispensable()
-        )
+        absorption = Absorption.of(features, settings, errors) if training.effects else None
+        if absorption:
+            result, data, moments = (
+                absorption.found.result,
+                absorption.found.data,
+                absorption.found.demeaned.moments,
+            )
+        else:
+            result = fit(
+                data,
+                objective,
+                settings,
+                moments=moments,
+                names=encoder.names,
+                dispensable=encoder.dispensable(),
+            )
         if better := estimable.other_baselines(design, encoder.names, result, purpose.baselines):
             return _fitted(table, *request, {**purpose.baselines, **better})
         settled = (result.chosen or objective).settled(float(result.alpha), result.parameter)
-        scores = _own_scores(
-            data, moments, Fitted(objective=settled, coef=result.coef, intercept=result.intercept)
+        own_scores = partial(
+            _own_scores,
+            data,
+            moments,
+            Fitted(objective=settled, coef=result.coef, intercept=result.intercept),
         )
+        scores = absorption.scores(settled, own_scores) if absorption else own_scores()
         known = Fit(
             result=result,
             objective=objective,
             names=encoder.names,
-            dense=encoder.dense,
-            log_weights=ledger.log_weights,
+            dense=data.shape.dense,
+            log_weights=(absorption or ledger).log_weights,
             target=formula.response.expression.text if formula else repr(design.target.column),
             levels=not design.pairs,
             lags=choices.lags,
+            freedom=absorption.freedom if absorption else Freedom(),
         )
         inference = infer(known, data, errors)
         if formula:
@@ -128,7 +149,8 @@ def _fitted(
         history=result.history[0] if result.history else None,
         inputs=tuple(table.paths),
     )
-    return estimable.marked(model, result), training.roles, training.selection
+    model = estimable.marked(model, result)
+    return absorption.added_to(model) if absorption else model, training.roles, training.selection
 
 
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:

@@ -74,20 +74,24 @@ def find_columns(keys: str | int | Iterable[str | int], columns: Sequence[str], 
 
 
 def find_combinations(
-    keys: str | int | Iterable[str | int], columns: Sequence[str], option: str
+    keys: str | int | Iterable[str | int | tuple[str, ...]], columns: Sequence[str], option: str
 ) -> list[tuple[str, ...]]:
-    """As `find_columns`, where A^B stands for each combination of the values of A and B."""
+    """As `find_columns`, where A^B stands for each combination of the values of A and B.
+
+    So does a tuple among the keys.
+    """
 
     def split(text: object, mark: str) -> list[str]:
         items = [tidy(text)] if tidy(text) in columns else [tidy(item) for item in str(text).split(mark)]
         return list(filter(None, items))
 
     found: dict[frozenset[str], tuple[str, ...]] = {}
-    for item in (
-        item for key in ([keys] if isinstance(keys, str | int) else keys) for item in split(key, ",")
-    ):
-        names = tuple(dict.fromkeys(find_column(own, columns, option) for own in split(item, "^") or [item]))
-        found.setdefault(frozenset(names), names)
+    for key in [keys] if isinstance(keys, str | int) else keys:
+        for item in (
+            [key] if isinstance(key, tuple) else [split(own, "^") or [own] for own in split(key, ",")]
+        ):
+            names = tuple(dict.fromkeys(find_column(own, columns, option) for own in item))
+            found.setdefault(frozenset(names), names)
     return list(found.values())
 
 
