@@ -39,7 +39,8 @@ def count_threads(n_jobs: int | None) -> int:
 def _first_environment() -> dict[str, str]:
     import psutil  # Dask's scheduler needs it too.
 
-    return psutil.Process().environ()
+    # Windows keeps only the current environment, in which Dask's value cannot be told from the user's.
+    return {} if sys.platform == "win32" else psutil.Process().environ()
 
 
 @contextmanager
@@ -56,6 +57,12 @@ def crew() -> Iterator[ThreadPoolExecutor]:
             yield _Shared.crews.pool
         finally:
             _Shared.crews.pool = None
+
+
+def awaited(future: Future[T]) -> T:
+    while not future.done():  # On Windows, Ctrl-C does not end a wait that has no time limit.
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[Item]]) -> list[T]:
@@ -75,7 +82,7 @@ def in_lanes(work: Callable[[int, Iterator[Item]], T], lanes: Sequence[Iterable[
         others: list[Future[T]] = []
         try:
             others += (pool.submit(run, number) for number in range(1, len(lanes)))
-            return [run(0), *(other.result() for other in others)]
+            return [run(0), *map(awaited, others)]
         except BaseException:
             failed.set()
             wait(others)
@@ -99,7 +106,7 @@ def interruptibly(work: Callable[[], T]) -> T:
     pool = ThreadPoolExecutor(1)
     future = pool.submit(run)
     pool.shutdown(wait=False)
-    result = future.result()
+    result = awaited(future)
     pool.shutdown()
     return result
 

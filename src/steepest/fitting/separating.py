@@ -130,9 +130,20 @@ def by_projection(
         if strayed or not moved:
             break
         if not harmed:
-            return [ray]
+            return [_shortest(data, ray, objective, solve) if others else ray]
         tried.append(ray)
     return []
+
+
+def _shortest(data: Dataset, ray: Ray, objective: Objective, solve: Solve) -> Ray:
+    """The same moves, without the part that dependent columns cancel, which would name them as culprits."""
+
+    def copying(block: Block) -> Block:
+        plain = replace(block, offset=None)
+        return replace(plain, y=linear_predictor(plain, ray.direction).T)
+
+    copy = solve(data.view(copying), Objective(intercept=objective.intercept))
+    return replace(ray, direction=Predictor(copy.coef, copy.intercept))
 
 
 def _is_harmed(family: Family, y: ndarray, moves: ndarray) -> ndarray:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.linalg.factor import Factor
+if TYPE_CHECKING:
+    from steepest.linalg.factor import Factor
 
 _SHARES = 1e-4, 1e-7
 """A column goes only if this much of some dependence is left in it, or, failing that, the second."""

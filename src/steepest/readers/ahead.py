@@ -2,23 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from steepest.core.threads import count_threads
+from steepest.core.threads import awaited, count_threads
 
 Item = TypeVar("Item")
 T = TypeVar("T")
 # Polars spreads each piece over all cores as well, and every piece in flight takes memory.
 _MOST_THREADS = 4
 _LARGE_BLOCK = 30 << 20
-
-
-def _result(future: Future[T]) -> T:
-    while not future.done():  # On Windows, Ctrl-C does not end a wait that has no time limit.
-        wait([future], timeout=0.1)
-    return future.result()
 
 
 def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, None, None]:
@@ -37,8 +31,8 @@ def map_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Generator[T, 
         for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > threads:
-                yield _result(waiting.popleft())
+                yield awaited(waiting.popleft())
         while waiting:
-            yield _result(waiting.popleft())
+            yield awaited(waiting.popleft())
     finally:
         pool.shutdown(cancel_futures=True)
