@@ -13,7 +13,6 @@ from steepest.model.model import Model
 from steepest.readers.output import Destination, check_destination
 from steepest.readers.reading import Reading
 from steepest.readers.roles import Choices, Key, Keys
-from steepest.readers.rows import Selection
 from steepest.readers.sources import Progress
 from steepest.report import check_report
 from steepest.solvers.objective import Objective
@@ -29,11 +28,13 @@ def fit(
     absorb: Keys = (),
     formula: str | None = None,
     weights: Key | None = None,
+    frequency: Key | None = None,
     offset: Key | None = None,
     exposure: Key | None = None,
     missing: str = "drop",
     test_size: float | None = None,
-    loss: str = families.DEFAULT,
+    groups: Keys | None = None,
+    loss: str = families.AUTO,
     alpha: float | str | None = None,
     link: str | None = None,
     power: float | None = None,
@@ -49,7 +50,7 @@ def fit(
     batch_size: int | str = "auto",
     max_iter: int = MAX_ITER,
     tol: float | None = TOLERANCE,
-    folds: int = 5,
+    folds: Any = 5,
     seed: int = 0,
     callback: Callable[[Any], object] | None = None,
     format: str | None = None,
@@ -97,10 +98,12 @@ def fit(
         categorical=categorical,
         absorb=absorb or (),
         weights=weights,
+        frequency=frequency,
         offset=offset,
         exposure=exposure,
         missing=missing,
         test_size=test_size,
+        groups=() if groups is None else groups,
     )
     scaled = True if standardize is None else standardize
     objective = Objective(
@@ -138,7 +141,7 @@ def fit(
         if report is not None:
             from steepest.report.page import write_report
 
-            write_report(model, table, Selection(missing, test_size, seed), report)
+            write_report(model, table, model.selection, report)
     return model
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import steepest
 from steepest import InputError, LinearRegression, PoissonRegression
 
 ROWS = pd.DataFrame({"a": np.arange(90.0), "y": 2 * np.arange(90.0), "k": np.arange(90) % 7})
@@ -43,3 +44,26 @@ def test_indexes_in_different_orders_are_refused(joined, request):
     X = dd.from_pandas(mixed[["a"]], 4, sort=False)
     for rows in ((X, y), (X.persist(), y.persist()), (X.reset_index(drop=True), y.reset_index(drop=True))):
         assert LinearRegression().fit(*rows).coef_ == pytest.approx([2])
+
+
+@pytest.mark.usefixtures("unjoined")
+def test_partitions_change_no_fold_no_held_out_row_and_no_copy():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"x": rng.normal(size=300), "k": rng.integers(30, size=300), "n": rng.integers(4, size=300)}
+    )
+    rows["y"] = rows.x + rng.normal(size=300)
+    far, model = dd.from_pandas(rows, 4), LinearRegression(alpha="cv")
+    for names in ({"groups": "k"}, {"sample_weight": "n"}):
+        here, there = (
+            model.fit(own[["x"]], own.y, **{key: own[name] for key, name in names.items()}).cv_
+            for own in (rows, far)
+        )
+        assert there.fold_losses == pytest.approx(here.fold_losses)
+    for options in ({"groups": "k", "alpha": "cv"}, {"alpha": "cv"}, {"errors": "hc3"}):
+        here, there = (steepest.fit(own, "y", frequency="n", test_size=0.2, **options) for own in (rows, far))
+        assert (
+            there.test_scores == pytest.approx(here.test_scores)
+            and there.design.numbers[0].span == here.design.numbers[0].span
+        )
+        assert there.std_errors == pytest.approx(here.std_errors, nan_ok=True)

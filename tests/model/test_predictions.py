@@ -44,7 +44,7 @@ def test_gaps_count_as_the_mean_and_new_levels_as_the_average(model):
         (found,) = model.predict(row)
     everywhere = row.loc[[0] * len(SHOPS)].assign(change=SHOPS.change.mean(), town=SHOPS.town.to_numpy())
     assert found == pytest.approx(model.predict(everywhere).mean())
-    assert [str(note.message).split(": ")[1] for note in caught] == ["'change' 1.", "'town' 1."]
+    assert [str(note.message).split(": ")[1] for note in caught] == ["'change' 1.", "'town' 1 ('Oslo')."]
     for cells, message in (
         ({"change": np.nan}, "'change': the value is missing"),
         ({"town": "Oslo"}, "'Oslo'"),

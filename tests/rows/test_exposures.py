@@ -31,3 +31,11 @@ def test_a_row_with_no_exposure_and_no_count_is_dropped():
     )
     with pytest.raises(InputError, match=r"Row 0 .* exposure of 0"):
         PoissonRegression().fit(X[:, None], COUNTS, exposure=size)
+
+
+def test_an_offset_of_raw_sizes_earns_advice_that_works():
+    table = {"x": X, "size": SIZE, "y": COUNTS}
+    assert "give it to --exposure" in steepest.fit(table, "y", loss="poisson", offset="size").notes[0]
+    exposed = steepest.fit(table, "y", loss="poisson", exposure="size")
+    logged = steepest.fit(table | {"size": np.log(SIZE)}, "y", loss="poisson", offset="size")
+    assert exposed.notes == logged.notes == () and exposed.coef == pytest.approx([0.3], abs=0.03)

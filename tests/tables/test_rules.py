@@ -147,9 +147,10 @@ def test_an_offset_is_taken_from_the_target():
 
 
 def test_the_held_out_rows_take_no_part_in_the_fit():
-    from steepest.data.splits import held_out
+    from steepest.data.deals import HoldingOut, deal
+    from steepest.data.extents import Layout
 
-    test = held_out(np.arange(300), 0.25, 3)
+    test = deal(Layout(300), HoldingOut(0.25), 3).at(np.arange(300)) == 1
     model = steepest.fit(SHOPS, test_size=0.25, seed=3)
     assert terms(model) == least_squares(SHOPS[~test])
     errors = SHOPS.sales[test] - (design_matrix(SHOPS.drop(columns="sales")) @ pd.Series(terms(model)))[test]
@@ -162,7 +163,7 @@ def test_the_held_out_rows_take_no_part_in_the_fit():
 
 def test_a_two_valued_target_suggests_the_logistic_loss():
     for late in (SHOPS.late, SHOPS.late * 1.0):
-        model = steepest.fit(SHOPS.assign(late=late), "late")
+        model = steepest.fit(SHOPS.assign(late=late), "late", loss="squared")
         assert terms(model) == least_squares(SHOPS.assign(late=SHOPS.late * 1.0), "late")
         assert has_note(model, "--loss logistic")
 
@@ -170,7 +171,7 @@ def test_a_two_valued_target_suggests_the_logistic_loss():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "town"}, "numbers or two classes"),
+        ({"target": "town", "loss": "squared"}, "numbers or two classes"),
         ({"target": "sales", "drop": "sales"}, "both --drop and --target"),
         ({"target": "sales", "features": []}, "No features"),
         ({"missing": "skip"}, "missing must be one of"),

@@ -64,7 +64,14 @@ columns = together(
     option("--drop", metavar="A,B", multiple=True, help="Leave these columns out."),
     option("--categorical", metavar="A,B", multiple=True, help="Take these columns as categories."),
     option("--absorb", metavar="A,B", multiple=True, help="Fixed effects, of any size. A^B is one per pair."),
-    option("--weights", metavar="COL", help="Row weights: weight k counts as k copies."),
+    option(
+        "--weights",
+        metavar="COL",
+        help="How much each row counts in the fit. Errors still count it as one row.",
+    ),
+    option(
+        "--frequency", metavar="COL", help="How many equal rows each stands for, in errors and tests too."
+    ),
     option("--offset", metavar="COL", help="A known term of the linear predictor."),
     option("--exposure", metavar="COL", help="For Poisson counts: the time or size that each row covers."),
     option(
@@ -75,6 +82,7 @@ columns = together(
     option(
         "--test-size", type=float, metavar="SHARE", help="Hold out this share of the rows, and score them."
     ),
+    option("--groups", metavar="COL", help="Rows with one label stay together in folds and held-out rows."),
 )
 
 formula = option("--formula", metavar="F", help='The target and features, as in "log(price) ~ carat * cut".')
@@ -90,7 +98,11 @@ inference = together(
 )
 
 objective = together(
-    option("--loss", type=Choice(families.names()), help="Default: squared."),
+    option(
+        "--loss",
+        type=Choice([families.AUTO, *families.names()]),
+        help=f"Default: {families.FOR_CLASSES} for a target of labels, {families.DEFAULT} for numbers.",
+    ),
     option(
         "--link",
         type=Choice(["log", "identity", "inverse", "logit", "probit", "cloglog"]),
@@ -105,7 +117,7 @@ objective = together(
     option(
         "--standardize/--no-standardize",
         default=None,
-        help="The penalty is on z-scores unless this is off. Switched on, a given rate runs on them too.",
+        help="Numbers are penalised as z-scores unless this is off. If on, a given rate runs on them too.",
     ),
     option("--no-intercept", is_flag=True, help="Fit through the origin."),
 )

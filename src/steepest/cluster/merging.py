@@ -19,6 +19,7 @@ def joined(left: Survey, right: Survey) -> Survey:
     both = deepcopy(left)
     both.outcomes.absorb(right.outcomes)
     both.effects = [own + more for own, more in zip(left.effects, right.effects, strict=True)]
+    both.stretch(right.least, right.greatest)
     places = _place_levels(both, right)
     if right.indices.size:
         both.width = max(left.width, right.width)

@@ -21,11 +21,10 @@ from steepest.cluster.shares import Share, Spilled, run_share
 from steepest.cluster.workers import Workers
 from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, Shape
+from steepest.data.deals import numbered
 from steepest.design.survey import Survey
-from steepest.readers.formats.part import Want
 from steepest.readers.output import Destination
 from steepest.readers.rows import Ledger, Selection, read_rows
-from steepest.readers.scan import scan
 from steepest.readers.sources import Table
 from steepest.readers.totals import SHEET_ROWS, Totals
 
@@ -54,10 +53,6 @@ def _first_pass(blank: Survey, selection: Selection, table: Table) -> _FirstPass
     survey.sums = survey.sums if survey.summing else None
     outsized = {totals.place.part: (totals.last / 3 > totals.largest).sum() >= 2} if totals.place else {}
     return _FirstPass(survey, [ledger], entries, outsized)
-
-
-def _count(table: Table) -> int:
-    return sum(placed.value for placed in scan(table, Want([]), len, "Counting rows"))
 
 
 class Spread:
@@ -102,10 +97,6 @@ class Spread:
                 part.check_unchanged()
 
     def first_pass(self, blank: Survey, selection: Selection) -> tuple[Survey, Ledger, int]:
-        if selection.test_size is not None and self.heights is None:
-            # Which rows are held out depends on their numbers in the whole table.
-            known: list[Any] = [share.height for share, _ in self._shares()]
-            self.heights = self.fold(lambda own: [_count(own)], list.__add__) if None in known else known
         survey, ledgers, entries, outsized = self.fold(
             partial(_first_pass, blank, selection), _FirstPass.then
         )
@@ -121,12 +112,16 @@ class Spread:
     def dataset(self, shape: Shape, blocks_of: Callable[[Table], Iterator[Block]]) -> Dataset:
         """The rows are read again and encoded only if a pass asks for them."""
 
-        def encode(used: int, share: bytes, rows: Any) -> Dataset:
-            if rows is not None:
-                return run_share(lambda table: Held(one_block(list(blocks_of(table)))), share, rows)
-            return Spilled(shape._replace(rows=used), share, blocks_of)
+        def encode(first: int, used: int, share: bytes, rows: Any) -> Dataset:
+            def blocks(table: Table) -> Iterator[Block]:
+                return numbered(blocks_of(table), first)
 
-        calls = [(used, *call) for used, call in zip(self.used, self.calls(), strict=True) if used]
+            if rows is not None:
+                return run_share(lambda table: Held(one_block(list(blocks(table)))), share, rows)
+            return Spilled(shape._replace(rows=used), share, blocks)
+
+        shares = zip(accumulate(self.used, initial=0), self.used, self.calls(), strict=False)
+        calls = [(first, used, *call) for first, used, call in shares if used]
         return Shards(self.workers, partial(self.workers.map, encode, calls, "encode"), shape)
 
     def predict(self, on: predictions.Predict, consume: Callable[..., Any], out: Destination | None) -> Any:

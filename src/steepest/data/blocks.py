@@ -18,6 +18,9 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 TRIALS = "trials"
 """The key of `Block.extras` under which binomial rows keep their number of trials."""
+COPIES = "copies"
+"""Among a block's extras, how many equal rows each stands for. Its weight is theirs together."""
+
 CACHED_CELLS = 1 << 16
 """Cells in a temporary that should stay in cache."""
 
@@ -106,6 +109,9 @@ class Block:
     def row_weights(self) -> ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def copies(self) -> ndarray | float:
+        return self.extras.get(COPIES, 1.0)
+
     def reweighted(self, factors: ndarray) -> Block:
         """The same rows with each weight multiplied by a factor, or by a mask."""
         return replace(self, weights=self.row_weights() * factors)
@@ -177,6 +183,13 @@ class Block:
     @property
     def is_addressable(self) -> bool:
         return self.dense.dtype in _FLOATS and self.dense.flags.aligned
+
+
+def tally_copies(block: Block) -> tuple[int, float]:
+    """How many rows the live ones stand for, and Σ log w over those."""
+    live = block.live()
+    copies = np.broadcast_to(live.copies(), len(live))
+    return int(copies.sum()), float((copies * np.log(live.row_weights() / copies)).sum())
 
 
 def one_block(blocks: list[Block]) -> Block:

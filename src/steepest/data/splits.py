@@ -19,15 +19,3 @@ def uniform(numbers: ndarray, seed: int) -> ndarray:
 def seeds_from(seed: int) -> Iterator[int]:
     """Endless seeds of 56 bits, in far less time than NumPy takes to set up a generator."""
     return (int.from_bytes(blake2b(f"{seed} {k}".encode(), digest_size=7).digest()) for k in count())
-
-
-def held_out(ids: ndarray, share: float, seed: int) -> ndarray:
-    """Whether each row is held out: one is drawn from every 1/share neighbours, so the share is exact."""
-    if share > 0.5:
-        return ~held_out(ids, 1 - share, seed)
-    group = np.floor(ids * share)
-    # Rounding can put a group's edge one row off from where the quotient says it is.
-    first, after = (np.ceil(edge / share) for edge in (group, group + 1))
-    first += (np.floor(first * share) < group).astype(int) - (np.floor((first - 1) * share) >= group)
-    after += (np.floor(after * share) <= group).astype(int) - (np.floor((after - 1) * share) > group)
-    return ids == first + np.floor(uniform(group, seed) * (after - first))

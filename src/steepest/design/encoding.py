@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ class Number:
     mean: float
     flagged: bool = False
     """Whether a missing value also switches on an indicator."""
+    span: tuple[float, float] | None = None
+    """Round numbers that enclose the values of the fit."""
 
     @property
     def names(self) -> list[str]:
@@ -108,6 +111,14 @@ class Target:
         return y
 
 
+_NAMED = 5
+
+
+def _first_few(levels: list[str]) -> list[str]:
+    """One more than a note names, to show that there are more."""
+    return heapq.nsmallest(_NAMED + 1, set(levels))
+
+
 @dataclass
 class Surprises:
     """By column, the cells that the design had to stand in for. If `strict`, the first is an error."""
@@ -115,6 +126,10 @@ class Surprises:
     strict: bool = False
     missing: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
+    named: dict[str, list[str]] = field(default_factory=dict)
+    """The first few of the unseen levels, as they sort."""
+    far: Counter[str] = field(default_factory=Counter)
+    """Numbers that lie outside the fit's span by more than its width."""
     unspanned: int = 0
     """Rows whose predictions rest on a term that the fit left out."""
     remarks: Counter[str] = field(default_factory=Counter)
@@ -125,6 +140,11 @@ class Surprises:
             self.strict,
             self.missing + other.missing,
             self.unseen + other.unseen,
+            {
+                own: _first_few(self.named.get(own, []) + other.named.get(own, []))
+                for own in self.named | other.named
+            },
+            self.far + other.far,
             self.unspanned + other.unspanned,
             self.remarks + other.remarks,
         )
@@ -132,8 +152,15 @@ class Surprises:
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen
+        kinds["Numbers far outside the range of the fit, where its line may not hold"] = self.far
+
+        def entry(column: str, count: int) -> str:
+            levels = self.named.get(column, [])
+            shown = [*map(repr, levels[:_NAMED]), *["..."] * (len(levels) > _NAMED)]
+            return f"{column!r} {count:,}" + (f" ({', '.join(shown)})" if levels else "")
+
         notes = [
-            f"{text}: " + ", ".join(f"{column!r} {count:,}" for column, count in counts.most_common(30)) + "."
+            f"{text}: " + ", ".join(starmap(entry, counts.most_common(30))) + "."
             for text, counts in kinds.items()
             if counts
         ] + [
@@ -153,6 +180,7 @@ class Design:
     exposure: str | None = None
     columns: tuple[str, ...] = ()
     """All that the table had, by which a file without a header is read."""
+    frequency: str | None = None
     absorbed: tuple[tuple[str, ...], ...] = ()
     """The columns of each absorbed effect."""
     derived: Derived | None = None
@@ -224,6 +252,21 @@ class Design:
             at += shares.size
         return np.concatenate([values, *averages])
 
+    @lazy
+    def _fences(self) -> np.ndarray:
+        """Below and above each number's span, by its width."""
+        spans = [term.span or (-np.inf, np.inf) for term in self.numbers]
+        return np.array([(2 * low - high, 2 * high - low) for low, high in spans]).reshape(-1, 2).T
+
+    def _far(self, dense: np.ndarray) -> dict[str, int]:
+        low, high = self._fences
+        return {
+            self.numbers[at].column: int(
+                np.count_nonzero((dense[:, at] < low[at]) | (dense[:, at] > high[at]))
+            )
+            for at in np.flatnonzero((dense.min(axis=0) < low) | (dense.max(axis=0) > high))
+        }
+
     def block(self, rows: Rows, surprises: Surprises | None = None) -> Block:
         """Encode rows. With `surprises`, each category has one more column, as in `with_averages`."""
         typed, count = rows.typed, len(self.numbers)
@@ -236,6 +279,8 @@ class Design:
                     surprises.missing[self.numbers[position].column] += int(gap.sum())
                 if position in self._flags:
                     codes.append(np.where(gap, self._flags[position], -1))
+        if surprises and len(rows):
+            surprises.far.update(self._far(dense))
         for extra, term in enumerate(self.categories):
             codes.append(_level_columns(rows, term, at, width + extra, surprises or Surprises(strict=True)))
             at += len(term.levels) - term.baseline
@@ -257,5 +302,7 @@ def _level_columns(rows: Rows, term: Category, first: int, average: int, surpris
                 unseen, term.column, lambda at: f"the fit never saw the level {levels[int(codes[at])]!r}."
             )
         surprises.unseen[term.column] += int(unseen.sum())
+        met = levels.gather(np.unique(codes[unseen])).to_list()
+        surprises.named[term.column] = _first_few(surprises.named.get(term.column, []) + met)
     special = {-2: average, -1: -1}
     return np.array([special.get(at, at + first) for at in places], np.int32).take(codes)

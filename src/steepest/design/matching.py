@@ -57,7 +57,12 @@ def with_roles(
         trained |= design.sources or {target: design.target.kind}
         if design.weights != weights:
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
-    trained |= {column: Kind("number") for column in (weights, design.offset, design.exposure) if column}
+    frequency = design.frequency if scoring and design.frequency in table.columns else None
+    if scoring and design.frequency != frequency:
+        notes.append(f"There is no column {design.frequency!r}, so each row counts once in the scores.")
+    trained |= {
+        column: Kind("number") for column in (weights, frequency, design.offset, design.exposure) if column
+    }
     trained |= {column: KEY for effect in design.absorbed for column in effect if column not in trained}
     table.require(list(trained), "The model needs it.")
     stored = set.intersection(*(part.stored() for part in table.parts))
@@ -73,6 +78,7 @@ def with_roles(
             features,
             kinds | ({derived.name: derived.kind} if derived else {}),
             *special,
+            frequency=frequency,
             derived=derived,
             absorbed=design.absorbed,
         )
@@ -93,7 +99,7 @@ def with_roles(
                 spelling = before
             elif spelling == PLAIN and before == ",":
                 spelling = None
-            is_term = column not in (weights, design.offset, design.exposure)
+            is_term = column not in (weights, frequency, design.offset, design.exposure)
             # New rows may leave out the fit's unit, if all do.
             unit = trained[column].unit if is_term else found.unit
             unit = unit if census.evidence[column].units or NEVER_BARE.search(unit) else ""

@@ -1,5 +1,6 @@
 """The values of the target, checked against the loss and coded as rows go by."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from steepest.data.blocks import Block
 from steepest.design.encoding import Target
 from steepest.errors import InputError
 from steepest.families.common.family import Family
+from steepest.readers.cells import in_order
 from steepest.readers.kinds import CATEGORY, Kind
 from steepest.readers.names import listing
 from steepest.readers.rows import Rows
@@ -30,8 +32,8 @@ def less_offset(block: Block, family: Family) -> Block:
 class Outcomes:
     """Until the end it is not known which class comes second, so `add` gives 1 to the second to appear."""
 
-    def __init__(self, column: str, kind: Kind, family: Family) -> None:
-        self.column, self.kind, self.family = column, kind, family
+    def __init__(self, column: str, kind: Kind, family: Family, order: Sequence[str] = ()) -> None:
+        self.column, self.kind, self.family, self.order = column, kind, family, order
         self.is_classes = family.has_classes or kind == CATEGORY
         self.seen: list = []
         """The first three distinct values."""
@@ -75,12 +77,17 @@ class Outcomes:
         )
 
     @property
+    def ordered(self) -> list:
+        """The values seen, in their declared order, or else as levels or numbers sort."""
+        return in_order(self.seen, self.order) if self.kind == CATEGORY else sorted(self.seen)
+
+    @property
     def flipped(self) -> bool:
         """Whether the classes appeared in the other order than they sort."""
-        return self.is_classes and self.seen != sorted(self.seen)
+        return self.is_classes and self.seen != self.ordered
 
     def target(self) -> tuple[Target, list[str]]:
-        notes, classes = [], tuple(sorted(self.seen))
+        notes, classes = [], tuple(self.ordered)
         if self.is_classes and len(classes) < 2:
             raise InputError(
                 f"The target {self.column!r} is {classes[0]!r} in every row used. A fit needs two classes."

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
+from steepest.data.deals import numbered
 from steepest.data.moments import Moments
 from steepest.design.effect_levels import EffectLevels
 from steepest.design.encoding import Design
+from steepest.design.holding_out import hold_out
 from steepest.design.kept import Kept
 from steepest.design.levels import read_as_text
 from steepest.design.outcomes import less_offset
 from steepest.design.survey import Survey
 from steepest.errors import InputError
 from steepest.families.common.family import Family
-from steepest.readers.kinds import Census, with_census
+from steepest.readers.kinds import CATEGORY, Census, with_census
 from steepest.readers.names import counted
 from steepest.readers.roles import Casting, Choices, Roles
 from steepest.readers.rows import Ledger, Selection, read_rows
@@ -33,6 +35,8 @@ class Purpose:
     """What the first pass needs to know of the fit."""
 
     family: Family
+    choose: Callable[[bool], Family] | None = None
+    """Gives the family instead, once it is known whether the target holds labels."""
     intercept: bool = True
     from_moments: bool = True
     """Whether the moments are likely to be enough. If not, the first pass spills the rows."""
@@ -55,6 +59,7 @@ class Training:
     selection: Selection
     ledger: Ledger
     notes: list[str]
+    family: Family
     effects: tuple[EffectLevels, ...] = ()
     """Of `design.absorbed`. The blocks have their keys."""
 
@@ -62,13 +67,21 @@ class Training:
 def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack) -> Training:
     """Make the first pass. Temporary files last until `cleanup` exits."""
     casting = Casting(table, choices)
-    selection = Selection(choices.missing, choices.test_size, purpose.seed)
 
     def run(census: Census) -> Training:
         roles, notes = casting.roles(census)
+        has_labels = roles.kinds[str(roles.target)] == CATEGORY
+        family = purpose.choose(has_labels) if purpose.choose else purpose.family
+        if purpose.choose and has_labels:
+            notes.append(
+                f"The loss is {family.name}, since {roles.target!r} holds labels; --loss chooses another."
+            )
+        share, classes = choices.test_size, family.has_classes
+        holdout = hold_out(table, roles, share, purpose.seed, classes) if share else None
+        selection = Selection(choices.missing, holdout)
         survey = Survey(
             roles,
-            purpose.family,
+            family,
             choices.missing == "fill",
             casting.categorical,
             purpose.from_moments,
@@ -80,8 +93,8 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         if table.shares:
             survey, ledger, kept.entries = table.shares.first_pass(survey, selection)
         else:
-            for rows in read_rows(table, roles, selection, ledger, "Reading"):
-                kept.add(survey.add(rows), spill=purpose.robust or not survey.summing)
+            for block in numbered(map(survey.add, read_rows(table, roles, selection, ledger, "Reading"))):
+                kept.add(block, spill=purpose.robust or not survey.summing)
         texts = [own for own in survey.levels.values() if not census.evidence[own.column].counts["labelled"]]
         if not census.whole and not read_as_text(texts, table.reading.na):
             raise Unsettled("A column that begins with words goes on with numbers.")
@@ -97,6 +110,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         unused = set(roles.features) - {
             *used,
             *roles.clusters,
+            *roles.groups,
             *casting.sources,
             *casting.effects,
             roles.time,
@@ -109,7 +123,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         def again(source: Table) -> Iterator[Block]:
             for rows in read_rows(source, roles, selection, Ledger(), "Reading again"):
                 block = design.block(rows)
-                yield block if purpose.keeps_offset else less_offset(block, purpose.family)
+                yield block if purpose.keeps_offset else less_offset(block, family)
 
         dense = len(design.numbers)
         entries = kept.entries * (len(design.names) > dense)
@@ -117,7 +131,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         if table.shares:
             data = table.shares.dataset(shape, again)
         else:
-            data = kept.dataset(shape, finish, lambda: again(table), cleanup)
+            data = kept.dataset(shape, finish, lambda: numbered(again(table)), cleanup)
         # With so few rows, a solver works on their products with each other and not on the columns'.
         short = data.in_memory and shape.rows < shape.columns > _FEW_COLUMNS
         sums = survey.sums if finish and not short else None
@@ -126,7 +140,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             table.notes + notes + ledger.notes() + more,
             tuple(own.levels() for own in survey.effects),
         )
-        return Training(data, moments, design, roles, selection, ledger, notes, effects)
+        return Training(data, moments, design, roles, selection, ledger, notes, family, effects)
 
     return with_census(table, casting.columns, run)
 
@@ -142,5 +156,11 @@ def _check_losses(ledger: Ledger, roles: Roles) -> None:
             f"Missing by column: {ledger.by_column()}. {ways}"
         )
     if not ledger.used:
-        cause = "--test-size holds them all out" if ledger.other_side else "every weight is 0"
+        cause = (
+            "--test-size holds them all out"
+            if ledger.other_side
+            else "every weight or frequency is 0"
+            if roles.frequency
+            else "every weight is 0"
+        )
         raise InputError(f"No rows are left to fit: {cause}.")

@@ -6,6 +6,7 @@ At the end a `Finish` carries both the sums and any rows that were kept over to 
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -43,7 +44,9 @@ class Survey:
     ) -> None:
         assert roles.target is not None
         self.roles, self.fill, self.keeps_offset = roles, fill, keeps_offset
-        self.outcomes = Outcomes(roles.target, roles.kinds[roles.target], family)
+        self.outcomes = Outcomes(
+            roles.target, roles.kinds[roles.target], family, roles.orders.get(roles.target, ())
+        )
         self.levels = {
             column: Levels(column, column in forced, roles.orders.get(column, ()))
             for column in roles.categories
@@ -55,6 +58,7 @@ class Survey:
         self.width = count if fill else 0
         self.weight, self.totals, self.absent = 0.0, np.zeros(count), np.zeros(count)
         self.stand_ins: np.ndarray = np.zeros(count)
+        self.least, self.greatest = np.full((2, count), np.nan)
         self.indices = np.zeros(0, bool)
         self.summing = summing and not roles.absorbed and not self.outcomes.is_classes
         self._running = RunningSums(in_memory)
@@ -70,6 +74,7 @@ class Survey:
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
+        self.stretch(np.fmin.reduce(dense), np.fmax.reduce(dense))
         block = block_of(rows, dense, None, self.outcomes.add(rows))
         block = block if self.keeps_offset else less_offset(block, self.outcomes.family)
         codes = (self._add_gaps(block, rows) if self.fill else []) + self._add_levels(block, rows)
@@ -87,6 +92,10 @@ class Survey:
         else:
             self.sums = None
         return block
+
+    def stretch(self, least: np.ndarray, greatest: np.ndarray) -> None:
+        """Widen each number's span to these. NaN says nothing."""
+        self.least, self.greatest = np.fmin(self.least, least), np.fmax(self.greatest, greatest)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _add_totals(self, block: Block, sums: np.ndarray | None) -> None:
@@ -147,7 +156,8 @@ class Survey:
         sources, complete, identifiers = [flagged], True, []
         for column in roles.features:
             if (at := roles.numeric.get(column)) is not None:
-                terms.append(Number(column, roles.kinds[column], *known[at]))
+                span = _rounded_outwards(float(self.least[at]), float(self.greatest[at]))
+                terms.append(Number(column, roles.kinds[column], *known[at], span))
             elif column not in self.levels:
                 sources.append(np.flatnonzero(self.indices))
                 terms.append(Pairs(column, tuple(sources[-1].tolist())))
@@ -160,7 +170,15 @@ class Survey:
                 terms.append(term)
                 intercept, complete = True, complete and column in self.columns
                 sources.append(self.columns[column][codes[term.baseline :]] if complete else flagged)
-        design = Design(tuple(terms), target, roles.weights, roles.offset, roles.exposure, tuple(columns))
+        design = Design(
+            tuple(terms),
+            target,
+            roles.weights,
+            roles.offset,
+            roles.exposure,
+            tuple(columns),
+            frequency=roles.frequency,
+        )
         if identifiers:
             notes.append(
                 f"Left out text that looks like an identifier: {listing(identifiers)}. "
@@ -181,6 +199,14 @@ class Survey:
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
         return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
+
+
+def _rounded_outwards(low: float, high: float) -> tuple[float, float] | None:
+    """By up to a fifth of the width, so that a model file gives no row's value away."""
+    if not 1e-300 < high - low < 1e300:
+        return (low, high) if low == high else None
+    step = 10.0 ** math.floor(math.log10((high - low) / 5))
+    return step * math.floor(low / step), step * math.ceil(high / step)
 
 
 def _typical(values: np.ndarray) -> float:

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from steepest.families.common.family import Family
 
-DEFAULT = "squared"
+DEFAULT, FOR_CLASSES = "squared", "logistic"
+AUTO = "auto"
+"""A table's loss is `DEFAULT`, unless its target turns out to be labels."""
 
 
 def names() -> list[str]:

@@ -18,7 +18,9 @@ def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: f
     top, bottom = 0.0, np.inf
     if objective.l1_ratio < 1:
         ratios = curvature * squares[live] / unit.l2[live]
-        top, bottom = 1e3 * ratios.max(), 1e-6 * ratios.min() if tall else 1e-3 * np.median(ratios)
+        # A rare level's coefficient is too unsure to gain from the last digits that a number's might.
+        slight = np.where(objective.are_indicators(live.size)[live], 1e-3, 1e-6)
+        top, bottom = 1e3 * ratios.max(), (slight * ratios).min() if tall else 1e-3 * np.median(ratios)
     if objective.l1_ratio:
         spread, slopes, l1 = np.sqrt(squares[live]), np.abs(gradient[live]), unit.l1[live]
         typical = np.min(spread / l1) if tall else np.median(spread / l1)

@@ -43,11 +43,9 @@ def prune(data: Dataset, sizes: Sequence[int], family: Family) -> Pruned:
 
     def tally(block: Block) -> Block:
         """The sums of these, for a level with one row, are that row."""
-        y, own = block.y, block.weights
+        y = block.y
         values = np.hstack([codes_of(block), y <= lowest], dtype=np.float64)
-        return replace(
-            block, dense=values, sparse=None, y=y >= highest, weights=None if own is None else 1.0 * (own > 0)
-        )
+        return replace(block, dense=values, sparse=None, y=y >= highest, weights=_counts(block))
 
     again = np.isfinite(family.limits).any() or (level_weights(data, levels, counting=True) == 1).any()
     while again:
@@ -83,6 +81,11 @@ def prune(data: Dataset, sizes: Sequence[int], family: Family) -> Pruned:
     )
 
 
+def _counts(block: Block) -> ndarray | None:
+    """A row with copies is not alone in its level."""
+    return None if block.weights is None else (block.weights > 0) * block.copies()
+
+
 def _owners(rounds: ndarray, block: Block) -> tuple[Block, ndarray]:
     """The rows that were taken out, and the level that each went with."""
     own = rounds[codes := codes_of(block)]
@@ -98,7 +101,7 @@ def level_weights(data: Dataset, levels: int, counting: bool = False) -> ndarray
     """Of each level's rows or, if `counting`, how many have any weight."""
 
     def add(totals: ndarray, block: Block) -> ndarray:
-        weights = block.weights if block.weights is None or not counting else 1.0 * (block.weights > 0)
+        weights = _counts(block) if counting else block.weights
         for codes in codes_of(block).T:
             np.add.at(totals, codes, 1.0 if weights is None else weights)
         return totals

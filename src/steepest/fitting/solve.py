@@ -73,8 +73,7 @@ def _solve_any(
     )
     if not (unsummed and moments and (move := Reordering.needed_by(moments, data.shape.dense))):
         return _tune_and_solve(data, objective, settings, moments, start)
-    if objective.penalty_weights is not None:
-        objective = replace(objective, penalty_weights=objective.penalty_weights[move.order])
+    objective = objective.of_columns(move.order, data.shape.columns)
     back, tell = move.inverse, settings.callback
     if tell:
         settings = replace(

@@ -33,11 +33,17 @@ _HELD_CELLS = 1 << 24
 
 
 def learn(
-    parsed: Parsed, design: Design, data: Dataset, intercept: bool, again: Callable[[], Iterator[Rows]]
+    parsed: Parsed,
+    design: Design,
+    data: Dataset,
+    intercept: bool,
+    again: Callable[[], Iterator[Rows]],
+    copies: int = 0,
 ) -> Formula:
     """Each pass learns the next means that every transform needs. Most formulas take one pass, or none.
 
-    `again` reads the table once more, to tell where in it a transform is undefined.
+    `again` reads the table once more, to tell where in it a transform is undefined. `copies` is the
+    sum of the frequencies, if there are any.
     """
     if design.pairs:
         raise InputError("A formula needs named columns, which svmlight text does not have.")
@@ -58,7 +64,12 @@ def learn(
         check_levels(factor, levels)
     products = tuple(code(terms, intercept, lambda factor: factor.column in categories))
     formula = Formula(
-        design, products, parsed.text, Response(response), {"rows": [data.shape.rows]}, offsets=parsed.offsets
+        design,
+        products,
+        parsed.text,
+        Response(response),
+        {"rows": [copies or data.shape.rows]},
+        offsets=parsed.offsets,
     )
     check_size(formula)
     arguments = [own.spline[1] for own in computed if own.spline and own.spline[1].column is None]
@@ -77,7 +88,7 @@ def _knots(formula: Formula, factor: Expression, data: Dataset) -> list[float]:
 
     def values_of(block: Block) -> tuple[ndarray, ndarray]:
         (x,) = argument.values(formula.scope(block))
-        return x, (block.row_weights() > 0) * ((low <= x) & (x <= high)).astype(np.float64)
+        return x, block.copies() * (block.row_weights() > 0) * ((low <= x) & (x <= high))
 
     found = quantiles(data, values_of, spline.shares)
     if not found[0] < found[-1]:

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from steepest.data.dataset import Dataset, own_threads
+from steepest.data.blocks import tally_copies
+from steepest.data.dataset import Dataset, add_each, own_threads
 from steepest.data.moments import EPS
 from steepest.families.common.statistics import Solution
 from steepest.fitting import planner
@@ -37,6 +38,8 @@ class Fit:
     """How many of the columns come first, as dense ones."""
     log_weights: float = 0.0
     """Σ log w, or NaN if it is not known."""
+    copies: int = 0
+    """If its rows have frequencies, their sum."""
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
@@ -62,7 +65,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return _without(fit, "")
     if (result := fit.result).others and result.separation:
         own = replace(result, moments=result.others.moments, separation=None, others=None)
-        return infer(replace(fit, result=own), data and result.separation.others(data), errors)
+        data = data and result.separation.others(data)
+        copies = data.reduce(tally_copies, add_each)[0] if data and fit.copies else 0
+        return infer(replace(fit, result=own, copies=copies), data, errors)
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
     if data is not None and not fit.levels and (move := Reordering.needed_by(fit.result.moments, fit.dense)):
@@ -79,6 +84,8 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             return _without(fit, why)
         if left_out := fit.result.left_out:
             optimum = replace(optimum, basis=optimum.basis.without(left_out))
+        if fit.copies:  # From here on, rows are counted as the statistics count them.
+            optimum = replace(optimum, moments=replace(optimum.moments, rows=fit.copies))
         if optimum.moments.rows <= optimum.basis.rank + fit.freedom.absorbed:
             return _without(fit, _NO_FREEDOM)
         if not optimum.basis.rank:
@@ -108,7 +115,7 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
         return fit.objective.family.no_errors
     if not result.converged:
         return "they hold at the optimum, and this fit is not known to have reached one"
-    if result.moments is not None and result.moments.rows <= size:
+    if result.moments is not None and (fit.copies or result.moments.rows) <= size:
         # Only dependent columns could leave degrees of freedom, and then there would be residuals.
         scatter = result.moments.squares(fit.objective.intercept)[-1]
         perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter

@@ -26,7 +26,7 @@ def meat(
     inverse = matrix @ matrix.T if len(matrix) - 1 > centre.size and not row_by_row(basis) else None
 
     def summarise(block: Block) -> tuple[Any, ndarray]:
-        slope, curvature = slopes(block), curvatures(block)
+        slope, curvature = slopes(block), curvatures(block) / block.copies()
         norms = squared_norms(block, matrix, centre) if inverse is None else _forms(block, inverse, centre)
         rest, mix = 1 - curvature * norms, np.zeros(len(matrix))
         if rest.min() <= nothing:
@@ -34,7 +34,7 @@ def meat(
             rest[alone], rows = np.inf, block.take(alone)
             shares = (1 + uniform(rows.row_ids(), 0)) * np.sqrt(curvature[alone])
             mix = np.append(arithmetic(rows).transposed_times(shares, centre), shares.sum())
-        return products.summarise(block, (slope / rest) ** 2), mix
+        return products.summarise(block, (slope / rest) ** 2 / block.copies()), mix
 
     sums, mix = data.reduce(summarise, add_each)
     return products.total(sums), mix @ matrix

@@ -67,7 +67,7 @@ def sandwich(
             mix = left_out[:, None] / (2 * np.linalg.norm(left_out))
             found = replace(found, lonely=found.lonely.sum(axis=1, keepdims=True) + mix)
     elif errors == "hc1":
-        found = rooting.of(weighted_products(data, basis, lambda block: slopes(block) ** 2))
+        found = rooting.of(weighted_products(data, basis, lambda block: slopes(block) ** 2 / block.copies()))
     else:
         sums = clusters.totals(data, basis.centre, slopes)
         found = _over_time(sums[0], rooting, lags) if errors == "hac" else _by_cluster(sums, rooting, leading)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steepest.core.settings import Settings
-from steepest.data.blocks import Block
+from steepest.data.blocks import Block, tally_copies
 from steepest.data.dataset import add_each, own_threads
 from steepest.data.level_sums import codes_of
 from steepest.design.effect_levels import EffectLevels, coded
@@ -32,6 +32,8 @@ class Absorption:
     freedom: Freedom
     log_weights: float
     """Σ log w over the rows that are left."""
+    copies: int
+    """And the sum of their frequencies, if they have any."""
 
     @classmethod
     def of(
@@ -47,10 +49,13 @@ class Absorption:
                 data, sizes, features.objective, settings, encoder.names, encoder.dispensable(), solve
             )
             freedom = Freedom.of(found.used, found.demeaned, clustered=errors == "cluster")
-        log_weights = training.ledger.log_weights
-        if training.design.weights and found.used is not data:
-            log_weights = found.used.reduce(lambda block: float(np.log(block.live().row_weights()).sum()))
-        return cls(found=found, levels=training.effects, freedom=freedom, log_weights=log_weights)
+        log_weights, copies = training.ledger.log_weights, training.ledger.copies
+        if (training.design.weights or copies) and found.used is not data:
+            counted, log_weights = found.used.reduce(tally_copies, add_each)
+            copies = copies and counted
+        return cls(
+            found=found, levels=training.effects, freedom=freedom, log_weights=log_weights, copies=copies
+        )
 
     def scores(self, objective: Objective, of_demeaned: Callable[[], Values]) -> Values:
         """On the rows used."""
@@ -88,6 +93,7 @@ class Absorption:
             left_out=tuple(name for name in model.left_out if name not in culprits),
             separated=culprits,
             probe=None,
+            copies=self.copies,
             rows_used=model.rows_used - dropped,
             rows_dropped=model.rows_dropped + dropped,
             notes=(*model.notes, *effect_notes(found, effects, model.family.no_optimum)),

@@ -15,6 +15,7 @@ from steepest.data.sums import Sums
 from steepest.design.encoding import Design
 from steepest.design.preparation import Purpose, Training, prepare
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.model.requests import check_categories, read_formula
 from steepest.readers.limits import MAX_SUMMED
 from steepest.readers.roles import Choices
@@ -34,7 +35,7 @@ class Features:
     data: Dataset
     moments: Moments | None
     objective: Objective
-    """A formula may take away its intercept."""
+    """With the loss that the target called for, and the indicators. A formula may take away its intercept."""
 
     @property
     def encoder(self) -> Design | Formula:
@@ -59,12 +60,27 @@ def read_features(
         raise InputError(f"--threshold needs {families.option('threshold')}.")
     if choices.absorb:  # Any effect includes an intercept.
         objective, purpose = replace(objective, intercept=True), replace(purpose, intercept=True)
+    if objective.follows_target:
+        purpose = replace(purpose, choose=partial(_default_family, objective))
     if formula is None:
         training = prepare(table, choices, purpose, cleanup)
         if not training.effects:
             _check_some(training.design.names, training)
-        return Features(training, None, training.data, training.moments, objective)
+        return Features(
+            training, None, training.data, training.moments, _settled(objective, training, training.data)
+        )
     return _by_formula(table, choices, objective, purpose, formula, cleanup)
+
+
+def _default_family(objective: Objective, has_labels: bool) -> Family:
+    return replace(objective, loss=families.FOR_CLASSES if has_labels else families.DEFAULT).family
+
+
+def _settled(objective: Objective, training: Training, data: Dataset) -> Objective:
+    runs = tuple((own.start, own.stop) for own in data.shape.categories)
+    return replace(
+        objective, loss=training.family.name if objective.follows_target else objective.loss, indicators=runs
+    )
 
 
 def _check_some(names: list[str], training: Training) -> None:
@@ -82,11 +98,18 @@ def _by_formula(
     training = prepare(table, choices, raw, cleanup)
     check_categories(parsed, training.design)
     again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
-    formula = learning.learn(parsed, training.design, training.data, objective.intercept, again)
+    formula = learning.learn(
+        parsed, training.design, training.data, objective.intercept, again, training.ledger.copies
+    )
     if parsed.terms or parsed.has_dot or not (objective.intercept or parsed.absorbed):
         _check_some(formula.names, training)
-    data, moments = learning.expanded(formula, training.data, objective.family), None
-    if purpose.from_moments and not training.effects and 0 < data.shape.columns <= MAX_SUMMED:
+    data, moments = learning.expanded(formula, training.data, training.family), None
+    if (
+        purpose.from_moments
+        and training.family.is_quadratic
+        and not training.effects
+        and 0 < data.shape.columns <= MAX_SUMMED
+    ):
         compiled = is_worth_compiling(data.shape.cells, once=True)
         moments = data.reduce(lambda block: Sums.of(replace(block, compiled=compiled))).moments()
-    return Features(training, formula, data, moments, objective)
+    return Features(training, formula, data, moments, _settled(objective, training, data))

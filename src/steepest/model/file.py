@@ -25,7 +25,7 @@ FORMAT, VERSION = "steepest-model", 2
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 _TERMS = {"number": Number, "category": Category, "pairs": Pairs}
 _PLAIN = {"intercept": float, "solver": str, "converged": bool, "n_iter": int}
-_PLAIN |= {"rows_used": int, "rows_dropped": int, "rows_held_out": int}
+_PLAIN |= {"rows_used": int, "rows_dropped": int, "rows_held_out": int, "copies": int}
 
 
 def check_name(path: Destination) -> None:
@@ -156,7 +156,8 @@ def _record(content: dict[str, Any]) -> dict[str, Any]:
 def _term(saved: dict[str, Any]) -> Term:
     kind, column = _TERMS[saved["type"]], str(saved["column"])
     if kind is Number:
-        number = Number(column, Kind(**saved["kind"]), float(saved["mean"]), bool(saved["flagged"]))
+        span = saved["span"] and (float(saved["span"][0]), float(saved["span"][1]))
+        number = Number(column, Kind(**saved["kind"]), float(saved["mean"]), bool(saved["flagged"]), span)
         require(number.kind.is_numeric and np.isfinite(number.mean), f"{column!r} is not a number")
         return number
     if kind is Category:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    content |= {"left_out": (), "separated": (), "probe": None}
+    content |= {"left_out": (), "separated": (), "probe": None, "copies": 0}
     content["design"]["derived"] = None
     content["effects"] = content["design"]["absorbed"] = []
     if content["formula"] is not None:
@@ -15,6 +15,8 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
         _respell(content)
     clusters = content["inference"].pop("clusters")
     content["inference"] |= {"ways": [] if clusters is None else [clusters], "periods": None, "lags": None}
+    for term in content["design"]["terms"]:
+        term["span"] = None
     return content
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from steepest.model.scoring import Evaluation
 from steepest.readers.output import Destination, check_destination, write_frames
 from steepest.readers.reading import Reading
 from steepest.readers.roles import Keys
+from steepest.readers.rows import Selection
 from steepest.readers.sources import Progress, Table
 
 
@@ -41,6 +42,8 @@ class Model(Record):
     """Of the descent, if there was one. It is not saved."""
     inputs: tuple[Path, ...] = ()
     """The files that it was fitted to, which `save` will not overwrite."""
+    selection: Selection = field(default_factory=Selection)
+    """Which rows of its table it was fitted to. Like the history, it is not saved."""
 
     def predict(
         self, data: Any, *, interval: float | None = None, missing: str = "fill", **reading: Any

@@ -44,7 +44,10 @@ def _about(model: Record) -> list[str]:
     ]
     if model.alpha or model.cv:
         line = f"Penalty: alpha {model.alpha:.6g}, l1 ratio {objective.l1_ratio:g}"
-        line += ", on standardised coefficients" if objective.standardize else ""
+        if objective.standardize:
+            line += ", on standardised coefficients" + " (indicators as they are)" * bool(
+                objective.indicators
+            )
         if model.cv:
             count, folds = model.cv.fold_losses.shape
             line += f"; the best of {counted(count, 'value')} in {folds}-fold cross-validation"
@@ -53,9 +56,11 @@ def _about(model: Record) -> list[str]:
         lines.append(f"Threshold: {model.threshold:.6g}")
     if model.dispersion is not None and not model.inference.errors:
         lines.append(f"Dispersion k: {model.dispersion:.6g}")
-    roles = {role: getattr(model.design, role) for role in ("weights", "offset", "exposure")}
+    roles = {role: getattr(model.design, role) for role in ("weights", "frequency", "offset", "exposure")}
     if roles["weights"] and model.inference.errors:
         roles["weights"] += " (degrees of freedom count rows, whatever their weights)"
+    if roles["frequency"]:
+        roles["frequency"] += f" (the rows used stand for {model.copies:,})"
     return lines + [f"{role.capitalize()}: {column}" for role, column in roles.items() if column]
 
 

@@ -56,6 +56,8 @@ class Record:
     probe: np.ndarray | None = None
     """Coefficients, then an intercept, that give 0 unless a row's prediction rests on a term left out."""
     rows_held_out: int = 0
+    copies: int = 0
+    """How many rows those used stand for, if they have a frequency."""
     scores: Values = field(default_factory=dict)
     """On the rows used."""
     test_scores: Values | None = None

@@ -51,10 +51,10 @@ def read_formula(
     if choices.target is not None or choices.features is not None:
         raise InputError("A formula names the target and the features, so leave out --target and --features.")
     owners = dict.fromkeys(find_columns(choices.drop or (), columns, "--drop"), "given to --drop")
-    for role in ("weights", "offset", "exposure"):
+    for role in ("weights", "frequency", "offset", "exposure"):
         if (key := getattr(choices, role)) is not None:
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
-    parsed = parse(text, columns, list(owners))
+    parsed = parse(text, columns, [*owners, *find_columns(choices.groups, columns, "--groups")])
     absorbed = [*find_combinations(choices.absorb, columns, "--absorb"), *parsed.absorbed]
     choices = replace(choices, absorb=absorbed)  # type: ignore[arg-type]
     if parsed.endogenous:

@@ -24,6 +24,7 @@ from steepest.model.absorption import Absorption
 from steepest.model.features import read_features
 from steepest.model.fitted import Fitted
 from steepest.model.model import Model
+from steepest.model.offset_advice import offset_notes
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
 from steepest.model.scoring import score_table, values_of
@@ -48,13 +49,13 @@ def fit_table(
 ) -> Model:
     # The fit's own matrices are freed before the covariance is copied for new rows.
     model, roles, selection = _fitted(table, choices, objective, settings, errors, formula_text)
-    model = _for_new_rows(model)
+    model = replace(_for_new_rows(model), selection=selection)
     if choices.test_size is None:
         return model
     tested, _, surprises = score_table(model, table, roles, replace(selection, held_out=True))
     notes = [f"In the held-out rows: {note}" for note in surprises.notes()]
     if tested is None:
-        notes.append("The table is too small for --test-size to hold out any row.")
+        notes.append("The table has too few rows or groups for --test-size to hold out any.")
     return replace(model, test_scores=tested, notes=(*model.notes, *notes))
 
 
@@ -116,6 +117,7 @@ def _fitted(
             names=encoder.names,
             dense=data.shape.dense,
             log_weights=(absorption or ledger).log_weights,
+            copies=(absorption or ledger).copies,
             target=formula.response.expression.text if formula else repr(design.target.column),
             levels=not design.pairs,
             lags=choices.lags,
@@ -126,7 +128,12 @@ def _fitted(
             formula = replace(
                 formula, response=formula.response.corrected(data, Predictor(result.coef, result.intercept))
             )
-    notes = [*training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
+        advice = offset_notes(training.data, design, objective.family)
+    notes = [*advice, *training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
+    if choices.groups and choices.test_size is None and not result.cv:
+        notes.append(
+            "--groups does nothing without --alpha cv or --test-size. For errors, see --errors cluster."
+        )
     if objective.l1_ratio and not objective.alpha:
         notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     model = Model(
@@ -142,6 +149,7 @@ def _fitted(
         inference=inference,
         formula=formula,
         rows_held_out=ledger.other_side,
+        copies=ledger.copies,
         scores=scores,
         cv=result.cv,
         na=table.reading.na,

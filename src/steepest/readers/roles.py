@@ -38,6 +38,8 @@ class Choices:
     test_size: float | None = None
     absorb: Keys = ()
     """Each is an effect, and A^B has a level for each combination."""
+    frequency: Key | None = None
+    groups: Keys = ()
     clusters: Keys = ()
     """Each is a way of clustering, and A^B is an intersection."""
     time: Key | None = None
@@ -68,6 +70,9 @@ class Roles:
     """The columns of each effect. They may have another role too."""
     derived: Derived | None = None
     """How the target is computed, if it is not in the table. `kinds` has it, and its columns."""
+    frequency: str | None = None
+    groups: tuple[str, ...] = ()
+    """Rows that agree in all of these are held out together."""
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The levels of the categories, the target among them, whose source declares an order."""
     codes: frozenset[str] = frozenset()
@@ -114,7 +119,7 @@ class Casting:
         self.table, columns = table, table.columns
         self.special = {
             role: find_column(key, columns, f"--{role}")
-            for role in ("target", "weights", "offset", "exposure")
+            for role in ("target", "weights", "frequency", "offset", "exposure")
             if (key := getattr(choices, role)) is not None and not isinstance(key, Derived)
         }
         self.derived = choices.target if isinstance(choices.target, Derived) else None
@@ -130,6 +135,7 @@ class Casting:
         self.clusters = [*timed, *(column for way in self.ways for column in way)]
         self.absorbed = tuple(find_combinations(choices.absorb, columns, "--absorb"))
         self.effects = [column for effect in self.absorbed for column in effect]
+        self.groups = find_columns(choices.groups, columns, "--groups")
         owners = dict.fromkeys(dropped, "drop")
         if both := [column for column in self.effects if column == self.special.get("target")]:
             raise InputError(f"The column {both[0]!r} is given to both --target and --absorb.")
@@ -138,7 +144,11 @@ class Casting:
                 raise InputError(f"The column {column!r} is given to both --{owners[column]} and --{role}.")
         svmlight = all(isinstance(part, Svmlight) for part in table.parts)
         self._unusable = ("nested",) if svmlight else ("nested", "pairs")
-        self.free = [column for column in columns if column not in owners and column not in self.effects]
+        self.free = [
+            column
+            for column in columns
+            if column not in owners and column not in (*self.effects, *self.groups)
+        ]
         searched = self.features is None or choices.target is None
         self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
         """All whose kinds matter."""
@@ -194,14 +204,16 @@ class Casting:
             raise InputError(f"The column {self.time!r} holds no times.")
         used = [*features, *special.values(), *self.sources, *filter(None, [self.time])]
         self.table.require(
-            [*used, *self.clusters, *self.effects],
+            [*used, *self.clusters, *self.effects, *self.groups],
             "Every part needs each column of the fit; --drop leaves one out.",
         )
         # Columns that look empty are read too, since a value may yet appear.
         watched = [column for column in names if names[column] == "empty" and not census.whole]
         kinds = spell(self.table, census, {column: names[column] for column in (*used, *watched)})
         notes += _reading_notes(kinds)
-        kinds |= {column: KEY for column in (*self.clusters, *self.effects) if column not in used}
+        kinds |= {
+            column: KEY for column in (*self.clusters, *self.effects, *self.groups) if column not in used
+        }
         numbers = [column for column in features if names[column] == "number"]
         labels = [column for column in used if names[column] == "category"]
         if padded := [
@@ -216,6 +228,7 @@ class Casting:
             kinds,
             **special,
             ways=self.ways,
+            groups=tuple(self.groups or next(iter(self.ways), ())),
             time=self.time,
             absorbed=self.absorbed,
             derived=self.derived,

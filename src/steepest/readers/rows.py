@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from steepest.data.splits import held_out
+from steepest.data.deals import Deal
 from steepest.errors import InputError
 from steepest.readers.cells import ABSENT, BLANK
 from steepest.readers.evidence import MANY
 from steepest.readers.formats.part import RowError, Slab, Want
+from steepest.readers.kinds import Kind
 from steepest.readers.names import counted, listing
 from steepest.readers.roles import Roles
 from steepest.readers.scan import Place, scan
@@ -27,11 +28,30 @@ _TIME = re.compile(r"(?i)^t$|year|month|week|day|time|period|trend|^age$")
 
 
 @dataclass(frozen=True)
+class Holdout:
+    """The rows that --test-size holds out."""
+
+    deal: Deal
+    groups: dict[str, Kind]
+    keys: Callable[[Rows], np.ndarray]
+    """Of the rows' groups, if there are any."""
+
+    def with_groups(self, roles: Roles) -> Roles:
+        """Roles that read the columns which `holds` needs."""
+        lacking = {column: kind for column, kind in self.groups.items() if column not in roles.kinds}
+        return replace(roles, kinds=roles.kinds | lacking) if lacking else roles
+
+    def holds(self, rows: Rows) -> np.ndarray:
+        """Of all the rows of a piece."""
+        places = self.keys(rows) if self.groups and len(rows) else rows.place.first_id + np.arange(len(rows))
+        return self.deal.at(places) == 1
+
+
+@dataclass(frozen=True)
 class Selection:
     missing: str = "drop"
     """What a missing number among the features does to its row: 'drop', 'fill' (keep it) or 'error'."""
-    test_size: float | None = None
-    seed: int = 0
+    holdout: Holdout | None = None
     held_out: bool = False
     """Which side of the split to give."""
 
@@ -48,12 +68,14 @@ class Ledger:
     """Those of the weightless rows that have an exposure and a count of 0."""
     empty: int = 0
     totals: int = 0
+    copies: int = 0
+    """How many rows those used stand for, if they have a frequency."""
     log_weights: float = 0.0
-    """Σ log w over the rows used, for the likelihood."""
+    """Σ log w over the rows used and their copies, for the likelihood."""
     missing: Counter[str] = field(default_factory=Counter)
     """By column, the rows dropped for lack of a value."""
     unclustered: Counter[str] = field(default_factory=Counter)
-    """By column, the rows used whose cluster has no label."""
+    """By column, the rows used whose cluster or group has no label."""
     numbered: Counter[str] = field(default_factory=Counter)
     """By feature, the rows in which it looks like an identifier."""
 
@@ -121,6 +143,7 @@ def read_rows(
     table: Table, roles: Roles, selection: Selection, ledger: Ledger, label: str, carry: Sequence[str] = ()
 ) -> Iterator[Rows]:
     """The selected rows, a piece at a time. Without a target no row is dropped."""
+    roles = selection.holdout.with_groups(roles) if selection.holdout else roles
 
     def work(slab: Slab) -> tuple[Typed, pl.DataFrame | None]:
         return convert(slab, roles.stored, table.reading), Want(carry).of(slab.frame) if carry else None
@@ -132,7 +155,7 @@ def read_rows(
         rows, undefined = Rows(typed, roles.stored, place, carried=carried), None
         absent = [BLANK] if place.part in typed_parts else list(ABSENT)
         if roles.derived:
-            rows, undefined = _with_target(rows, roles, absent)
+            rows, undefined = with_target(rows, roles, absent)
         keep = _keep(rows, selection, ledger, absent)
         if undefined is not None:
             _refuse_undefined(rows, keep & undefined)
@@ -144,17 +167,20 @@ def read_rows(
             positions = np.flatnonzero(keep)
             rows = replace(rows, typed=rows.typed.take(positions), positions=positions)
         ledger.used += len(rows)
-        for column in roles.clusters:
+        for column in dict.fromkeys(roles.clusters + roles.groups):
             if column in typed.labels and (count := int(_lacking(rows, column, absent).sum())):
                 ledger.unclustered[column] += count
+        copies = None if roles.frequency is None else rows.number(roles.frequency)
+        ledger.copies += 0 if copies is None else int(copies.sum())
         if roles.weights is not None and roles.target is not None:
-            ledger.log_weights += float(np.log(rows.number(roles.weights)).sum())
+            logs = np.log(rows.number(roles.weights))
+            ledger.log_weights += float((logs if copies is None else logs * copies).sum())
         if len(rows):
             yield rows
     totals.check()
 
 
-def _with_target(rows: Rows, roles: Roles, absent: list[str]) -> tuple[Rows, np.ndarray]:
+def with_target(rows: Rows, roles: Roles, absent: list[str]) -> tuple[Rows, np.ndarray]:
     """The derived target is missing where any of its columns is. Also gives where it is not finite."""
     derived, typed = roles.derived, rows.typed
     assert derived is not None
@@ -236,6 +262,17 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
         if roles.target is not None:
             ledger.weightless += int(np.count_nonzero(keep & (weights == 0)))
             keep &= weights > 0
+    if roles.frequency is not None:
+        copies = rows.number(roles.frequency)
+        rows.refuse(
+            (copies < 0) | (copies > np.floor(copies)) | (copies > 2**53),
+            roles.frequency,
+            lambda at: (
+                f"a frequency is a count of rows, and {copies[at]:g} is not. --weights takes fractions."
+            ),
+        )
+        ledger.weightless += int(np.count_nonzero(keep & (copies == 0)))
+        keep &= copies > 0
     if roles.exposure is not None:
         exposure = rows.number(roles.exposure)
         if roles.target in roles.numeric:
@@ -245,9 +282,8 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
             keep &= ~unexposed
         wrong = exposure < 0 if roles.target is None else exposure <= 0
         rows.refuse(keep & wrong, roles.exposure, lambda at: f"the exposure {exposure[at]:g} is not above 0.")
-    if selection.test_size is not None:
-        ids = rows.place.first_id + np.arange(len(rows))
-        other = keep & (held_out(ids, selection.test_size, selection.seed) != selection.held_out)
+    if selection.holdout:
+        other = keep & (selection.holdout.holds(rows) != selection.held_out)
         ledger.other_side += int(np.count_nonzero(other))
         keep &= ~other
     return keep

@@ -49,6 +49,9 @@ _HELD_BYTES = 1 << 26
 class Shares(Protocol):
     """A table as workers read it, each its own share."""
 
+    heights: list[int] | None
+    """The rows in each share. Once they are known, rows have their numbers in the whole table."""
+
     def fold(self, work: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
         """Work on each share, and merge the results in order."""
 

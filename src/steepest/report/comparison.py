@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steepest import families
 from steepest.core import options
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.data.blocks import Block, one_block
@@ -130,6 +131,7 @@ def compare(
     if len(rates) > _MOST_RATES:
         raise InputError(f"Up to {_MOST_RATES} learning rates can be compared; got {len(rates)}.")
     choices, scaled = _build(Choices, keywords, target=target), standardize is not False
+    keywords.setdefault("loss", families.AUTO)
     objective = _build(Objective, keywords, intercept=fit_intercept and not no_intercept, standardize=scaled)
     passes = (_GIVEN_RATE_PASSES if rates else MAX_ITER) if max_iter is None else max_iter
     z_scores = bool(standardize) if rates else scaled

@@ -30,6 +30,8 @@ class Objective:
     intercept: bool = True
     standardize: bool = False
     """Whether the penalty is on the coefficients of z-scores."""
+    indicators: tuple[tuple[int, int], ...] = ()
+    """Starts and stops of the columns that it leaves unscaled, since z-scores would spare rare levels."""
     penalty_weights: Any = field(default=None, compare=False)
     """What each column's penalty is multiplied by."""
     threshold: float | None = None
@@ -39,7 +41,9 @@ class Objective:
     dispersion: float | None = None
 
     def __post_init__(self) -> None:
-        families.named(self.loss)
+        if not self.follows_target:
+            families.named(self.loss)
+        object.__setattr__(self, "indicators", tuple((int(a), int(b)) for a, b in self.indicators))
         if not self.cross_validated:
             options.number("alpha", self.alpha, or_else="'cv' or ")
         options.number("l1_ratio", self.l1_ratio, 0, 1)
@@ -59,9 +63,15 @@ class Objective:
 
     @lazy
     def family(self) -> Family:
+        if self.follows_target:  # Until the target has been seen, it is taken for numbers.
+            return families.named(families.DEFAULT)()
         kind = families.named(self.loss)
         given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind)}
         return kind(**{name: value for name, value in given.items() if value is not None})
+
+    @property
+    def follows_target(self) -> bool:
+        return isinstance(self.loss, str) and self.loss == families.AUTO
 
     @property
     def cross_validated(self) -> bool:
@@ -80,9 +90,22 @@ class Objective:
         found: dict[str, Any] = {self.family.nuisance: parameter} if self.family.nuisance else {}
         return replace(self, alpha=alpha, **found)
 
+    def are_indicators(self, columns: int) -> np.ndarray:
+        mask = np.zeros(columns, bool)
+        for start, stop in self.indicators:
+            mask[start:stop] = True
+        return mask
+
+    def of_columns(self, chosen: np.ndarray, columns: int) -> Objective:
+        """For some of so many columns, in this order."""
+        edges = np.flatnonzero(np.diff(self.are_indicators(columns)[chosen], prepend=False, append=False))
+        weights = None if self.penalty_weights is None else self.penalty_weights[chosen]
+        return replace(self, indicators=tuple(map(tuple, edges.reshape(-1, 2))), penalty_weights=weights)
+
     def penalty(self, moments: Moments, alpha: float | None = None) -> Penalty:
         """On each column's coefficient, in the user's units, at this strength or the objective's own."""
         alpha = float(self.alpha if alpha is None else alpha)
         unit = moments.deviations() if self.standardize and alpha else np.ones(moments.columns)
+        unit[self.are_indicators(unit.size)] = 1
         each = alpha * unit if self.penalty_weights is None else alpha * unit * self.penalty_weights
         return Penalty(l1=self.l1_ratio * each, l2=(1 - self.l1_ratio) * each * unit)

@@ -2,13 +2,13 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from steepest.data.blocks import Block
+from steepest.data.blocks import COPIES, Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.families.common import statistics
@@ -83,9 +83,21 @@ class Exponential(Family):
         # A dispersion that the distribution does not have leaves only a quasi-likelihood.
         saturated = math.nan
         if estimated == self.weights_are_precisions:
-            saturated = fit.total(lambda block, _: self.saturated_on(block, scale), False)
+            saturated = fit.total(lambda block, _: self._saturated_copies(block, scale), False)
         found |= statistics.criteria(saturated - deviance / (2 * scale), fit.rank, rows)
         return Assessment(statistics=found, scale=scale, dispersion=scale, has_t_tests=estimated)
+
+    def _saturated_copies(self, block: Block, dispersion: float) -> float:
+        """It need not be linear in the weights, so each binary digit of the frequencies is summed apart."""
+        if COPIES not in block.extras:
+            return self.saturated_on(block, dispersion)
+        copies, each = block.extras[COPIES].astype(np.int64), block.row_weights() / block.copies()
+        digits = (1 << at for at in range(int(copies.max(initial=0)).bit_length()))
+        return sum(
+            digit * self.saturated_on(replace(block, weights=each).take(rows), dispersion)
+            for digit in digits
+            if (rows := np.flatnonzero(copies & digit)).size
+        )
 
     def pearson(self, fit: Solution) -> float:
         """Σ w·(y − μ)² / V(μ)."""
