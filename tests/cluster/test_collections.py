@@ -281,6 +281,15 @@ def test_partial_fit_takes_collections():
     assert_allclose(parameters(model), parameters(LinearRegression().fit(X, y)), rtol=1e-8)
 
 
+@pytest.mark.parametrize(("loss", "rtol"), [("squared", 1e-8), ("huber", 1e-2)])
+def test_partial_fit_forgets_alike_in_collections(loss, rtol):
+    (X, y), here, there = problem(), *(LinearRegression(loss=loss, half_life=700) for _ in range(2))
+    for rows in (slice(2000), slice(2000, None)):
+        here.partial_fit(X[rows], y[rows])
+        there.partial_fit(*cut(X[rows], y[rows]))
+    assert_allclose(parameters(there), parameters(here), rtol=rtol)
+
+
 def test_bad_input_is_named_by_its_row_in_the_whole():
     X, y = problem()
     with pytest.raises(InputError, match="X has 3,000 rows but y has 2,999"):

@@ -32,6 +32,8 @@ class Settings:
     validation: float | None = None
     """The share of rows that early stopping watches. None switches it off."""
     patience: int = 5
+    half_life: float | None = None
+    """For `partial_fit`: the rows after which a row's weight has halved."""
     callback: Callable[[Progress], object] | None = None
     """Called after each pass. A true result stops the fit."""
 
@@ -55,6 +57,8 @@ class Settings:
         self._whole("seed", "The seed", 0)
         if self.tol is not None:
             options.number("tol", self.tol, or_else="None or ")
+        if self.half_life is not None:
+            options.number("half_life", self.half_life, strict=True, or_else="None or ")
         if self.validation is not None:
             options.number("validation_fraction", self.validation, 0, 1, strict=True)
         if self.callback is not None and not callable(self.callback):

@@ -57,6 +57,7 @@ class LinearModel(Inferring, BaseEstimator):
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 5
+    half_life: float | None = None
     callback: Any = None
     verbose: bool = False
     random_state: Any = 0
@@ -126,6 +127,7 @@ class LinearModel(Inferring, BaseEstimator):
             "folds": self.folds,
             "validation": self.validation_fraction if self.early_stopping else None,
             "patience": self.n_iter_no_change,
+            "half_life": self.half_life,
             "callback": self.callback,
         }
         return Settings(**chosen | changes)
@@ -213,7 +215,7 @@ class LinearModel(Inferring, BaseEstimator):
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
             self._remember(result.chosen or objective, settings, data, weights is not None)
             self._seed = settings.seed
-            return self._adopt(Seen(result=result))
+            return self._adopt(Seen.after_fit(result, data))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)

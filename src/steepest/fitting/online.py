@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,40 +11,51 @@ from numpy import ndarray
 
 from steepest.core.settings import DESCENTS, Settings
 from steepest.data.arrays import Arrays
-from steepest.data.blocks import Block
+from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.families.common.family import Family
-from steepest.fitting import checks, notes, planner
+from steepest.fitting import checks, forgetting, notes, planner
 from steepest.fitting.descents import combine, conclude, one_target
 from steepest.fitting.methods import make_method
 from steepest.fitting.planner import Route
 from steepest.fitting.solve import solve
 from steepest.solvers import incremental_qr, nuisance, unmonitored
 from steepest.solvers.curvature import Diagonal, Whole
-from steepest.solvers.driver import Limits, descend
+from steepest.solvers.driver import Descent, Limits, Stop, descend
 from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.laplace import Past, Streaming, past_of
+from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.reservoir import Reservoir, draw
 from steepest.solvers.result import Result
 
+_MOST_PASSES = 40
 _ROUGH = 1e7
 """Moments with more roundings' worth of error than this come from a fit in float32, and prove nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Seen:
-    """All that is kept of the rows so far. A finished `fit` starts as its result alone."""
+    """All that is kept of the rows so far. A finished `fit` starts as its result, and perhaps its `rows`."""
 
     result: Result
     chunks: int = 1
     root: ndarray | None = None
+    rows: Block | None = None
     pasts: tuple[Past, ...] = ()
+    reservoirs: tuple[Reservoir, ...] = ()
     unfitted: float = 0.0
     """For given rates: the loss up to which a chunk shows no divergence."""
+
+    @classmethod
+    def after_fit(cls, result: Result, data: Dataset) -> Seen:
+        if not planner.rows_are_smaller(data):
+            return cls(result=result)
+        return cls(result=result, rows=one_block(data.reduce(lambda own: [own.take(np.arange(len(own)))])))
 
 
 def partial_fit(
@@ -58,22 +70,46 @@ def partial_fit(
     if objective.cross_validated or settings.validation:
         raise InputError("partial_fit cannot hold rows out, as alpha='cv' and early stopping must: use fit.")
     checks.check_targets(data, objective.family)
-    chunk = survey(data := data.for_many_passes())
-    if chunk.weight == 0:
+    data, fading = data.for_many_passes(), 1.0
+    if settings.half_life is not None:
+        if settings.rate is not None:
+            raise InputError(
+                "A given learning rate keeps no past for half_life to forget. Leave out learning_rate, or "
+                "leave out half_life: a constant rate forgets by itself."
+            )
+        data, fading = forgetting.aged(data, settings.half_life)
+    if (chunk := survey(data)).weight == 0:
         return seen
+    chosen = seen.result.chosen if seen and settings.may_penalise else None
+    if seen and seen.rows is not None and settings.rate is None:
+        seen = _as_first_chunk(seen, chosen or objective, settings)
     past = seen.result.moments if seen else None
+    past = replace(past, weight=fading * past.weight) if past and fading < 1 else past
     try:
         checks.check_moments(chunk)
         total = past.diagonal() + chunk if past else chunk
+        if chosen and seen and (before := seen.result.moments):
+            # The penalty that a fit chose is worth a fixed number of rows, which more rows outweigh.
+            objective = chosen = replace(chosen, alpha=float(chosen.alpha) * before.weight / total.weight)
         with own_threads(data):
             if _is_exact(data, objective, settings, seen):
-                seen = _exactly(data, objective, seen, chunk, total)
+                seen = _exactly(data, objective, seen, chunk, total, fading)
             else:
-                seen = _by_descent(data, objective, settings, seen, chunk, total)
+                seen = _by_descent(data, objective, settings, seen, chunk, total, fading)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
-    result = replace(seen.result, alpha=float(objective.alpha), moments=total)
+    result = replace(seen.result, alpha=float(objective.alpha), moments=total, chosen=chosen)
     return replace(seen, result=notes.annotate(result, objective, settings, names))
+
+
+def _as_first_chunk(seen: Seen, objective: Objective, settings: Settings) -> Seen | None:
+    """What `partial_fit` would have kept of the rows of a `fit`. A descent starts at that fit."""
+    assert seen.rows is not None
+    data, settings = Arrays(seen.rows), replace(settings, half_life=None, callback=None, may_penalise=False)
+    start = Seen(result=replace(seen.result, moments=None))
+    return partial_fit(
+        data, objective, settings, None if _is_exact(data, objective, settings, None) else start
+    )
 
 
 def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: Seen | None) -> bool:
@@ -94,11 +130,15 @@ def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: See
     return True
 
 
-def _exactly(data: Dataset, objective: Objective, seen: Seen | None, chunk: Moments, total: Moments) -> Seen:
+def _exactly(
+    data: Dataset, objective: Objective, seen: Seen | None, chunk: Moments, total: Moments, fading: float
+) -> Seen:
     root = incremental_qr.root_of(data, chunk)
     if seen and (past := seen.result.moments):
         before = incremental_qr.root_from_fit(seen.result, objective) if seen.root is None else seen.root
-        root = incremental_qr.join(before, past, root, chunk)
+        root = incremental_qr.join(
+            before * fading**0.5, replace(past, weight=fading * past.weight), root, chunk
+        )
     rows = incremental_qr.stand_in(root, total, objective.intercept)
     result = (_with_l1 if objective.has_l1 else incremental_qr.solve)(rows, total, objective)
     if total.blur > _ROUGH:
@@ -123,12 +163,19 @@ def _with_l1(rows: Block, moments: Moments, objective: Objective) -> Result:
 
 
 def _by_descent(
-    data: Dataset, objective: Objective, settings: Settings, seen: Seen | None, chunk: Moments, total: Moments
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    seen: Seen | None,
+    chunk: Moments,
+    total: Moments,
+    fading: float,
 ) -> Seen:
     chunks, size = seen.chunks if seen else 0, total.columns
     settings = replace(settings, seed=settings.seed + (chunks << 32), tol=None)
     name = settings.solver if settings.solver in DESCENTS else "minibatch"
     results, pasts, unfitted, count = [], [], seen.unfitted if seen else 0.0, objective.family.predictors
+    reservoirs: list[Reservoir] = []
     for target in range(total.targets):
         rows, moments, own = (
             one_target(data, target),
@@ -136,6 +183,9 @@ def _by_descent(
             slice(target * count, (target + 1) * count),
         )
         past = _past(seen, rows, objective, target, own) if settings.rate is None else None
+        kept = seen.reservoirs[target] if seen and seen.reservoirs else None
+        if fading < 1:
+            past, kept = past and past.faded(fading), kept and kept.faded(fading)
         problem = Streaming.of(rows, objective, moments, past=past)
         start = problem.from_user(seen.result.coef[own], seen.result.intercept[own]) if seen else None
         hessian = planner.hessian_for(rows.shape)
@@ -156,21 +206,122 @@ def _by_descent(
             assert isinstance(method, GivenRate)
             method.resume(seen.result.updates if seen else 0, unfitted)
             limits = Limits(max_iter=1, judged=False, callback=settings.callback)
-        else:
-            if not (objective.family.is_quadratic and whole):
-                # One imaginary row against each column keeps the first few chunks from being fitted exactly.
-                problem = problem.with_ridge(_typical_curvature(problem.family, moments) / total.rows)
-            # Going on is pointless once the gap is a small part of what sampling alone leaves.
-            tol = 1e-3 * min(1.0, size / total.rows)
-            method = make_method(problem, settings, route, tol=tol, margin=1.0, rigorous=False)
-            limits = Limits(max_iter=40 if whole else 3, callback=settings.callback)
-        descent = descend(method, method.begin(start), limits)
-        results.append(conclude(method, descent, route, final=False))
-        if isinstance(method, GivenRate):
+            descent = descend(method, method.begin(start), limits)
+            results.append(conclude(method, descent, route, final=False))
             unfitted = method.floor or 0.0
-        elif isinstance(point := descent.point, Evaluation):
-            pasts.append(past_of(method.problem, point, method.remeasure(point).curvature))
-    return Seen(result=combine(results), chunks=chunks + 1, pasts=tuple(pasts), unfitted=unfitted)
+            continue
+        method, descent, kept = _descend_on(problem, objective, settings, route, start, kept, chunk.rows)
+        reservoirs += [kept] if kept else []
+        results.append(conclude(method, descent, route, final=False))
+        point = descent.point
+        assert isinstance(point, Evaluation)
+        pasts.append(past_of(method.problem, point, method.remeasure(point).curvature))
+    return Seen(
+        result=combine(results),
+        chunks=chunks + 1,
+        pasts=tuple(pasts),
+        reservoirs=tuple(reservoirs),
+        unfitted=unfitted,
+    )
+
+
+def _descend_on(
+    problem: Streaming,
+    objective: Objective,
+    settings: Settings,
+    route: Route,
+    start: ndarray | None,
+    kept: Reservoir | None,
+    count: int,
+) -> tuple[ModelMethod, Descent, Reservoir | None]:
+    """On a chunk of `count` rows and the past's quadratic model; then, if that is stale, on the sample."""
+    whole, family = isinstance(route.hessian, Whole), problem.family
+    rows = forgetting.remembered(problem.moments.rows, settings.half_life)
+    # Going on is pointless once the gap is a small part of what sampling alone leaves.
+    tol, modelled_exactly = 1e-3 * min(1.0, problem.size / rows), family.is_quadratic and whole
+    if not modelled_exactly:
+        # One imaginary row against each column keeps the first few chunks from being fitted exactly.
+        squares = _typical_squares(problem, kept)
+        lacking = np.maximum(
+            _typical_curvature(family, problem.moments) * squares / rows - problem.penalty.l2, 0
+        )
+        problem = replace(problem, penalty=problem.penalty.with_ridge(lacking))
+        # A far row's curvature hides the gap, until its own loss is as much smaller as the row is far.
+        tol *= max(np.min(squares[squares > 0] / problem.squares[squares > 0], initial=1.0), 1e-10)
+    test = {"tol": tol, "margin": 1.0, "rigorous": False}
+    method = make_method(problem, settings, route, None, **test)
+    limits = Limits(max_iter=_MOST_PASSES, callback=settings.callback)
+    descent = descend(method, method.begin(start), limits if whole else replace(limits, max_iter=3))
+    if modelled_exactly or descent.stop is Stop.DIVERGED:
+        return method, descent, None
+
+    x, kept = descent.point.x, kept or _after_fit(problem, count, settings.seed)
+    tunes = not objective.family.is_settled
+    due = kept and ((_has_grown(kept, problem, count) and (tunes or not whole)) or kept.is_stale(problem, x))
+    kept = _with_chunk(kept, problem, x, count, settings.seed)
+    if not due:
+        return method, descent, kept
+    family = objective.family if kept.unsampled is None else family
+    problem = replace(problem, data=Arrays(kept.rows), past=kept.unsampled, family=family)
+    route = replace(route, hessian=planner.hessian_for(problem.data.shape) if whole else Diagonal())
+    method = make_method(problem, settings, route, None, **test)
+    first = method.begin(x)
+    descent = descend(method, first if first.value < method.null.value else method.null, limits)
+    return method, descent, kept.anchored(problem, descent.point.x)
+
+
+def _after_fit(problem: Streaming, count: int, seed: int) -> Reservoir | None:
+    """A parabola is most wrong for a loss with a link, which may grow exponentially."""
+    past, family = problem.past, problem.family
+    if past is None or past.curvature.covariance.ndim == 1 or problem.size > planner.IMAGINED_COLUMNS:
+        return None
+    if (
+        family.is_location
+        or family.predictors > 1
+        or not family.limits[0] < problem.moments.mean[-1] < family.limits[1]
+    ):
+        return None
+    return Reservoir.imagined(
+        problem, past, planner.IMAGINED_ROWS, max(1, problem.moments.rows - count), seed
+    )
+
+
+def _has_grown(kept: Reservoir, problem: Streaming, more: int) -> bool:
+    """Whether the sample will still hold every row, and have a quarter more of them than it had."""
+    grown = int(math.log(kept.count + more, 1.25)) > int(math.log(kept.count, 1.25))
+    return (
+        grown and kept.is_complete and kept.count + more <= 1.5 * planner.reservoir_rows(problem.data.shape)
+    )
+
+
+def _with_chunk(kept: Reservoir | None, problem: Streaming, x: ndarray, count: int, seed: int) -> Reservoir:
+    def thinned(data: Dataset, rows: int, seed: int) -> Block:
+        size = planner.reservoir_rows(data.shape)
+        return draw(data, problem, x, size if rows > 1.5 * size else None, seed)
+
+    rows = thinned(problem.data, count, seed)
+    if kept is None:
+        return Reservoir(rows=rows, count=count, unsampled=problem.past)
+    kept = kept.joined(rows, count)
+    data = Arrays(kept.rows, 1)
+    if len(kept.rows) <= 1.5 * planner.reservoir_rows(data.shape):
+        return kept
+    return replace(kept, rows=thinned(data, len(kept.rows), seed + (1 << 31)))
+
+
+def _typical_squares(problem: Problem, kept: Reservoir | None) -> ndarray:
+    """The columns' variances, but for those that owe theirs to a few far rows."""
+    few = kept.rows if kept and len(kept.rows) >= 40 else problem.data.sample(200)
+    squares = problem.squares.copy()
+    if few is not None and len(few) >= 40 and problem.intercept:
+        few = few.take(np.arange(0, len(few), len(few) // 200 + 1))
+        rest = (
+            [few.sparse.to_scipy().toarray()] if few.sparse and few.width <= planner.RECALLED_COLUMNS else []
+        )
+        values = np.sort(np.hstack([few.dense, *rest], dtype=np.float64), axis=0)
+        tail, own = len(values) // 20, squares[: values.shape[1]]
+        np.minimum(own, (ranges := values[-1 - tail] - values[tail]) ** 2, out=own, where=ranges > 0)
+    return squares
 
 
 def _typical_curvature(family: Family, moments: Moments) -> float:

@@ -23,6 +23,10 @@ EFFECT_CELLS = 1 << 28
 """Levels × the other columns. Eliminating the levels holds a few such matrices, of up to 2 GB each."""
 RECALLED_COLUMNS = 1000
 """Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
+RESERVOIR_ROWS, RESERVOIR_ROWS_PER_COLUMN, RESERVOIR_CELLS = 8000, 40, 2_000_000
+"""`partial_fit`'s sample of past rows. A fit to it loses about columns / 2·rows, and it takes up to 24 MB."""
+IMAGINED_ROWS, IMAGINED_COLUMNS = 4000, 250
+"""Dense rows stand in that sample for those of a `fit`, if they fill no more than half of it."""
 FEW_COLUMNS = 200
 """Up to this, the columns' Gram matrix takes a millisecond however few the rows are."""
 FLOAT32_COLUMNS = 300
@@ -105,6 +109,17 @@ def check_absorbable(shape: Shape, levels: int) -> None:
             f"Beside {levels:,} absorbed levels there is room for {room:,} features, and there are "
             f"{shape.columns:,}. Absorb the large categories among them too, or drop some."
         )
+
+
+def reservoir_rows(shape: Shape) -> int:
+    """How many rows like these `partial_fit` thins its sample to, once it has half as many again."""
+    wanted = max(RESERVOIR_ROWS, RESERVOIR_ROWS_PER_COLUMN * shape.columns)
+    return max(100, min(wanted, RESERVOIR_CELLS * shape.rows // (shape.cells + shape.rows)))
+
+
+def rows_are_smaller(data: Dataset) -> bool:
+    """Whether a `fit` leaves `partial_fit` its rows, in place of a Gram matrix that would take more room."""
+    return has_few_rows(data) and data.shape.columns <= HESSIAN_COLUMNS
 
 
 def has_few_rows(data: Dataset) -> bool:

@@ -29,6 +29,11 @@ class Past:
     gradient: ndarray
     curvature: Moments
 
+    def faded(self, factor: float) -> Past:
+        """With every row's weight multiplied by this."""
+        curvature = replace(self.curvature, weight=factor * self.curvature.weight)
+        return replace(self, loss=factor * self.loss, gradient=factor * self.gradient, curvature=curvature)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Streaming(Problem):
