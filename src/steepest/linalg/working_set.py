@@ -24,12 +24,12 @@ class WorkingSetHessian(Hessian):
     most_columns: int
 
     def settles(self, x: ndarray) -> bool:
-        return bool(np.count_nonzero(x[0, :-1]) <= 0.8 * self.most_columns)
+        return bool(np.count_nonzero(~self.penalty.is_held(x[0, :-1])) <= 0.8 * self.most_columns)
 
     def proximal_step(self, x: ndarray, gradient: ndarray) -> ndarray:
         (coef,), slope, penalty, scaling = x[:, :-1], gradient[0, -1], self.penalty, self.scaling
         diagonal, own = np.where(self.free, self.diagonal, 0.0), self.separate(gradient)[0]
-        chosen = coordinate_descent.working_set(coef, own, penalty.l1, diagonal, self.most_columns)
+        chosen = coordinate_descent.working_set(coef, own, penalty, diagonal, self.most_columns)
 
         def summarise(block: Block) -> Sums:
             slabs = block.slabs(len(block) if block.sparse else max(1024, 2_000_000 // max(chosen.size, 1)))

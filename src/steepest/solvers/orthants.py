@@ -1,4 +1,4 @@
-"""A direction under an L1 penalty, which is smooth once the signs are fixed (Andrew and Gao, 2007)."""
+"""A direction under an L1 penalty or bounds, with J smooth between kinks (Andrew and Gao, 2007)."""
 
 from collections.abc import Callable
 
@@ -13,24 +13,24 @@ def direction(model: Quadratic, solve_on: Callable[[ndarray, ndarray, ndarray], 
     """The proximal step picks the signs. `solve_on(face, downhill, free)` gives a smooth step among them."""
     hessian, coef, proximal = model.hessian, model.x[:, :-1], model.step
     whole = hessian if isinstance(hessian, CholeskyHessian) else None
-    signs, leaving, downhill = np.sign(coef + proximal[:, :-1]), np.zeros(model.x.shape), -model.gradient
+    penalty, leaving, downhill = hessian.penalty, np.zeros(model.x.shape), -model.gradient
+    aim, held = penalty.moved(coef, proximal[:, :-1]), penalty.is_held(coef)
+    aim = aim if whole else np.where(held, aim, coef)
+    free, (lower, upper) = np.ones(model.x.shape, bool), penalty.stretch(aim)
+    free[:, :-1] = lower < upper
     if whole:
-        leaving[:, :-1] = np.where(signs == 0, -coef, 0)
+        leaving[:, :-1] = np.where(free[:, :-1], 0, aim - coef)
         leaving[:, -1] = -leaving[:, :-1] @ whole.shift
         downhill[:, :-1] -= leaving[:, :-1] @ whole.gram
-    else:
-        signs = np.where(coef != 0, np.sign(coef), signs)
-    free = np.ones(model.x.shape, bool)
-    free[:, :-1] = signs != 0
-    downhill[:, :-1] -= hessian.penalty.l1 * signs
+    downhill[:, :-1] -= penalty.l1 * np.sign(aim)
     smooth = solve_on(free[:, :-1] & hessian.free, downhill * free, free)
     if not whole:
-        steepest = hessian.penalty.subgradient(hessian.separate(model.gradient), coef)
-        smooth[:, :-1] *= (coef != 0) | (smooth[:, :-1] * steepest < 0)
+        steepest = penalty.subgradient(hessian.separate(model.gradient), coef)
+        smooth[:, :-1] *= ~held | (smooth[:, :-1] * steepest < 0)
     promised = model.slope(proximal) if whole else -np.vdot(downhill, smooth)
     for length in 0.5 ** np.arange(1 if whole else 30):
         step = leaving + length * smooth
-        step[:, :-1] = np.where((coef + step[:, :-1]) * signs > 0, step[:, :-1], -coef)
+        step[:, :-1] = np.clip(step[:, :-1], lower - coef, upper - coef)
         if (slope := model.slope(step)) < 0.3 * length * promised < 0:
             # On a face that is all but singular, a step can be steep and yet far too long.
             return proximal if whole and whole.curvature_along(step) > -10 * slope else step
