@@ -89,12 +89,13 @@ def test_shares_hold_every_row_once_and_in_order(awkward, count):
         {"missing": "fill", "errors": "cluster:batch", "drop": "visits"},
         {"errors": "cluster:batch,visits"},
         {"errors": "hac:visits,3"},
+        {"formula": "sales ~ late | visits ~ town + change", "errors": "cluster:batch"},
         {"alpha": "cv", "l1_ratio": 1, "test_size": 0.2, "seed": 3},
         {"formula": "log(visits) ~ scale(change) * town + late"},
         {"formula": "sales ~ ns(change, df=4) + I(late & visits > 3) + offset(log(visits))"},
         {"formula": "log(visits / (1 + abs(sales))) ~ 1"},
     ],
-    ids=["weights", "fill", "two-way", "hac", "cv", "formula", "spline", "mean"],
+    ids=["weights", "fill", "two-way", "hac", "instruments", "cv", "formula", "spline", "mean"],
 )
 def test_options_give_the_same_model(client, tmp_path, options):
     frame = shops().sort_values("town").assign(batch=np.arange(300) % 30, code=[f"k{n}" for n in range(300)])

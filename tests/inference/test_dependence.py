@@ -50,6 +50,20 @@ def test_petersens_panel(panel, tmp_path, errors, options, expected, df):
     assert str(steepest.load(tmp_path / "model.json").summary()) == str(model.summary())
 
 
+@pytest.mark.parametrize(
+    ("effects", "errors", "expected"),
+    [  # From fixest 0.14.2. An effect that is nested in any way of clustering costs no degree of freedom.
+        ("year", "cluster:firm,year", 0.05543793165),
+        ("firm + year", "cluster:firm,year", 0.02967901637),
+        ("firm", "hac:year,2", 0.01753199751),
+        ("firm + year", "hac:year,2", 0.01797914305),
+    ],
+)
+def test_petersens_panel_with_absorbed_effects(panel, effects, errors, expected):
+    model = steepest.fit(panel, formula=f"y ~ x | {effects}", errors=errors)
+    assert model.std_errors["x"] == pytest.approx(expected, rel=1e-8)
+
+
 def test_an_estimators_columns_of_clusters_are_ways(panel):
     rows = panel[["x"]], panel.y
     summary = steepest.LinearRegression().fit(*rows).summary(*rows, clusters=panel[["firm", "year"]])

@@ -89,7 +89,7 @@ def fit_absorbed(
     solve: Solve | None = None,
 ) -> Absorbed:
     """The blocks have the effects' codes. `solve` stands in for least squares on the demeaned rows."""
-    family, order = objective.family, None if objective.alpha else dispensable
+    family, order = objective.family, None if objective.alpha or solve else dispensable
     planner.check_absorbable(data.shape, sum(sizes))
 
     def least_squares(rows: Dataset, moments: Moments) -> Result:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy import ndarray
@@ -19,11 +20,11 @@ from steepest.design.encoding import Design
 from steepest.design.outcomes import less_offset
 from steepest.errors import InputError
 from steepest.families.common.family import Family
-from steepest.formulas.coding import code
+from steepest.formulas.coding import Product, code
 from steepest.formulas.encoder import Formula, Recall, refuse_undefined
 from steepest.formulas.expressions import Expression
 from steepest.formulas.operands import check_kinds, check_levels
-from steepest.formulas.parsing import Parsed
+from steepest.formulas.parsing import Parsed, Terms
 from steepest.formulas.response import Response
 from steepest.readers.limits import MAX_COLUMNS
 from steepest.readers.rows import Rows
@@ -47,10 +48,9 @@ def learn(
     """
     if design.pairs:
         raise InputError("A formula needs named columns, which svmlight text does not have.")
-    categories = {term.column for term in design.categories}
     present = {term.column for term in design.terms}
-    terms = [term for term in parsed.terms if all(present.issuperset(factor.columns) for factor in term)]
-    response, factors = parsed.response, list(dict.fromkeys(factor for term in terms for factor in term))
+    products = tuple(chain.from_iterable(coded(parsed, design, intercept)))
+    response, factors = parsed.response, list(dict.fromkeys(own for part in products for own in part.factors))
     computed = [factor for factor in (response, *factors) if factor.column is None]
     if lost := [own.text for own in parsed.offsets if not present.issuperset(own.columns)]:
         raise InputError(f"The formula's {lost[0]} needs a column of numbers.")
@@ -62,7 +62,6 @@ def learn(
     for factor in computed:
         check_kinds(factor, kinds, levels)
         check_levels(factor, levels)
-    products = tuple(code(terms, intercept, lambda factor: factor.column in categories))
     formula = Formula(
         design,
         products,
@@ -119,6 +118,20 @@ def _with_means(
             formula, learnt={**formula.learnt, **{k: (v / weight).tolist() for k, v in sums.items()}}
         )
     return formula
+
+
+def coded(parsed: Parsed, design: Design, intercept: bool) -> list[tuple[Product, ...]]:
+    """The exogenous products, then the endogenous ones and the instruments, each coded after the first."""
+    categories = {term.column for term in design.categories}
+    present = {term.column for term in design.terms}
+
+    def products(terms: Terms) -> tuple[Product, ...]:
+        kept = [term for term in terms if all(present.issuperset(factor.columns) for factor in term)]
+        return tuple(code(kept, intercept, lambda factor: factor.column in categories))
+
+    first = products(parsed.terms)
+    stages = (parsed.endogenous, parsed.instruments)
+    return [first, *(products(parsed.terms + own)[len(first) :] if own else () for own in stages)]
 
 
 def check_size(formula: Formula) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from steepest.inference.basis import Basis
 
 NO_ERRORS = "There are no standard errors"
+HIGH_INFLATION = "High variance inflation"
 FEW_CLUSTERS = 30
 _HIGH_INFLATION = 10
 _PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6
@@ -77,7 +78,7 @@ def inflation(basis: Basis, names: Sequence[str], judged: ndarray) -> list[str]:
         return []
     listed = _listed(f"{names[at]} ({factors[at]:{',.0f' if factors[at] < 1e6 else '.1e'}})" for at in high)
     return [
-        f"High variance inflation: {listed}. Other columns say nearly the same, so "
+        f"{HIGH_INFLATION}: {listed}. Other columns say nearly the same, so "
         f"{'its effect is' if len(high) == 1 else 'their separate effects are'} hard to pin down; "
         "predictions do not suffer."
     ]

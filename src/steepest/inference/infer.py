@@ -178,7 +178,7 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
             found |= wald_test(optimum, np.eye(basis.rank) * assessed.scale**0.5, df)
     else:
         assert data is not None
-        has_levels = fit.levels and fit.dense < len(names)
+        has_levels = bool(freedom.rows) or (fit.levels and fit.dense < len(names))
         spent = basis.rank + (freedom.clustered if errors == "cluster" else freedom.absorbed)
         robust = sandwich(data, optimum, family, errors, spent, fit.lags, fit.dense * has_levels)
         if why := _too_few(robust):
@@ -187,7 +187,7 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
             df = min(robust.units - 1, moments.rows - rank) if robust.periods else robust.units - 1
         found |= wald_test(optimum, robust.root, df)
         root, robust = basis.matrix @ robust.root, replace(robust, root=np.empty(0))
-        missing, more = _unmeasured(optimum, robust, root, names)
+        missing, more = _unmeasured(optimum, robust, root, fit)
         notes += more
     std_errors = basis.norms(root)
     std_errors[missing] = np.nan
@@ -223,17 +223,15 @@ def _too_few(robust: Sandwich) -> str:
     return ""
 
 
-def _unmeasured(
-    optimum: Optimum, robust: Sandwich, root: ndarray, names: Sequence[str]
-) -> tuple[ndarray, list[str]]:
+def _unmeasured(optimum: Optimum, robust: Sandwich, root: ndarray, fit: Fit) -> tuple[ndarray, list[str]]:
     """Which coefficients, then whether the intercept, have no robust error; and notes."""
-    basis = optimum.basis
+    basis, names = optimum.basis, fit.names
     alone = _rests_on(optimum, robust.lonely) & ~basis.unidentified
     unit = "period" if robust.periods else "cluster" if robust.ways else "row"
     why = f"a robust error cannot be measured where the estimate rests on a single {unit}"
     notes, missing = findings.withheld(alone, names, why), basis.unidentified | alone
     if robust.variances is not None:
-        judged = ~missing & np.append(np.ones(len(names), bool), basis.intercept)
+        judged = ~missing & np.append(np.ones(len(names), bool), basis.intercept and not fit.freedom.rows)
         negative = judged & (robust.variances <= 0)
         why = "clusters in several ways give a negative variance here. Cluster in one way"
         notes += findings.withheld(negative, names, why)

@@ -38,6 +38,8 @@ class Sandwich:
     """These three are as in `Inference`."""
     variances: ndarray | None = None
     """Of the coefficients and the intercept by M itself, if the root may be of a repaired M."""
+    correction: float = 1.0
+    """The small-sample factor."""
 
     @property
     def units(self) -> int | None:
@@ -74,7 +76,8 @@ def sandwich(
         count = found.units or 1
         factor *= count / max(count - 1, 1) * (rows - 1) / rows
     found.root[...] *= factor**0.5
-    return found if found.variances is None else replace(found, variances=factor * found.variances)
+    variances = None if found.variances is None else factor * found.variances
+    return replace(found, variances=variances, correction=factor)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from steepest.core.lazy import lazy
 from steepest.core.options import one_of
 from steepest.inference.distributions import check_level, critical_value, p_values
 from steepest.inference.text import aligned, printable
-from steepest.inference.uncertainty import Inference
+from steepest.inference.uncertainty import ROBUST, Inference
 
 INTERCEPT = "(intercept)"
 _ERRORS = {
@@ -98,6 +98,26 @@ def errors_line(found: Inference) -> str:
     return f"Errors: {_ERRORS[str(found.errors)]}{ways}" + f", {counts} clusters" * bool(counts)
 
 
+def _instrument_lines(inference: Inference) -> list[str]:
+    found, lines = inference.statistics, []
+    for term in (name.removeprefix("partial_r2") for name in found if name.startswith("partial_r2[")):
+        parts = [f"partial R² {found['partial_r2' + term]:.4f}"]
+        if (f := found.get("first_stage_f" + term)) is not None:
+            count, p = found["instruments"], _p(found["first_stage_p_value" + term])
+            parts.insert(0, f"F {f:.5g} on {count:,.0f} instrument{'s' * (count != 1)}, p {p}")
+        if (f := found.get("conditional_f" + term)) is not None:
+            parts.append(f"conditional F {f:.5g}")
+        lines.append(f"First stage of {printable(term[1:-1])}: {', '.join(parts)}")
+    if "cragg_donald" in found:
+        lines.append(f"Jointly: Cragg-Donald F {found['cragg_donald']:.5g}")
+    if "overid" in found:
+        name, p = "Hansen's J" if inference.errors in ROBUST else "Sargan's χ²", _p(found["overid_p_value"])
+        lines.append(
+            f"Overidentification: {name} {found['overid']:.5g} on {found['overid_df']:,.0f} df, p {p}"
+        )
+    return lines
+
+
 def _p(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else "<1e-300" if value < 1e-300 else f"{value:.0e}"
 
@@ -164,6 +184,7 @@ class Summary:
                 df = f"{found.get('df_model', 0):,.0f}" + (f" and {self.inference.df or 0:,}" * (name == "f"))
                 p = _p(found[f"{name}_p_value"])
                 lines.insert(1, f"{symbol} {found[name]:.6g} on {df} df, p {p}")
+        lines += _instrument_lines(self.inference)
         return [
             line[0].upper() + line[1:] if line[0] != "χ" else line for line in (*lines, *self.scores) if line
         ]

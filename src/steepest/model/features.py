@@ -25,6 +25,7 @@ from steepest.solvers.objective import Objective
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
+    from steepest.formulas.parsing import Parsed
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Features:
     moments: Moments | None
     objective: Objective
     """With the loss that the target called for, and the indicators. A formula may take away its intercept."""
+    parsed: Parsed | None = None
 
     @property
     def encoder(self) -> Design | Formula:
@@ -94,8 +96,17 @@ def _by_formula(
     from steepest.formulas import learning
 
     parsed, choices, objective = read_formula(text, table.columns, choices, objective)
+    if parsed.endogenous and (objective.alpha or not purpose.from_moments):
+        raise InputError(
+            "Instruments are for least squares with no penalty, solved exactly. Leave out --loss, "
+            "--alpha and --solver, or the part of the formula that names instruments."
+        )
     raw = replace(purpose, intercept=True, from_moments=False, keeps_offset=True)
     training = prepare(table, choices, raw, cleanup)
+    if parsed.endogenous and not training.family.is_quadratic:
+        raise InputError(
+            "Instruments are for least squares. For a target of two classes, add --loss squared."
+        )
     check_categories(parsed, training.design)
     again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
     formula = learning.learn(
@@ -112,4 +123,4 @@ def _by_formula(
     ):
         compiled = is_worth_compiling(data.shape.cells, once=True)
         moments = data.reduce(lambda block: Sums.of(replace(block, compiled=compiled))).moments()
-    return Features(training, formula, data, moments, _settled(objective, training, data))
+    return Features(training, formula, data, moments, _settled(objective, training, data), parsed)

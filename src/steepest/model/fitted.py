@@ -108,8 +108,9 @@ class Fitted:
         names = [INTERCEPT] * self.objective.intercept + list(terms)
         shown = [-1] * self.objective.intercept + list(terms.values())
         absent = np.isin(names, list(more.get("absent", ())))
+        title = "Two-stage least squares" if "instruments" in inference.statistics else self.family.title
         return Summary(
-            about=[f"{self.family.title} fit{subject and f' of {subject}'}", *self.family.about(), *about],
+            about=[f"{title} fit{subject and f' of {subject}'}", *self.family.about(), *about],
             terms=names,
             estimates=np.where(absent, np.nan, np.append(self.coef[0], self.intercept[0])[shown]),
             std_errors=inference.std_errors[shown],

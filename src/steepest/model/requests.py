@@ -57,8 +57,6 @@ def read_formula(
     parsed = parse(text, columns, [*owners, *find_columns(choices.groups, columns, "--groups")])
     absorbed = [*find_combinations(choices.absorb, columns, "--absorb"), *parsed.absorbed]
     choices = replace(choices, absorb=absorbed)  # type: ignore[arg-type]
-    if parsed.endogenous:
-        raise InputError("A fit cannot use the instruments after a |. Leave that part out for least squares.")
     derived, response = split_target(parsed.response, columns, objective.family.is_location)
     sources, (target,), factors = parsed.response.columns, response.columns, parsed.factors
     used = dict.fromkeys(column for factor in factors for column in factor.columns)

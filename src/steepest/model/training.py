@@ -17,6 +17,7 @@ from steepest.data.pointwise import Predictor
 from steepest.design.preparation import Purpose, Training
 from steepest.fitting import fit
 from steepest.inference.freedom import Freedom
+from steepest.inference.identification import assess
 from steepest.inference.infer import Fit, infer
 from steepest.inference.uncertainty import ROBUST
 from steepest.model import estimable
@@ -82,10 +83,16 @@ def _fitted(
     )
     with ExitStack() as cleanup:
         features = read_features(table, choices, objective, purpose, formula_text, cleanup)
+        stage = absorption = None
+        if features.parsed and features.parsed.endogenous:
+            from steepest.model.instrumented import staged
+
+            features, stage, absorption = staged(features, settings, errors)
+        elif features.training.effects:
+            absorption = Absorption.of(features, settings, errors)
         training, formula, objective = features.training, features.formula, features.objective
         design, ledger, encoder = training.design, training.ledger, features.encoder
         data, moments = features.data, features.moments
-        absorption = Absorption.of(features, settings, errors) if training.effects else None
         if absorption:
             result, data, moments = (
                 absorption.found.result,
@@ -124,6 +131,10 @@ def _fitted(
             freedom=absorption.freedom if absorption else Freedom(),
         )
         inference = infer(known, data, errors)
+        if stage:
+            inference = assess(stage, known, inference)
+            r2 = stage.r2(centred=True)
+            scores |= {"r2": None} if r2 is None else known.freedom.restated({"r2": r2})
         if formula:
             formula = replace(
                 formula, response=formula.response.corrected(data, Predictor(result.coef, result.intercept))
