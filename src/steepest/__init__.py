@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from steepest.api import load as load
     from steepest.core.schedules import InverseScaling as InverseScaling
     from steepest.core.schedules import InverseTime as InverseTime
+    from steepest.core.update_rules import AdaGrad as AdaGrad
+    from steepest.core.update_rules import Adam as Adam
+    from steepest.core.update_rules import Momentum as Momentum
+    from steepest.core.update_rules import Nesterov as Nesterov
+    from steepest.core.update_rules import RMSProp as RMSProp
     from steepest.estimators.classifier import LogisticRegression as LogisticRegression
     from steepest.estimators.generalized import GeneralizedLinearRegression as GeneralizedLinearRegression
     from steepest.estimators.generalized import PoissonRegression as PoissonRegression
@@ -23,6 +28,11 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that nobody waits for a library that they do not need.
 _HOMES = {
+    "AdaGrad": "core.update_rules",
+    "Adam": "core.update_rules",
+    "Momentum": "core.update_rules",
+    "Nesterov": "core.update_rules",
+    "RMSProp": "core.update_rules",
     "GeneralizedLinearRegression": "estimators.generalized",
     "InverseScaling": "core.schedules",
     "InverseTime": "core.schedules",

@@ -8,6 +8,7 @@ from steepest.cluster import open_table
 from steepest.core.options import flag
 from steepest.core.schedules import Rate
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
+from steepest.core.update_rules import Update
 from steepest.model import file
 from steepest.model.model import Model
 from steepest.readers.output import Destination, check_destination
@@ -48,6 +49,10 @@ def fit(
     solver: str = "auto",
     learning_rate: Rate | str = "auto",
     batch_size: int | str = "auto",
+    update: Update | str = "auto",
+    shuffle: bool = True,
+    no_shuffle: bool = False,
+    every_update: bool = False,
     max_iter: int = MAX_ITER,
     tol: float | None = TOLERANCE,
     folds: Any = 5,
@@ -80,6 +85,7 @@ def fit(
     from steepest.model.training import fit_table  # A loaded model needs no solver.
 
     flag("fit_intercept", fit_intercept)
+    flag("shuffle", shuffle)
     reading = Reading(
         format=format,
         encoding=encoding,
@@ -121,6 +127,9 @@ def fit(
         solver=solver,
         learning_rate=learning_rate,
         batch_size=batch_size,
+        update=update,
+        shuffle=shuffle and not no_shuffle,
+        every_update=every_update,
         max_iter=max_iter,
         tol=tol,
         seed=seed,

@@ -1,16 +1,21 @@
 """What steepest raises and warns."""
 
+from typing import Any
+
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and what to change."""
 
 
 class DivergenceError(ArithmeticError):
-    """Descent ran away from the optimum, so there is no fit to return."""
+    """Descent ran away from the optimum, so there is no fit to return.
 
-    def __init__(self, message: str, safe_rate: float | None = None) -> None:
+    `history` is that of the run, up to the pass that showed it, and `plots.loss` and `plots.path` draw it.
+    """
+
+    def __init__(self, message: str, safe_rate: float | None = None, history: Any = None) -> None:
         super().__init__(message)
-        self.safe_rate = safe_rate
+        self.safe_rate, self.history = safe_rate, history
 
 
 class ConvergenceWarning(UserWarning):

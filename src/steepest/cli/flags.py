@@ -122,8 +122,20 @@ objective = together(
     option("--no-intercept", is_flag=True, help="Fit through the origin."),
 )
 
+no_shuffle = option("--no-shuffle", is_flag=True, help="Stochastic steps take the rows in order.")
+
 solving = together(
-    option("--solver", type=Choice(["auto", "exact", "gd", "sgd", "minibatch"]), help="Default: auto."),
+    option(
+        "--solver",
+        metavar="NAME",
+        help="auto (the default), exact, gd, sgd, minibatch, newton, lbfgs, cg or coordinate.",
+    ),
+    option(
+        "--update",
+        metavar="RULE",
+        help="plain, momentum, nesterov, adagrad, rmsprop or adam. Constants may follow: momentum:0.5.",
+    ),
+    no_shuffle,
     option("--learning-rate", type=NumberOr("auto", "auto"), help="A number is obeyed to the letter."),
     option("--batch-size", type=NumberOr("auto", "auto"), help="Rows per minibatch update."),
     option("--max-iter", type=float, metavar="N", help="The most passes over the data."),

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from steepest.readers.sources import Progress, Table
 
 IN_SEQUENCE = (
-    "A given learning rate means updates one after another, which a cluster cannot share out. "
-    "Leave the rate automatic, choose the solver 'gd', or fit on one machine."
+    "A given learning rate, an update rule or no shuffling means updates one after another, which a cluster "
+    "cannot share out. Leave those automatic, choose the solver 'gd', or fit on one machine."
 )
 
 
@@ -56,7 +56,7 @@ def open_table(
         with sources.open_table(data, reading, progress, repeatable) as table:
             yield table
         return
-    if settings and settings.rate is not None and settings.solver in ("sgd", "minibatch"):
+    if settings and settings.in_sequence:
         raise InputError(IN_SEQUENCE)  # Before any row is read.
     with connect(cluster, *given) as workers:
         from steepest.cluster.dask_frames import Partitions, source_of

@@ -1,7 +1,7 @@
 """A data set whose shards are data sets on workers."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from steepest.cluster.workers import Workers
 from steepest.data.arithmetic import arithmetic, part_of
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset, Shape, Walk
+from steepest.data.dataset import Dataset, Shape, Visit, Walk
 from steepest.errors import InputError
 
 T = TypeVar("T")
@@ -55,6 +55,9 @@ class Shards(Dataset):
         seeds = np.random.default_rng(seed).integers(1 << 62, size=len(self.shards)).tolist()
         calls = list(zip(self.shards, seeds, strict=True))
         return self.workers.fold(lambda shard, own: shard.sweep(walk, own), calls, operator.add, "sweep")
+
+    def in_order(self) -> Iterator[Visit]:
+        raise InputError(IN_SEQUENCE)
 
     def thinned(self, rows: int) -> Dataset | None:
         if self.shape.cells < _WORTH_THINNING * (self.workers.threads if self.remote else 1):

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+PATH_SIZE = 100
+"""The path is kept for up to this many parameters."""
+
 
 class Progress(NamedTuple):
     """What a callback is told after each pass."""
@@ -34,6 +37,8 @@ class History:
     """Time since the descent began."""
     path: ndarray | None = None
     """The parameters, as in `Progress`. Kept for small models only."""
+    passes: ndarray | None = None
+    """With `every_update`, the path has a point for each update, and this is the passes made by then."""
     validation_loss: ndarray | None = None
 
     def __len__(self) -> int:

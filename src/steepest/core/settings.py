@@ -7,10 +7,11 @@ from typing import Any
 from steepest.core import options
 from steepest.core.history import Progress
 from steepest.core.schedules import Rate
+from steepest.core.update_rules import Update, rule_of
 from steepest.errors import InputError
 
 DESCENTS = ("gd", "sgd", "minibatch")
-SOLVERS = ("auto", "exact", *DESCENTS)
+SOLVERS = ("auto", "exact", *DESCENTS, "newton", "lbfgs", "cg", "coordinate", "working-set", "dual-newton")
 TOLERANCE = 1e-6
 MAX_ITER = 1000
 
@@ -20,6 +21,10 @@ class Settings:
     solver: str = "auto"
     learning_rate: Rate | str = "auto"
     batch_size: int | str = "auto"
+    update: Update | str = "auto"
+    shuffle: bool = True
+    every_update: bool = False
+    """Whether the path has a point for each update, and not only for each pass."""
     max_iter: int = MAX_ITER
     tol: float | None = TOLERANCE
     seed: int = 0
@@ -46,6 +51,17 @@ class Settings:
                 raise InputError(
                     f"The solver {self.solver!r} takes no learning rate: choose 'gd', 'sgd' or 'minibatch'."
                 )
+        options.flag("shuffle", self.shuffle)
+        options.flag("every_update", self.every_update)
+        if self.rule and self.solver not in DESCENTS:
+            raise InputError(
+                f"The solver {self.solver!r} takes no update rule: choose 'gd', 'sgd' or 'minibatch'."
+            )
+        if self.every_update and self.solver in DESCENTS[1:] and self.rate is None and not self.rule:
+            raise InputError(
+                f"Untuned, {self.solver!r} averages a pass's updates into one step, so every_update has "
+                "none to keep. Give a learning_rate, or an update such as 'plain'."
+            )
         if self.batch_size != "auto":
             self._whole("batch_size", "batch_size", or_else="'auto' or ")
         self._whole("max_iter", "max_iter")
@@ -66,6 +82,16 @@ class Settings:
 
     def _whole(self, field: str, name: str, low: int = 1, or_else: str = "") -> None:
         object.__setattr__(self, field, options.count(name, getattr(self, field), low, or_else=or_else))
+
+    @property
+    def rule(self) -> Update | None:
+        """The update rule that the user gave, if any."""
+        return None if isinstance(self.update, str) and self.update == "auto" else rule_of(self.update)
+
+    @property
+    def in_sequence(self) -> bool:
+        """Whether stochastic steps must be taken one after another, and so in one process."""
+        return self.solver in DESCENTS[1:] and (self.rate is not None or bool(self.rule) or not self.shuffle)
 
     @property
     def rate(self) -> Rate | None:

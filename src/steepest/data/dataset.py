@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from numpy import ndarray
 
 from steepest.core.threads import crew, one_blas_thread
@@ -79,6 +80,10 @@ class Dataset(ABC):
     def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
         """As `reduce`, for a sum too large to make for each block. `add` may change a total from `start`."""
         return self.reduce(lambda block: add(start(), block))
+
+    def in_order(self) -> Iterator[Visit]:
+        """Hand out every row once, first to last, in this process."""
+        return as_they_come(self.reduce(lambda block: [block]))
 
     def total_weight(self) -> float:
         return self.reduce(lambda block: float(len(block) if block.weights is None else block.weights.sum()))
@@ -151,6 +156,13 @@ class Widened(View):
     def accumulate(self, start: Callable[[], T], add: Callable[[T, Block], T]) -> T:
         slabs = self._slabs()
         return self.source.accumulate(start, lambda total, block: reduce(add, slabs(block), total))
+
+    def in_order(self) -> Iterator[Visit]:
+        return _changed(self.source.in_order(), self.change)
+
+
+def as_they_come(blocks: Iterable[Block]) -> Iterator[Visit]:
+    return (Visit(block, np.arange(len(block))) for block in blocks)
 
 
 def _changed(visits: Iterator[Visit], change: Callable[[Block], Block]) -> Iterator[Visit]:

@@ -11,7 +11,7 @@ from steepest.core.threads import count_threads, in_lanes
 from steepest.data.arithmetic import part_of
 from steepest.data.arrays import accumulate_lanes
 from steepest.data.blocks import Block
-from steepest.data.dataset import Dataset, Shape, Visit, Walk
+from steepest.data.dataset import Dataset, Shape, Visit, Walk, as_they_come
 from steepest.data.spill import Span, Spill
 
 T = TypeVar("T")
@@ -89,6 +89,9 @@ class Streamed(Dataset):
             return walk((Visit(block, randoms[lane].permutation(len(block))) for block in blocks), rows[lane])
 
         return in_lanes(work, lanes)
+
+    def in_order(self) -> Iterator[Visit]:
+        return as_they_come(self._lanes([[span] for span in self._spill().spans(BLOCK_BYTES)], 1)[0])
 
     def _lanes(self, reads: list[list[Span]], threads: int) -> list[Iterator[Block]]:
         spill = self._spill()

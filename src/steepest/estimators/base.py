@@ -50,6 +50,9 @@ class LinearModel(Inferring, BaseEstimator):
     standardize: bool = False
     learning_rate: Any = "auto"
     batch_size: int | str = "auto"
+    update: Any = "auto"
+    shuffle: bool = True
+    every_update: bool = False
     max_iter: int = MAX_ITER
     tol: float | None = TOLERANCE
     folds: Any = 5
@@ -119,6 +122,9 @@ class LinearModel(Inferring, BaseEstimator):
             "solver": self.solver,
             "learning_rate": self.learning_rate,
             "batch_size": self.batch_size,
+            "update": self.update,
+            "shuffle": self.shuffle,
+            "every_update": self.every_update,
             "max_iter": self.max_iter,
             "tol": self.tol,
             "seed": seed if isinstance(seed, int | np.integer) else _draw_seed(seed),
@@ -252,6 +258,7 @@ class LinearModel(Inferring, BaseEstimator):
         self.intercept_ = float(result.intercept[0]) if self._flat else result.intercept.copy()
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
         self.history_ = result.history if len(result.history) > 1 else (*result.history, History())[0]
+        self.learning_rate_ = result.learning_rate
         self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
         self.threshold_, self.reason_ = None, result.reason
         if nuisance := self._objective().family.nuisance:

@@ -92,7 +92,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def fit_normal(self, X: Any, y: Any) -> Self:
         """Fit by the normal equations."""
-        return self._fit(X, y, None, solver="exact", learning_rate="auto")
+        return self._fit(X, y, None, solver="exact", learning_rate="auto", update="auto")
 
     def fit_gd(self, X: Any, y: Any, eta: float | None = None, n_iters: float | None = None) -> Self:
         """Fit by batch descent, in at most `n_iters` passes.
@@ -124,4 +124,4 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         except DivergenceError as error:
             half, name = (error.safe_rate or 0) / 2, "eta" if changes["solver"] == "gd" else "t0 / t1"
             message = f"{error} These rates are twice {name}, so keep {name} under {half:.4g}."
-            raise DivergenceError(message, half) from None
+            raise DivergenceError(message, half, error.history) from None

@@ -21,10 +21,10 @@ from steepest.fitting.planner import Route
 from steepest.solvers import unmonitored
 from steepest.solvers.curvature import ThroughRows
 from steepest.solvers.driver import Descent, Limits, Point, Stop, descend
-from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
+from steepest.solvers.relay import Relay
 from steepest.solvers.result import Result
 from steepest.solvers.unmonitored import Unmonitored
 
@@ -80,7 +80,7 @@ def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = 
     """What a descent found. One that is not `final` has more rows to come, so there is no verdict."""
     point, stop, history = descent
     if stop is Stop.DIVERGED:
-        raise checks.Unusable(method, route.name, len(history))
+        raise checks.Unusable(method, route.name, history)
     if final and stop in (Stop.LIMIT, Stop.CALLBACK) and not isinstance(method, Unmonitored):
         stop = method.last_verdict(point) or stop
     stop, problem, hessian = (
@@ -88,7 +88,7 @@ def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = 
         method.problem,
         method.hessian,
     )
-    parameters = problem.to_user(point.x)
+    parameters, updater = problem.to_user(point.x), method.updater
     if problem.intercept and final:
         constant = np.flatnonzero(problem.squares == 0)
         parameters[:, -1] += parameters[:, constant] @ problem.centre[constant]
@@ -101,13 +101,15 @@ def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = 
         solver=route.name,
         converged=final and stop is Stop.CONVERGED,
         n_iter=len(history),
-        history=(history,),
+        history=(updater.with_every_update(history) if updater else history,),
+        reason=f"{route.reason}: {method.account}" if isinstance(method, Relay) else "",
         objective=np.array([point.value - unpenalised * problem.penalty.value(point.x[:, :-1])]),
         dependent=hessian.dependent if hessian and (unpenalised or not final) else (),
         stop=stop if final else None,
         parameter=problem.family.parameter,
         curvature=hessian.curvature if hessian else None,
-        updates=method.updates if isinstance(method, GivenRate) else 0,
+        rule_states=(updater.state,) if updater else (),
+        learning_rate=(updater.first_rate or updater.rate) if updater else None,
     )
 
 
@@ -122,6 +124,7 @@ def combine(results: list[Result]) -> Result:
         converged=all(result.converged for result in results),
         n_iter=max(result.n_iter for result in results),
         history=tuple(result.history[0] for result in results),
+        rule_states=tuple(state for result in results for state in result.rule_states),
         objective=np.array([result.objective for result in results]).ravel(),
         stop=next((result for result in results if not result.converged), results[0]).stop,
         parameter=results[0].parameter and np.array([result.parameter for result in results]),

@@ -16,7 +16,9 @@ from steepest.solvers.curvature import Whole
 from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.newton import Newton
+from steepest.solvers.openings import Accelerated, ChosenRate, Cyclic
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.relay import Relay
 from steepest.solvers.svrg import SVRG
 from steepest.solvers.unmonitored import Unmonitored
 
@@ -40,10 +42,20 @@ def make_method(
     parts = problem, ConvergenceTest(**usual | test), route.hessian, seeds
     if settings.rate is not None:
         return Unmonitored(*parts, settings, sample=sample) if sample else GivenRate(*parts, settings)
+    sweeps = None
     if route.name in ("sgd", "minibatch"):
         batch_size = settings.batch_size if route.name == "minibatch" else None
-        return Newton(*parts, SVRG(problem.data.shape, batch_size, seeds))
-    return Newton(*parts)
+        sweeps = SVRG(problem.data.shape, batch_size, seeds, settings.shuffle)
+    if not route.patience:
+        return Newton(*parts, sweeps)
+    if settings.rule:
+        chosen = ChosenRate(problem, settings, seeds)
+        method = Relay(*parts, sweeps, opening=chosen, patience=route.patience)
+        method.updater = chosen.updater
+        return method
+    return Relay(
+        *parts, opening=Accelerated(problem) if route.name == "gd" else Cyclic(), patience=route.patience
+    )
 
 
 def first_point(method: ModelMethod, route: Route, start: ndarray | None) -> Evaluation:

@@ -29,7 +29,9 @@ from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.laplace import Past, Streaming, past_of
 from steepest.solvers.model_method import ModelMethod
 from steepest.solvers.objective import Objective
+from steepest.solvers.openings import ChosenRate
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.relay import Relay
 from steepest.solvers.reservoir import Reservoir, draw
 from steepest.solvers.result import Result
 
@@ -69,6 +71,10 @@ def partial_fit(
     checks.check_request(data.shape, objective, settings)
     if objective.cross_validated or settings.validation:
         raise InputError("partial_fit cannot hold rows out, as alpha='cv' and early stopping must: use fit.")
+    if settings.solver not in ("auto", "exact", *DESCENTS):
+        raise InputError(
+            f"The solver {settings.solver!r} needs all the rows at once: for partial_fit, choose 'auto'."
+        )
     checks.check_targets(data, objective.family)
     data, fading = data.for_many_passes(), 1.0
     if settings.half_life is not None:
@@ -81,7 +87,7 @@ def partial_fit(
     if (chunk := survey(data)).weight == 0:
         return seen
     chosen = seen.result.chosen if seen and settings.may_penalise else None
-    if seen and seen.rows is not None and settings.rate is None:
+    if seen and seen.rows is not None and settings.rate is None and not settings.rule:
         seen = _as_first_chunk(seen, chosen or objective, settings)
     past = seen.result.moments if seen else None
     past = replace(past, weight=fading * past.weight) if past and fading < 1 else past
@@ -173,7 +179,8 @@ def _by_descent(
 ) -> Seen:
     chunks, size = seen.chunks if seen else 0, total.columns
     settings = replace(settings, seed=settings.seed + (chunks << 32), tol=None)
-    name = settings.solver if settings.solver in DESCENTS else "minibatch"
+    name = "minibatch" if settings.solver == "auto" else settings.solver
+    by_rule = settings.rate is not None or bool(settings.rule)
     results, pasts, unfitted, count = [], [], seen.unfitted if seen else 0.0, objective.family.predictors
     reservoirs: list[Reservoir] = []
     for target in range(total.targets):
@@ -182,7 +189,7 @@ def _by_descent(
             total.of_target(target),
             slice(target * count, (target + 1) * count),
         )
-        past = _past(seen, rows, objective, target, own) if settings.rate is None else None
+        past = _past(seen, rows, objective, target, own) if not by_rule else None
         kept = seen.reservoirs[target] if seen and seen.reservoirs else None
         if fading < 1:
             past, kept = past and past.faded(fading), kept and kept.faded(fading)
@@ -198,17 +205,24 @@ def _by_descent(
             known = seen.result.parameter
             before = problem.on(rows).with_parameter(None if known is None else np.atleast_1d(known)[target])
             problem = problem.with_parameter(nuisance.revised(before, start, chunk.weight / total.weight))
-        if settings.rate is not None:
-            sample = (
-                unmonitored.sample_of(rows) if planner.goes_unmonitored(rows, objective, settings) else None
-            )
-            method = make_method(replace(problem, weight=chunk.weight), settings, route, sample)
-            assert isinstance(method, GivenRate)
-            method.resume(seen.result.updates if seen else 0, unfitted)
+        if by_rule:
+            state = seen.result.rule_states[target] if seen and seen.result.rule_states else None
+            problem = replace(problem, weight=chunk.weight)
+            if settings.rate is None:
+                method = make_method(problem, settings, replace(route, patience=math.inf))
+                assert isinstance(method, Relay) and isinstance(method.opening, ChosenRate)
+                method.opening.resume(state, total.weight / chunk.weight, fading)
+            else:
+                unwatched = planner.goes_unmonitored(rows, objective, settings)
+                method = make_method(
+                    problem, settings, route, unmonitored.sample_of(rows) if unwatched else None
+                )
+                assert isinstance(method, GivenRate)
+                method.resume(state, unfitted)
             limits = Limits(max_iter=1, judged=False, callback=settings.callback)
             descent = descend(method, method.begin(start), limits)
             results.append(conclude(method, descent, route, final=False))
-            unfitted = method.floor or 0.0
+            unfitted = (method.floor or 0.0) if isinstance(method, GivenRate) else 0.0
             continue
         method, descent, kept = _descend_on(problem, objective, settings, route, start, kept, chunk.rows)
         reservoirs += [kept] if kept else []

@@ -6,7 +6,7 @@ Every size at which the work changes course is here, and nothing else asks where
 import math
 from dataclasses import dataclass, field, replace
 
-from steepest.core.settings import DESCENTS, Settings
+from steepest.core.settings import DESCENTS, MAX_ITER, Settings
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.moments import Moments
 from steepest.errors import InputError
@@ -51,6 +51,11 @@ THREADED_ALGEBRA_COLUMNS = 1500
 """From here on, standard errors gain more from BLAS's threads than those take from the passes'."""
 PILOT_ROWS, PILOT_ROWS_PER_COLUMN = 1000, 20
 """A smaller sample's fit is too far from the optimum to be a head start."""
+_PATIENCE, _RULE_PATIENCE = (1e8, 3, 200), (1e9, 10, 300)
+"""The nanoseconds that plain steps are given before a preconditioner may help, and the least and most passes.
+
+A tenth of a second goes unnoticed. Whoever names an update rule wants to see more of it.
+"""
 _NEGLIGIBLE = 2e7
 """Nanoseconds that no choice of route could make a user notice."""
 _RESOLVED_PENALTY = 1e11
@@ -65,6 +70,8 @@ class Route:
     """For descents, how it is measured."""
     budget: float = math.inf
     """Give up if it will take more passes than this."""
+    patience: float = 0
+    """Passes of the steps that its name promises, before preconditioned ones may take over."""
     polished: bool = False
     """Whether it stands in for the exact solver, and so goes on for the coefficients' digits."""
 
@@ -178,8 +185,8 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
     """Routes to try, in order."""
     shape, solver = data.shape, settings.solver
     hessian = hessian_for(shape) if objective.family.predictors == 1 else Diagonal()
-    if solver in DESCENTS:
-        return [Route(name=solver, reason="it was asked for", hessian=hessian)]
+    if solver not in ("auto", "exact"):
+        return _by_name(data, objective, settings, hessian)
     if settings.validation:
         return [
             Route(name="minibatch", reason="early stopping needs passes to stop between", hessian=hessian)
@@ -215,6 +222,56 @@ def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bo
         return direct
     budget = passes if objective.alpha else passes / 2  # Without a penalty, the proof takes as many again.
     return [Route(name="cg", reason="passes cost less than the Gram matrix would", budget=budget), *direct]
+
+
+def _patience(shape: Shape, settings: Settings) -> float:
+    """With no tolerance, the steps that were asked for are all that is taken."""
+    if settings.tol is None:
+        return math.inf
+    time, least, most = _RULE_PATIENCE if settings.rule else _PATIENCE
+    return min(max(least, time // _pass_cost(shape)), most, max(least, settings.max_iter // 3))
+
+
+def _by_name(data: Dataset, objective: Objective, settings: Settings, hessian: Diagonal) -> list[Route]:
+    shape, name, family = data.shape, settings.solver, objective.family
+    asked = Route(name=name, reason="it was asked for", hessian=hessian)
+    few = WorkingSet(most_columns=WORKING_SET_COLUMNS)
+
+    def needs(what: str, other: str = "lbfgs") -> InputError:
+        return InputError(f"The solver {name!r} needs {what}: choose {other!r} or 'auto'.")
+
+    if name in DESCENTS:
+        opens = settings.rate is None and (name == "gd" or settings.rule)
+        return [replace(asked, patience=_patience(shape, settings) if opens else 0)]
+    if name == "cg" and not objective.has_closed_form:
+        raise needs("the squared loss with no L1 penalty")
+    if name in ("cg", "lbfgs"):
+        alone = replace(asked, hessian=Diagonal())
+        if not isinstance(hessian, Whole) or settings.tol is None:
+            return [alone]
+        reason = (
+            f"{asked.reason}: preconditioned by the Hessian, as its diagonal did not show the optimum in time"
+        )
+        return [replace(alone, budget=MAX_ITER // 2), replace(asked, reason=reason)]
+    if family.predictors > 1:
+        raise needs("a loss with one linear predictor")
+    if name == "dual-newton":
+        if not (objective.alpha and not objective.l1_ratio and data.in_memory and shape.rows <= GRAM_COLUMNS):
+            raise needs(f"a ridge penalty, and up to {GRAM_COLUMNS:,} rows in memory")
+        return [replace(asked, hessian=ThroughRows())]
+    if name == "working-set" and not objective.has_l1:
+        raise needs("an L1 penalty", "newton")
+    if name == "working-set" or (objective.has_l1 and shape.columns > HESSIAN_COLUMNS):
+        return [replace(asked, hessian=few)]
+    if shape.columns > GRAM_COLUMNS:
+        raise needs(f"an L1 penalty, or at most {GRAM_COLUMNS:,} columns")
+    whole = hessian_for(shape, generous=True)
+    asked = replace(asked, hessian=whole if isinstance(whole, Whole) else Whole(sample=40 * shape.columns))
+    return [
+        replace(asked, polished=True)
+        if name == "newton"
+        else replace(asked, patience=_patience(shape, settings))
+    ]
 
 
 def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[Route], float]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.settings import DESCENTS, MAX_ITER, Settings
+from steepest.core.settings import MAX_ITER, Settings
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
@@ -93,7 +93,7 @@ def _tune_and_solve(
         return solve(data, objective, settings, moments, start)
     path, moments = cross_validate(data, objective, settings, moments)
     best = int(path.loss.argmin())
-    if start is None and settings.solver not in DESCENTS:
+    if start is None and settings.solver in ("auto", "exact"):
         start = np.column_stack([np.atleast_2d(path.coefs[best]), path.intercepts[best]])
     chosen = replace(objective, alpha=float(path.alphas[best]))
     return replace(solve(data, chosen, settings, moments, start), cv=path)
@@ -111,7 +111,7 @@ def solve(
         elif route.name == "dual":
             moments = moments or checks.check_moments(survey(data))
             result = dual.solve(data, moments, objective)
-        elif route.name in ("exact", "coordinate"):
+        elif route.name in ("exact", "coordinate") and settings.solver != "coordinate":
             moments = known = known or checks.check_moments(moments_of(data))
             if objective.has_l1:
                 result = exact.solve_with_l1(known, objective)
@@ -120,7 +120,7 @@ def solve(
         else:
             result = descend_each(data, objective, settings, route, moments, start)
         if result is not None and (route is routes[-1] or not _fell_short(result, settings)):
-            return replace(result, alpha=float(objective.alpha), reason=route.reason)
+            return replace(result, alpha=float(objective.alpha), reason=result.reason or route.reason)
     raise InputError(
         "The columns differ too much in scale for so weak a penalty: set standardize, or raise alpha."
     )

@@ -12,6 +12,7 @@ from numpy import ndarray
 from steepest.core import options
 from steepest.core.history import Progress
 from steepest.core.schedules import Rate
+from steepest.core.update_rules import Update, rule_of
 from steepest.errors import DivergenceError, InputError
 from steepest.optimize.function import Function, as_point
 from steepest.optimize.outcome import Outcome
@@ -25,7 +26,8 @@ _DOC = """Find a local {0} of f by gradient {1}.
     f(x, *args) returns a number, and grad(x, *args) its gradient; without `grad`, finite differences
     stand in. x has the shape of `x0`.
 
-    `method` is "lbfgs", "gd", "momentum" or "adam"; "auto" is L-BFGS or, given a learning rate, "gd".
+    `method` is "lbfgs", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam", or a rule with its
+    constants, such as `Adam(beta2=0.99)`; "auto" is L-BFGS or, given a learning rate, "gd".
     A `learning_rate` (a number or a schedule) is obeyed to the letter. `starts` is a list of points, or a
     count to draw in `box`: one (low, high), or one for each variable. `x0`, if given, is the first start.
     It stops when no part of the gradient exceeds `tol`; with None, a given rate takes all `max_iter` steps.
@@ -39,7 +41,7 @@ def _optimizer(name: str, sign: float, doc: str) -> Callable[..., Outcome]:
         f: Callable,
         x0: Any = None,
         grad: Callable | None = None,
-        method: str = "auto",
+        method: Update | str = "auto",
         starts: Any = 1,
         *,
         box: Any = None,
@@ -67,8 +69,10 @@ minimize = _optimizer("minimize", 1.0, _DOC.format("minimum", "descent"))
 maximize = _optimizer("maximize", -1.0, _DOC.format("maximum", "ascent"))
 
 
-def _plan(method: str, rate: Any, momentum: float, max_iter: int, tol: float | None, callback: Any) -> Plan:
-    options.one_of("method", method, METHODS)
+def _plan(method: Any, rate: Any, momentum: float, max_iter: int, tol: float | None, callback: Any) -> Plan:
+    named = isinstance(method, str) and ":" not in method
+    if named:
+        options.one_of("method", method, METHODS)
     if rate is None or (isinstance(rate, str) and rate == "auto"):
         rate = None
     elif method == "lbfgs":
@@ -83,7 +87,12 @@ def _plan(method: str, rate: Any, momentum: float, max_iter: int, tol: float | N
         raise InputError(f"callback must be None or a function; got {callback!r}.")
     if method == "auto":
         method = "lbfgs" if rate is None else "gd"
-    return Plan(method, rate, momentum, options.count("max_iter", max_iter), tol, callback)
+    update = None if method == "lbfgs" else rule_of("plain" if method == "gd" else method)
+    if named and update and update.constants.momentum:
+        update = rule_of(f"{method}:{momentum}")
+    return Plan(
+        method if named else str(update), rate, update, options.count("max_iter", max_iter), tol, callback
+    )
 
 
 def _starts(x0: Any, starts: Any, box: Any, seed: int) -> list[ndarray]:
@@ -119,7 +128,9 @@ def _draw(count: int, box: ndarray, given: list[ndarray], seed: int) -> list[nda
 def _gather(function: Function, ends: list[tuple[Outcome, Point]]) -> Outcome:
     runs = tuple(outcome for outcome, _ in ends)
     if all(run.status == "diverged" for run in runs):
-        raise DivergenceError(f"{runs[0].message} It was plain by step {runs[0].nit + 1}.")
+        raise DivergenceError(
+            f"{runs[0].message} It was plain by step {runs[0].nit + 1}.", None, runs[0].history
+        )
     ranked = sorted(
         ends,
         key=lambda end: (

@@ -6,10 +6,13 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.schedules import Rate, rates
+from steepest.core.update_rules import RULES, Constants, Update
+from steepest.kernels.directions import first_step
 from steepest.optimize.function import Function, scale_of
 from steepest.solvers.driver import Point
 from steepest.solvers.lbfgs import LBFGS
 from steepest.solvers.line_search import search
+from steepest.solvers.rule_state import RuleState
 
 _MEMORY_CELLS = 1 << 13
 """More pairs save steps, and cost little while they stay in cache."""
@@ -20,8 +23,8 @@ Move = tuple[Point, float] | None
 class Rule:
     """Steepest descent with a line search."""
 
-    def __init__(self, function: Function, rate: Rate | None, momentum: float) -> None:
-        self.function, self.rate, self.momentum = function, rate, momentum
+    def __init__(self, function: Function, rate: Rate | None, constants: Constants) -> None:
+        self.function, self.rate, self.constants = function, rate, constants
         self.restart()
 
     def restart(self) -> None:
@@ -82,7 +85,7 @@ class SearchedMomentum(Rule):
     def step(self, point: Point) -> Move:
         moved = None
         if self.velocity is not None:
-            ahead = self.function.at(point.x + self.momentum * self.velocity)
+            ahead = self.function.at(point.x + self.constants.momentum * self.velocity)
             moved = super().step(ahead) if np.isfinite(ahead.gradient).all() else None
         if moved is None or not moved[0].value < point.value:
             moved = super().step(point)
@@ -90,55 +93,39 @@ class SearchedMomentum(Rule):
         return moved
 
 
-class HeavyBall(Rule):
-    """v ← momentum·v + g, then x ← x − rate·v (Polyak, 1964). With no momentum, plain descent."""
+class Textbook(Rule):
+    """The published update, as linear models take it."""
 
     def restart(self) -> None:
-        self.updates, self.mean = 0, np.zeros(self.function.steps.size)
+        self.state = RuleState.fresh((self.function.steps.size,))
+        self.last_rate, self.best, self.waited = 0.0, math.inf, 0
 
     def step(self, point: Point) -> Move:
         rate = self._rate(point)
-        self.updates += 1
-        return self.function.at(point.x - rate * self._direction(point.gradient)), rate
+        along, _, self.state = self.state.after(self.constants, point.gradient)
+        return self.function.at(point.x - rate * along), rate
 
     def _rate(self, point: Point) -> float:
-        assert self.rate is not None
-        return float(rates(self.rate, self.updates, 1)[0])
-
-    def _direction(self, gradient: ndarray) -> ndarray:
-        self.mean = self.momentum * self.mean + gradient
-        return self.mean
-
-
-class Adam(HeavyBall):
-    """Kingma and Ba (2015), with β₁ = momentum, β₂ = 0.999 and ε = 1e-8."""
-
-    def restart(self) -> None:
-        super().restart()
-        self.square = np.zeros(self.mean.size)
-        self.last_rate, self.best, self.waited = 0.0, math.inf, 0
-
-    def _rate(self, point: Point) -> float:
-        """If none is given: a tenth of the start's size, halved whenever 50 steps bring no new low."""
+        """If none is given: a first step of a tenth of the start's size, halved when no new low comes."""
         if self.rate is not None:
-            return super()._rate(point)
+            return float(rates(self.rate, self.state.updates, 1)[0])
+        rule = self.constants
         self.waited = 0 if point.value < self.best else self.waited + 1
         self.best = min(self.best, point.value)
-        self.last_rate = self.last_rate or 0.1 * float(scale_of(point.x).max())
-        self.last_rate /= 2 if self.waited % 50 == 49 else 1
+        share = 1.0 if rule.keep == 1 else 0.1  # AdaGrad's steps shrink by themselves.
+        self.last_rate = self.last_rate or share * float(scale_of(point.x).max()) / first_step(rule)
+        patience = 50 if rule.momentum else 5
+        self.last_rate /= 2 if self.waited % patience == patience - 1 else 1
         return self.last_rate
 
-    def _direction(self, gradient: ndarray) -> ndarray:
-        self.mean += (1 - self.momentum) * (gradient - self.mean)
-        self.square += 0.001 * (gradient * gradient - self.square)
-        mean, square = self.mean / (1 - self.momentum**self.updates), self.square / (1 - 0.999**self.updates)
-        return mean / (np.sqrt(square) + 1e-8)
+
+METHODS = ("auto", "lbfgs", "gd", *RULES)
 
 
-METHODS = ("auto", "lbfgs", "gd", "momentum", "adam")
-
-
-def make_rule(method: str, function: Function, rate: Rate | None, momentum: float) -> Rule:
-    searched = {"lbfgs": QuasiNewton, "gd": Rule, "momentum": SearchedMomentum}
-    kind = Adam if method == "adam" else searched[method] if rate is None else HeavyBall
-    return kind(function, rate, 0.0 if method == "gd" else momentum)
+def make_rule(update: Update | None, function: Function, rate: Rate | None) -> Rule:
+    """With no `update`, L-BFGS."""
+    if update is None:
+        return QuasiNewton(function, rate, Constants())
+    rule = update.constants
+    kind = Textbook if rate is not None or rule.share else SearchedMomentum if rule.momentum else Rule
+    return kind(function, rate, rule)

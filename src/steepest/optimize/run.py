@@ -9,10 +9,11 @@ from numpy import ndarray
 
 from steepest.core.history import History, Progress
 from steepest.core.schedules import Rate
+from steepest.core.update_rules import Update
 from steepest.optimize import probes
 from steepest.optimize.function import Function, scale_of
 from steepest.optimize.outcome import MESSAGES, Outcome
-from steepest.optimize.rules import HeavyBall, Move, make_rule
+from steepest.optimize.rules import Move, Textbook, make_rule
 from steepest.solvers.driver import Limits, Method, Point, Stop, descend
 
 TOLERANCE = 1e-7
@@ -32,7 +33,7 @@ def _largest(vector: ndarray) -> float:
 class Plan:
     method: str
     rate: Rate | None
-    momentum: float
+    update: Update | None
     max_iter: int
     tol: float | None
     callback: Callable[[Progress], object] | None
@@ -41,8 +42,8 @@ class Plan:
 class Run(Method):
     def __init__(self, function: Function, x0: ndarray, plan: Plan) -> None:
         self.function, self.plan, self.status = function, plan, ""
-        self.rule = make_rule(plan.method, function, plan.rate, plan.momentum)
-        self.searches = not isinstance(self.rule, HeavyBall)
+        self.rule = make_rule(plan.update, function, plan.rate)
+        self.searches = not isinstance(self.rule, Textbook)
         function.frugal = self.searches
         self.start = function.at(x0)
         function.forgiving = True

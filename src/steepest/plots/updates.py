@@ -19,10 +19,11 @@ from steepest.data.variances import survey
 from steepest.fitting import fit
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal
-from steepest.solvers.divergence import CALM_BATCH, explain
+from steepest.solvers.divergence import safe_rate
 from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.objective import Objective
 from steepest.solvers.problem import Problem
+from steepest.solvers.safe_rates import CALM_BATCH
 
 T = TypeVar("T")
 SOLVERS = ("gd", "minibatch", "sgd")
@@ -95,7 +96,7 @@ class Course:
         return Walk(solver, rate, self.batch_size, points, losses - self.least)
 
     def _safe_rate(self, solver: str) -> float:
-        return explain(self._method(solver, 1.0), solver, 0).safe_rate or 1.0
+        return safe_rate(self._method(solver, 1.0))[0]
 
     def at_rate(self, rate: float) -> list[Walk]:
         walks = [self._walk(solver, rate, UPDATES) for solver in SOLVERS]

@@ -11,10 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.history import History, Progress
-
-_PATH_SIZE = 100
-"""The path is kept for up to this many parameters."""
+from steepest.core.history import PATH_SIZE, History, Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +76,7 @@ class Descent(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def descend(method: Method, point: Point, limits: Limits) -> Descent:
     began, records, held_out = time.perf_counter(), [], list[float]()
-    path = [method.describe(point)[0]] if point.x.size <= _PATH_SIZE else None
+    path = [method.describe(point)[0]] if point.x.size <= PATH_SIZE else None
     best, stop = point, None
     while stop is None:
         before, moved = point, method.step(point)

@@ -18,6 +18,7 @@ from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal
 from steepest.solvers.driver import Method, Point, Stop
 from steepest.solvers.problem import Evaluation, Problem
+from steepest.solvers.updater import Updater
 
 LEAST_DAMPING = 0.01
 """For piecewise losses. Near 0 gives Newton's method, and 1 the slower but surer reweighted least squares."""
@@ -27,6 +28,9 @@ _MOST_POLISHES = 30
 
 
 class ModelMethod(Method):
+    updater: Updater | None = None
+    """For a method whose steps are textbook updates."""
+
     def __init__(
         self, problem: Problem, test: ConvergenceTest, measure: Diagonal, seeds: Iterator[int]
     ) -> None:
@@ -88,6 +92,11 @@ class ModelMethod(Method):
             self.hessian = hessian if self._flattest is None else replace(hessian, flattest=self._flattest)
             self.measured_at = point
         return self.hessian
+
+    def forget_if_stale(self, point: Evaluation) -> None:
+        """For a method that needs the Hessian only to tell how far there is to go."""
+        if self.hessian and not self.problem.family.is_quadratic and self.drift(point) > 0.5:
+            self.hessian = None
 
     def drift(self, point: Evaluation) -> float:
         """How much the curvature may have changed since it was measured, relatively."""

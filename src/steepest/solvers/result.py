@@ -8,10 +8,12 @@ from typing import Any
 from numpy import ndarray
 
 from steepest.core.history import History
+from steepest.core.schedules import Rate
 from steepest.data.moments import Moments
 from steepest.linalg.dependence import LeftOut
 from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
+from steepest.solvers.rule_state import RuleState
 from steepest.solvers.separated import Separation
 
 
@@ -73,5 +75,7 @@ class Result:
     """The same with each row weighted by the loss's curvature, perhaps from a sample."""
     factor: Any = None
     """The exact solver's `Factor` of an unpenalised fit, from which standard errors follow."""
-    updates: int = 0
-    """How many updates a given learning rate has made, which is its schedule's t."""
+    rule_states: tuple[RuleState, ...] = ()
+    """For each target, what an update rule remembers."""
+    learning_rate: Rate | None = None
+    """The one that was given, or that an update rule began with."""

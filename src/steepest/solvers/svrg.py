@@ -48,9 +48,11 @@ class _Pace(NamedTuple):
 
 
 class SVRG:
-    def __init__(self, shape: Shape, batch_size: int | str | None, seeds: Iterator[int]) -> None:
+    def __init__(
+        self, shape: Shape, batch_size: int | str | None, seeds: Iterator[int], shuffle: bool = True
+    ) -> None:
         """`batch_size` is None for single rows."""
-        self.shape, self.seeds = shape, seeds
+        self.shape, self.seeds, self.shuffle = shape, seeds, shuffle
         self.batched, self.batch_size = batch_size is not None, batch_size
         self.row_cells = max(1.0, shape.cells / shape.rows)
         self.lane_rows = shape.rows
@@ -139,7 +141,10 @@ class SVRG:
             covered = -np.expm1(np.log1p(-rate * period) * (periods - 0.5 * (not batched))).sum()
             return average[:size] * period, covered * period, rate * rows
 
-        lanes = problem.data.sweep(walk, next(self.seeds))
+        data = problem.data
+        lanes = (
+            data.sweep(walk, next(self.seeds)) if self.shuffle else [walk(data.in_order(), data.shape.rows)]
+        )
         moves, covered, progress = reduce(add_each, lanes)
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)

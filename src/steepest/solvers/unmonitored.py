@@ -33,9 +33,9 @@ class Unmonitored(GivenRate):
         return seen if seen <= 2 else super().growth(self.problem.evaluate(point.x))
 
     def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
-        x, loss, total_rate = self._sweep(point.x)
-        gradient = (point.x - x) / np.append(self.scale, 1) / max(total_rate, 1e-300)
-        return Evaluation(x, loss + self.problem.penalty.value(x[:, :-1]), gradient), self._last_rate()
+        x, loss, gradient = self.updater.advance(self.problem, point, next(self.seeds))
+        assert gradient is not None
+        return Evaluation(x, loss + self.problem.penalty.value(x[:, :-1]), gradient), self.updater.last_rate
 
 
 def sample_of(data: Dataset) -> Block | None:
