@@ -96,3 +96,24 @@ def test_a_frequency_is_a_count(count):
 def test_a_row_with_copies_is_not_alone_in_its_absorbed_level(loss, errors):
     rows = ROWS.assign(y=TARGETS[loss], unit=np.minimum(np.arange(80), 30 + np.arange(80) % 5))
     assert_alike(*both(rows, formula="y ~ x | unit + g", loss=loss, weights="v", errors=errors))
+
+
+@pytest.mark.parametrize("errors", ["classical", "hc1", "cluster:firm"])
+@pytest.mark.parametrize("formula", ["y ~ g | x ~ z", "y ~ w | g | x ~ z + v"])
+def test_instruments_count_copies(formula, errors):
+    rows = ROWS.assign(y=TARGETS["squared"], z=ROWS.x + np.sin(np.arange(80)))
+    model, copies = both(rows, formula=formula, errors=errors)
+    assert_alike(model, copies)
+    shown, expected = (
+        str(own.summary()).split("Errors:")[1].split("Note")[0].strip() for own in (model, copies)
+    )
+    assert shown == expected
+
+
+def test_levels_with_few_rows_and_many_copies_are_no_identifier():
+    rows = {
+        "state": [f"s{at // 2}" for at in range(60)],
+        "y": ["no", "yes"] * 30,
+        "n": np.arange(60)[::-1] + 5,
+    }
+    assert len(steepest.fit(rows, "y", frequency="n").coef) == 29

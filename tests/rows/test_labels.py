@@ -109,3 +109,19 @@ def test_identifiers_and_blank_cluster_labels_are_noted():
     rows = ROWS.assign(customer_id=rng.permutation(300) + 1000, firm=[None, "a", "b"] * 100)
     notes = " ".join(steepest.fit(rows, "y", drop="firm", errors="cluster:firm").notes)
     assert "only number or name the rows: 'customer_id'" in notes and "'firm' is blank in 100 rows" in notes
+
+
+def test_notes_name_unseen_absorbed_levels():
+    rows = ROWS.assign(k=np.arange(300) % 2)
+    model = steepest.fit(rows, formula="y ~ x | g^k")
+    assert "'g^k' 2 ('z^0', 'z^1')" in " ".join(model.evaluate(rows[:2].assign(g="z")).notes)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_span_encloses_each_column_in_any_memory_order(order):
+    cells = np.asarray(np.random.default_rng(0).normal(size=(9001, 3)), order=order)
+    cells[-1, 0], cells[77, 1] = 100, -100
+    model = steepest.fit(pd.DataFrame(cells, columns=list("aby"), copy=False))
+    for number, column in zip(model.design.numbers, cells.T, strict=False):
+        low, high = number.span
+        assert low <= column.min() < low + 21 and high - 21 < column.max() <= high

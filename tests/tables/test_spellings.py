@@ -228,6 +228,7 @@ def test_inch_marks_and_line_breaks_in_cells_lose_no_rows(fit):
     assert (model.rows_used, list(model.coefficients)) == (41, ["x", "part[two\nlines]"])
 
 
+@pytest.mark.filterwarnings("ignore:Numbers far outside")
 @given(
     st.lists(st.integers(-(10**9), 10**9), min_size=3, max_size=12),
     st.sampled_from([",.", ".,", " ,", "'.", "\u00a0."]),

@@ -12,6 +12,7 @@ import numpy as np
 
 from steepest.core.lazy import lazy
 from steepest.data.blocks import Block
+from steepest.data.extremes import extremes
 from steepest.design.assembly import block_of
 from steepest.design.indicators import indicators, renumbered
 from steepest.readers.cells import MISSING_LEVEL, with_aliases
@@ -149,6 +150,10 @@ class Surprises:
             self.remarks + other.remarks,
         )
 
+    def add_unseen(self, column: str, rows: int, levels: list[str]) -> None:
+        self.unseen[column] += rows
+        self.named[column] = _first_few(self.named.get(column, []) + levels)
+
     def notes(self) -> list[str]:
         kinds = {"Missing numbers count as their training mean": self.missing}
         kinds["Levels that the fit never saw count as the average level"] = self.unseen
@@ -259,12 +264,14 @@ class Design:
         return np.array([(2 * low - high, 2 * high - low) for low, high in spans]).reshape(-1, 2).T
 
     def _far(self, dense: np.ndarray) -> dict[str, int]:
+        """The numbers are its first columns."""
         low, high = self._fences
+        least, greatest = (own[: low.size] for own in extremes(dense))
         return {
             self.numbers[at].column: int(
                 np.count_nonzero((dense[:, at] < low[at]) | (dense[:, at] > high[at]))
             )
-            for at in np.flatnonzero((dense.min(axis=0) < low) | (dense.max(axis=0) > high))
+            for at in np.flatnonzero((least < low) | (greatest > high))
         }
 
     def block(self, rows: Rows, surprises: Surprises | None = None) -> Block:
@@ -280,7 +287,7 @@ class Design:
                 if position in self._flags:
                     codes.append(np.where(gap, self._flags[position], -1))
         if surprises and len(rows):
-            surprises.far.update(self._far(dense))
+            surprises.far.update(self._far(typed.numbers))
         for extra, term in enumerate(self.categories):
             codes.append(_level_columns(rows, term, at, width + extra, surprises or Surprises(strict=True)))
             at += len(term.levels) - term.baseline
@@ -301,8 +308,8 @@ def _level_columns(rows: Rows, term: Category, first: int, average: int, surpris
             rows.refuse(
                 unseen, term.column, lambda at: f"the fit never saw the level {levels[int(codes[at])]!r}."
             )
-        surprises.unseen[term.column] += int(unseen.sum())
-        met = levels.gather(np.unique(codes[unseen])).to_list()
-        surprises.named[term.column] = _first_few(surprises.named.get(term.column, []) + met)
+        surprises.add_unseen(
+            term.column, int(unseen.sum()), levels.gather(np.unique(codes[unseen])).to_list()
+        )
     special = {-2: average, -1: -1}
     return np.array([special.get(at, at + first) for at in places], np.int32).take(codes)

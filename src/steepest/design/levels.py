@@ -33,10 +33,12 @@ class Levels:
         self.filled = 0
         self.hashes: np.ndarray | None = None
 
-    def add(self, labels: Labels, weights: np.ndarray | None) -> np.ndarray | None:
+    def add(
+        self, labels: Labels, weights: np.ndarray | None, copies: np.ndarray | None = None
+    ) -> np.ndarray | None:
         """Count some rows and return their codes, unless there are too many levels to keep."""
         levels, local = labels
-        rows = np.bincount(local, minlength=len(levels))
+        rows = np.bincount(local, copies, len(levels)).astype(np.int64, copy=False)
         sums = rows if weights is None else np.bincount(local, weights)
         self.filled += int(rows[~levels.is_in(list(ABSENT)).to_numpy()].sum())
         present, codes = np.flatnonzero(rows), np.zeros(len(levels), np.int32)

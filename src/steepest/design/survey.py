@@ -13,7 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steepest.data.blocks import Block, Sparse
+from steepest.data.blocks import COPIES, Block, Sparse
+from steepest.data.extremes import extremes
 from steepest.data.sums import Sums
 from steepest.design.assembly import block_of
 from steepest.design.effect_levels import SeenLevels, key_name
@@ -74,7 +75,7 @@ class Survey:
     def add(self, rows: Rows) -> Block:
         """Count the rows in, and return them with provisional columns."""
         dense = rows.typed.numbers[:, : len(self.roles.dense)]
-        self.stretch(np.fmin.reduce(dense), np.fmax.reduce(dense))
+        self.stretch(*(own[: dense.shape[1]] for own in extremes(rows.typed.numbers)))
         block = block_of(rows, dense, None, self.outcomes.add(rows))
         block = block if self.keeps_offset else less_offset(block, self.outcomes.family)
         codes = (self._add_gaps(block, rows) if self.fill else []) + self._add_levels(block, rows)
@@ -121,7 +122,7 @@ class Survey:
     def _add_levels(self, block: Block, rows: Rows) -> list[np.ndarray]:
         found = []
         for column, levels in self.levels.items():
-            codes = levels.add(rows.typed.labels[column], block.weights)
+            codes = levels.add(rows.typed.labels[column], block.weights, block.extras.get(COPIES))
             if codes is None or levels.is_mostly_distinct:
                 self.columns.pop(column, None)
             elif column in self.columns:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 from numpy import ndarray
 
 from steepest.core.lazy import lazy
@@ -53,12 +54,12 @@ def count_surprises(effects: Sequence[Effect], rows: Rows, block: Block, surpris
     for at, effect in enumerate(effects):
         codes, columns = effect.levels.index.find(block.extras[key_name(at)]), effect.levels.labels.columns
         if count := int(np.count_nonzero(codes < 0)):
+            labels, unseen = [labels_in(rows, column) for column in columns], np.flatnonzero(codes < 0)
+            parts = [own.levels.gather(own.codes[unseen]).cast(pl.String) for own in labels]
+            levels = reduce(lambda left, right: left + "^" + right, parts)
             if surprises.strict:
-                labels = [labels_in(rows, column) for column in columns]
-                row = int(codes.argmin())
-                level = "^".join(str(own.levels[int(own.codes[row])]) for own in labels)
-                raise rows.fault(row, columns[0], partial(_unseen, level))
-            surprises.unseen[effect.levels.name] += count
+                raise rows.fault(int(unseen[0]), columns[0], partial(_unseen, levels[0]))
+            surprises.add_unseen(effect.levels.name, count, levels.unique().to_list())
         if effect.sets.size:
             sets.append(np.where(codes < 0, -1, effect.sets.take(codes)))
     if sets:

@@ -66,6 +66,8 @@ class Ledger:
     weightless: int = 0
     unexposed: int = 0
     """Those of the weightless rows that have an exposure and a count of 0."""
+    uncounted: int = 0
+    """And those that have a frequency of 0."""
     empty: int = 0
     totals: int = 0
     copies: int = 0
@@ -96,7 +98,8 @@ class Ledger:
             ("Left out {}.", "empty row", self.empty),
             ("Left out {} of totals, footnotes or repeated headings.", "row", self.totals),
             ("Dropped {} with missing values: {}.", "row", self.incomplete),
-            ("Dropped {} of weight 0.", "row", self.weightless - self.unexposed),
+            ("Dropped {} of weight 0.", "row", self.weightless - self.unexposed - self.uncounted),
+            ("Dropped {} of frequency 0.", "row", self.uncounted),
             ("Dropped {} with an exposure of 0 and a count of 0.", "row", self.unexposed),
         )
         found = [text.format(counted(count, noun), self.by_column()) for text, noun, count in notes if count]
@@ -271,7 +274,8 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
                 f"a frequency is a count of rows, and {copies[at]:g} is not. --weights takes fractions."
             ),
         )
-        ledger.weightless += int(np.count_nonzero(keep & (copies == 0)))
+        ledger.uncounted += (count := int(np.count_nonzero(keep & (copies == 0))))
+        ledger.weightless += count
         keep &= copies > 0
     if roles.exposure is not None:
         exposure = rows.number(roles.exposure)
