@@ -46,6 +46,12 @@ def test_curves_go_on_past_their_knots_as_in_r():
     assert found == pytest.approx([-6.257039343, 4.856191843, -10.215753826])
 
 
+def test_knots_count_copies_beside_offsets_and_absorbed_effects():
+    model = steepest.fit(FRAME, formula="y ~ bs(x, df=5) + offset(z) | a", frequency="n")
+    peer = smf.ols("I(y - z) ~ a + bs(x, df=5)", FRAME.loc[FRAME.index.repeat(FRAME.n)]).fit()
+    assert model.coef == pytest.approx(peer.params.to_numpy()[-5:])
+
+
 def test_tied_knots_merge(tmp_path):
     x = np.array([0] * 7 + [1, 2, 3, 4, 5])
     steepest.fit({"x": x, "y": x**3 - x}, formula="y ~ bs(x, df=6)", out=tmp_path / "model.json")

@@ -155,7 +155,9 @@ def compare(
         few = _some_rows(rows, seed)
         with warnings.catch_warnings(action="ignore"):
             trials, objective, notes = race(rows, few, names, objective, settings, rates)
-    target = features.formula.response.expression.text if features.formula else training.design.target.column
+    target = (
+        features.formula.response.expression.names[0] if features.formula else training.design.target.column
+    )
     notes = [*training.notes, *notes]
     found = Comparison(
         target, tuple(trials), tuple(notes), rows.shape.rows, few, names, objective, settings, rates
