@@ -3,7 +3,7 @@
     python -m benchmarks real_tables_fit:STEP takes every STEP-th table.
 
 The targets are the last column of numbers, the last of two labels and, with `loss="poisson"`, the last of
-counts. statsmodels gets the columns that have an estimate, so a column wrongly left out shows in its deviance.
+counts. statsmodels fits with and without the columns left out, so one that was needed shows in its deviance.
 """
 
 import warnings
@@ -51,6 +51,8 @@ def verdict(frame, target, options):
         return f"refused ({cause(str(error))[:50]})"
     if not model.converged:
         return f"DIFFERS: not converged. {model.notes[-1]}"
+    if frame[target].nunique() == 1:
+        return "constant target"
     if model.alpha:
         return "separable, so penalised"
     if len(model.coefficients) > min(MOST_COLUMNS, len(frame) - 2):
@@ -78,7 +80,7 @@ def verdict(frame, target, options):
         rows = np.abs(whole.resid_response) > 1e-7
     elif family.deviance(y, model.predict(frame)) < whole.deviance - 1e-6 * whole.null_deviance:
         return "better, where the peer stops short"
-    fit = peer(Z[[*kept, "intercept_"]], rows)
+    fit = peer(Z.drop(columns=list(model.left_out)), rows)
     if abs(fit.deviance - whole.deviance) > 1e-6 * whole.null_deviance:
         return f"DIFFERS: deviance {fit.deviance} without the columns left out, {whole.deviance} with them"
     if fit.deviance < 1e-16 * fit.null_deviance:
