@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
 import generated
@@ -22,10 +21,9 @@ from steepest.core.settings import Settings
 from steepest.data.arithmetic import arithmetic
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, one_block
-from steepest.data.pointwise import Predictor, Terms
+from steepest.data.pointwise import Predictor
 from steepest.data.spill import Spill
 from steepest.families.common.exponential import LogLinear
-from steepest.families.logistic import Logistic
 from steepest.fitting import fit
 from steepest.kernels.tracing import compile_formula
 from steepest.solvers.objective import Objective
@@ -129,29 +127,12 @@ def test_gamma_errors_use_pearsons_dispersion():
     assert model.std_errors["x"] == pytest.approx(0.599382, abs=1e-6)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ThreeClasses(Logistic):
-    limits, no_optimum, predictors = (-np.inf, np.inf), "", 3
-
-    def terms(self, y, eta):
-        total, own = np.logaddexp.reduce(eta), y == np.arange(3)[:, None]
-        chances = np.exp(eta - total)
-        return Terms((total - (eta * own).sum(axis=0))[None], chances - own, chances * (1 - chances))
-
-    def allows(self, y):
-        return y < 3
-
-    def null_predictor(self, data, moments):
-        return 0.0
-
-
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
 def test_several_predictors_per_row_take_the_same_path(l1_ratio):
     X, _ = generated.plain()
     X /= X.std(axis=0)
     y = (X[:, :3] + np.random.default_rng(0).gumbel(size=(300, 3))).argmax(axis=1)
-    objective = Objective(alpha=0.02, l1_ratio=l1_ratio)
-    vars(objective)["family"] = ThreeClasses()
+    objective = Objective(alpha=0.02, l1_ratio=l1_ratio, loss="logistic", classes=3)
     found = fit(Arrays(Block(X, y[:, None] * 1.0)), objective, Settings(tol=1e-12))
     peer = linear_model.LogisticRegression(
         C=1 / 6, l1_ratio=l1_ratio, solver="saga", tol=1e-10, max_iter=9999

@@ -28,7 +28,7 @@ def test_scikit_learns_checks(loss, solver, monkeypatch):
         )
     for estimator, check in estimator_checks_generator(generated.estimator(loss, solver)):
         tighter = solver in DESCENTS and "weight_equivalence" in check.func.__name__
-        check(generated.estimator(loss, solver, tol=1e-12) if tighter else estimator)
+        check(generated.estimator(loss, solver, tol=1e-15) if tighter else estimator)
 
 
 def test_in_a_pipeline_and_a_search_on_two_processes():
@@ -53,8 +53,7 @@ def test_labels_of_any_type(labels):
     assert_allclose(model.predict_proba(X)[:, 1], 1 / (1 + np.exp(-plain.decision_function(X))))
 
 
-def test_more_classes_are_pointed_to_one_versus_rest():
+def test_three_classes_together_or_each_against_the_rest():
     X, y = load_iris(return_X_y=True)
-    with pytest.raises(ValueError, match="OneVsRestClassifier"):
-        LogisticRegression().fit(X, y)
+    assert LogisticRegression().fit(X, y).coef_.shape == (3, 4)
     assert OneVsRestClassifier(LogisticRegression(alpha=1e-3)).fit(X, y).score(X, y) > 0.9

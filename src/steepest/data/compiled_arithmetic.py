@@ -12,7 +12,7 @@ from steepest import kernels
 from steepest.data.blocks import CACHED_CELLS, Block
 from steepest.data.numpy_arithmetic import DENSE_PAIRS, NumPyArithmetic
 from steepest.data.pointwise import Loss, LossSums, Predictor, Terms
-from steepest.kernels.memory import PADDING, Model, Rows, aligned_zeros, blank, padded, read_only
+from steepest.kernels.memory import PADDING, ClassModel, Model, Rows, aligned_zeros, blank, padded, read_only
 
 _NOTHING = read_only(np.empty(0))
 _NO_INDICES = read_only(np.empty(0, np.uint32))
@@ -78,9 +78,30 @@ class CompiledArithmetic(NumPyArithmetic):
             out[self.split : centre.size] -= centre[self.split :] * matrix.sum()
         return out[: self.block.width]
 
+    def predictors_by_slab(self, predictor: Predictor, height: int) -> Iterator[tuple[Block, ndarray]]:
+        model = _in_lanes(predictor, self.split)
+        for slab in self.block.live_slabs(height):
+            eta = np.empty((model.classes, len(slab)))
+            kernels.class_lanes.predict(CompiledArithmetic(slab).rows(any_order=True), model, eta)
+            yield slab, eta
+
+    def _class_sums(self, predictor: Predictor) -> LossSums:
+        """A loss with several predictors is the softmax."""
+        model, width = _in_lanes(predictor, self.split), self.block.width
+        gradient, slopes = aligned_zeros(width + PADDING, model.step), blank(model.step)
+        values, curvatures, worst = np.transpose(
+            [
+                kernels.class_lanes.evaluate(rows, model, 0.0, gradient.ravel(), slopes, np.empty(0))
+                for _, rows in self._stretches()
+            ]
+        )
+        gradient[width] = slopes[: model.step]
+        by_class = np.ascontiguousarray(gradient[: width + 1, : model.classes].T)
+        return LossSums(float(values.sum()), by_class, float(curvatures.sum()), float(worst.max()))
+
     def loss_sums(self, loss: Loss, predictor: Predictor) -> LossSums:
         if len(predictor.coef) > 1:
-            return super().loss_sums(loss, predictor)
+            return self._class_sums(predictor)
         width, model = self.block.width, kernel_model(loss, predictor, self.split, PADDING)
 
         def summarise(rows: Rows) -> LossSums:
@@ -97,7 +118,9 @@ class CompiledArithmetic(NumPyArithmetic):
         self, loss: Loss, predictor: Predictor, damping: float, centre: ndarray, scale: ndarray
     ) -> tuple[ndarray, ndarray]:
         if len(predictor.coef) > 1:
-            found = super().curvatures(loss, predictor, damping)
+            classes, found = _in_lanes(predictor, self.split), np.empty(len(self.block))
+            for at, rows in self._stretches():
+                kernels.class_lanes.evaluate(rows, classes, damping, found[:0], found[:0], found[at])
             return found, self.squared_norms(centre, scale) if scale.size else _NOTHING
         model, (out, norms) = (
             kernel_model(loss, predictor, self.split, PADDING, damping),
@@ -155,6 +178,22 @@ def kernel_model(
         parameter=float(loss.parameter or 0),
         damping=damping or 0.0,
     )
+
+
+def class_model(predictor: Predictor, dense: int) -> ClassModel:
+    """For kernels that step on a row at a time."""
+    centre = blank(dense) if predictor.centre is None else padded(predictor.centre)
+    return ClassModel(padded(predictor.coef), centre, predictor.intercept.copy())
+
+
+def _in_lanes(predictor: Predictor, dense: int) -> Any:
+    (count, width), stretch = predictor.coef.shape, kernels.class_lanes.STRETCH
+    step = -(-count // PADDING) * PADDING
+    coef, bias = aligned_zeros(width, step), np.full(step, -np.inf)
+    coef[:, :count], bias[:count] = predictor.coef.T, predictor.intercept
+    centre = blank(dense) if predictor.centre is None else padded(predictor.centre[:dense])
+    room = (aligned_zeros(stretch, size).ravel() for size in (centre.size, step))
+    return kernels.class_lanes.Classes(count, step, coef.ravel(), bias, centre, *room)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Products and sums over a block's rows, by NumPy, SciPy and BLAS. All results are float64."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -81,15 +82,20 @@ class NumPyArithmetic:
         elif len(predictor.coef) == 1:
             eta = self.times(predictor.coef[0], predictor.centre)[None]
         else:
-            eta = self.times(predictor.coef.T, predictor.centre).T
+            eta = np.ascontiguousarray(self.times(predictor.coef.T, predictor.centre).T)
         eta += predictor.intercept[:, None]
         if self.block.offset is not None:
-            eta += self.block.offset
+            eta += self.block.offset.T
         return eta
 
+    def predictors_by_slab(self, predictor: Predictor, height: int) -> Iterator[tuple[Block, ndarray]]:
+        """The live rows in pieces, each with its predictors × rows."""
+        for slab in self.block.live_slabs(height):
+            yield slab, NumPyArithmetic(slab).linear_predictor(predictor)
+
     def loss_sums(self, loss: Loss, predictor: Predictor) -> LossSums:
-        if len(self.block) > _CACHED_ROWS:
-            slabs = self.block.slabs(_CACHED_ROWS)
+        if len(self.block) > (height := _cached_rows(predictor)):
+            slabs = self.block.slabs(height)
             return reduce(LossSums.merge, (NumPyArithmetic(own).loss_sums(loss, predictor) for own in slabs))
         eta, weights = self.linear_predictor(predictor), self.block.weights
         value, slope, curvature = loss.terms(self.block.y[:, 0] - predictor.level, eta)
@@ -106,9 +112,10 @@ class NumPyArithmetic:
 
     def curvatures(self, loss: Loss, predictor: Predictor, damping: float) -> ndarray:
         """Each row's damped second derivative: the mean, if it has several predictors."""
-        y, eta, out = self.block.y[:, 0], self.linear_predictor(predictor), np.empty(len(self.block))
-        for at in self.block.spans(_CACHED_ROWS):
-            found = loss.damped_terms(y[at] - predictor.level, eta[:, at], damping).curvature
+        out, height = np.empty(len(self.block)), _cached_rows(predictor)
+        for at, slab in zip(self.block.spans(height), self.block.slabs(height), strict=True):
+            eta = NumPyArithmetic(slab).linear_predictor(predictor)
+            found = loss.damped_terms(slab.y[:, 0] - predictor.level, eta, damping).curvature
             out[at] = found if len(eta) == 1 else found.mean(axis=0)
         return out
 
@@ -201,6 +208,10 @@ class NumPyArithmetic:
             high, low = _precise_dots(x, weighted[rows], low[rows], columns, last + 1)
             sums[:2] = add(sums[0], sums[1] + low, high)
         return sums
+
+
+def _cached_rows(predictor: Predictor) -> int:
+    return max(256, min(_CACHED_ROWS, CACHED_CELLS // len(predictor.coef)))
 
 
 def _precise_dots(

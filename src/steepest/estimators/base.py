@@ -99,11 +99,17 @@ class LinearModel(Inferring, BaseEstimator):
             **self._family_options(),
         )
 
+    def _for_targets(self, objective: Objective) -> Objective:
+        """With what the targets have to say about it."""
+        return objective
+
     def _model(self) -> Fitted:
         """From the public attributes, which a user may have set."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
-        objective = self._fitted.objective if hasattr(self, "_fitted") else self._objective()
+        objective = (
+            self._fitted.objective if hasattr(self, "_fitted") else self._for_targets(self._objective())
+        )
         if not (objective.family.is_settled or objective.family.is_location):
             objective = objective.settled(
                 objective.alpha, getattr(self, f"{objective.family.nuisance}_", None)
@@ -215,18 +221,21 @@ class LinearModel(Inferring, BaseEstimator):
             with_progress_bar(settings, self.verbose) as settings,
             self._rows(X, y, weights, offset, reset=True, groups=groups) as data,
         ):
-            start = inputs.start(init[0], init[1], data.shape)
+            objective = self._for_targets(objective)
+            start = inputs.start(init[0], init[1], data.shape, objective.family.predictors)
             result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
             if result.moments is not None and result.moments.columns > planner.HESSIAN_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
-            self._remember(result.chosen or objective, settings, data, weights is not None)
+            weighted = weights is not None or getattr(self, "class_weight", None) is not None
+            self._remember(result.chosen or objective, settings, data, weighted)
             self._seed = settings.seed
             return self._adopt(Seen.after_fit(result, data))
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)
         with self._all_or_nothing(), self._rows(X, y, weights, offset, not hasattr(self, "coef_")) as data:
-            shape = data.shape.targets, data.shape.columns
+            objective = self._for_targets(objective)
+            shape = data.shape.targets * objective.family.predictors, data.shape.columns
             if seen and seen.result.coef.shape != shape:
                 raise InputError(f"y has {shape[0]} targets, but earlier chunks had {len(seen.result.coef)}.")
             if seen:
@@ -282,7 +291,7 @@ class LinearModel(Inferring, BaseEstimator):
 
     def _scores(self, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Scores, ...]:
         model, data = self._model(), self._data(X, y, weights, offset, reset=False, scoring=True)
-        if data.shape.targets != len(model.coef):
+        if data.shape.targets * model.family.predictors != len(model.coef):
             raise InputError(f"y has {data.shape.targets} targets, but the fit had {len(model.coef)}.")
 
         def summarise(block: Block) -> tuple[Scores, ...]:

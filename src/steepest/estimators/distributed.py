@@ -173,7 +173,9 @@ def lazy_on_dask(method: Method) -> Method:
             found = own(rows, **more)
             return np.column_stack([getattr(found, name) for name in fields])
 
-        columns = lazily(stacked, np.empty((0, len(fields))), X, by_row)
-        return like._replace(**{name: columns[:, at] for at, name in enumerate(fields)})
+        count = like.prediction.size  # A field has a column for each class, if there are over two.
+        columns = lazily(stacked, np.empty((0, len(fields) * count)), X, by_row)
+        places = [at if count == 1 else slice(at * count, (at + 1) * count) for at in range(len(fields))]
+        return like._replace(**{name: columns[:, at] for at, name in zip(places, fields, strict=True)})
 
     return predict  # type: ignore[return-value]

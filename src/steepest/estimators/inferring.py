@@ -95,8 +95,10 @@ class Inferring:
         if not hasattr(self, "_fitted"):
             check_is_fitted(self, "_fitted")
         errors, fitted = _kind(errors, clusters), self._fitted
-        target = _chosen(target, len(self._seen.result.coef))
-        result, objective = _of_target(self._seen.result, target), fitted.objective
+        count = fitted.objective.family.predictors
+        target = _chosen(target, len(self._seen.result.coef) // count)
+        result, objective = self._seen.result, fitted.objective
+        result = _of_target(result, target) if count == 1 else result
         log_weights = np.nan if fitted.weighted else 0.0
         if X is None and errors not in (None, "classical"):
             raise InputError(f"A fit keeps no rows, so pass them again: summary(X, y, errors={errors!r}).")
@@ -118,14 +120,16 @@ class Inferring:
             known = Fit(result=result, objective=objective, names=names, dense=dense, log_weights=log_weights)
             found = infer(known, data, errors)
 
-        classes = getattr(self, "classes_", None)
+        classes: Any = getattr(self, "classes_", None)
         about = (
             [f"Rows: {result.moments.rows:,} used" + ", weighted" * fitted.weighted] if result.moments else []
         )
-        return Fitted(objective=objective, coef=result.coef, intercept=result.intercept).summary(
+        model = Fitted(objective=objective, coef=result.coef, intercept=result.intercept)
+        by_class = partial(model.class_summary, labels=classes, present=result.present)
+        return (model.summary if count == 1 else by_class)(
             found,
             {name: at for at, name in enumerate(names)},
-            "" if classes is None else f"{classes[1]} (against {classes[0]})",
+            "" if classes is None or count > 1 else f"{classes[1]} (against {classes[0]})",
             [*about, solver_line(result.solver, result.n_iter, result.converged)],
             notes=[*result.notes, *found.notes],
             level=level,
@@ -137,19 +141,23 @@ class Inferring:
 
         check_level("interval", level)
         model, result = self._model(), self._seen.result
-        if summary is None and len(result.coef) > 1:
+        count = model.family.predictors
+        if summary is None and len(result.coef) > count:
             raise InputError("Intervals are for one target at a time: pass summary=summary(target=...).")
         if summary is None:
             summary = self._fitted.classical = self._fitted.classical or self.summary()
             target = 0
         else:
-            target = _target_of(summary, result, self._fitted.objective.intercept)
+            target = _target_of(summary, result, self._fitted.objective)
         if (covariance := summary.inference.covariance) is None:
             how = (
                 "Intervals need standard errors: predict(X, interval=..., summary=summary(X_train, y_train))."
             )
             raise InputError(" ".join([how, *summary.inference.notes[:1]]))
-        block, own = inputs.block(inputs.features(self, X, reset=False), offset), slice(target, target + 1)
+        block, own = (
+            inputs.block(inputs.features(self, X, reset=False), offset),
+            slice(target, target + count),
+        )
         inference = replace(summary.inference, covariance=covariance.split_at(block.dense.shape[1]))
         model = replace(model, coef=model.coef[own], intercept=model.intercept[own])
         with np.errstate(all="ignore"):
@@ -163,14 +171,14 @@ def _sum_log_weights(block: Block) -> float:
     return 0.0 if block.weights is None else float(np.log(block.weights[block.weights > 0]).sum())
 
 
-def _target_of(summary: Summary, result: Result, intercept: bool) -> int:
-    estimates, fits = summary.estimates, zip(result.coef, result.intercept, strict=True)
-    for target, (coef, bias) in enumerate(fits if estimates.size == result.coef.shape[1] + intercept else ()):
-        if np.array_equal(
-            estimates,
-            np.where(np.isnan(estimates), np.nan, [bias] * intercept + coef.tolist()),
-            equal_nan=True,
-        ):
+def _target_of(summary: Summary, result: Result, objective: Objective) -> int:
+    fits = np.column_stack([result.intercept, result.coef])[:, int(not objective.intercept) :]
+    if objective.family.predictors > 1:
+        fits = fits if result.present is None else fits[result.present]
+        fits = (fits if result.alpha else fits[1:] - fits[0]).reshape(1, -1)
+    estimates = summary.estimates
+    for target, own in enumerate(fits if estimates.size == fits.shape[1] else ()):
+        if ((estimates == own) | np.isnan(estimates)).all():
             return target
     raise InputError("That summary is of another fit.")
 

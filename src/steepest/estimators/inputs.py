@@ -141,11 +141,11 @@ def one_column(y: Any) -> Any:
     return y if (type(y) is ndarray and y.ndim == 1) or np.ma.is_masked(y) else column_or_1d(y, warn=True)
 
 
-def start(coef: Any, intercept: Any, shape: Shape) -> ndarray | None:
+def start(coef: Any, intercept: Any, shape: Shape, predictors: int) -> ndarray | None:
     """Each target's starting coefficients, followed by its intercept."""
     if coef is None and intercept is None:
         return None
-    out = np.zeros((shape.targets, shape.columns + 1))
+    out = np.zeros((shape.targets * predictors, shape.columns + 1))
     for name, given, place in (("coef_init", coef, out[:, :-1]), ("intercept_init", intercept, out[:, -1])):
         if given is not None:
             given = np.asarray(given, np.float64)

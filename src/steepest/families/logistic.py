@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from steepest.errors import InputError
+from steepest.families.common import softmax
 from steepest.families.common.chances import Chances
 from steepest.families.common.links import LOGIT
 from steepest.families.common.scores import Scores
@@ -18,6 +20,13 @@ class Logistic(Chances):
     has_classes = True
     residual_name = "Actual − predicted"
     separated_below = 0.05
+
+    def with_classes(self, count: int) -> softmax.Softmax:
+        if self.link != LOGIT:
+            raise InputError(
+                f"The {self.link.name} link takes two classes, not {count:,}: leave the link out."
+            )
+        return softmax.Softmax(classes=count)
 
     def allows(self, y: ndarray) -> ndarray:
         return (y == 0) | (y == 1)

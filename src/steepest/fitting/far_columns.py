@@ -55,7 +55,9 @@ class Reordering:
 
     def parameters(self, values: Any) -> Any:
         """Of the coefficients and then the intercept, along the last axis. None stays None."""
-        return None if values is None else values[..., np.append(self.order, -1)]
+        if values is None:
+            return None
+        return values.reshape(-1, self.order.size + 1)[:, np.append(self.order, -1)].reshape(values.shape)
 
     def result(self, result: Result) -> Result:
         order, places, cv = self.order, np.argsort(self.order), result.cv
@@ -64,7 +66,7 @@ class Reordering:
             coef=result.coef[:, order],
             history=tuple(replace(own, path=self.parameters(own.path)) for own in result.history),
             dependent=tuple(tuple(sorted(places[list(group)].tolist())) for group in result.dependent),
-            cv=cv and replace(cv, coefs=cv.coefs[:, order]),
+            cv=cv and replace(cv, coefs=cv.coefs[..., order]),
             moments=result.moments and result.moments.select(order),
             curvature=result.curvature and result.curvature.select(order),
             factor=None,

@@ -11,6 +11,7 @@ from steepest.data.blocks import Block
 from steepest.data.splits import seeds_from
 from steepest.fitting import planner
 from steepest.fitting.planner import Route
+from steepest.solvers.class_curvature import Kronecker
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Whole
 from steepest.solvers.given_rate import GivenRate
@@ -32,7 +33,7 @@ def make_method(
     """
     whole = isinstance(route.hessian, Whole)
     sampled = isinstance(route.hessian, Whole) and route.hessian.is_sampled(problem)
-    doubtful = sampled or (whole and settings.rate is None)
+    doubtful = (sampled or (whole and settings.rate is None)) and not isinstance(route.hessian, Kronecker)
     usual: dict[str, Any] = {
         "tol": TOLERANCE if settings.tol is None else settings.tol,
         "margin": 100.0 if doubtful else 1.0 if problem.family.is_quadratic else 4.0,

@@ -16,7 +16,7 @@ from steepest.data.dataset import Dataset
 from steepest.data.keys import GROUP
 from steepest.data.moments import Moments
 from steepest.data.variances import survey
-from steepest.fitting import checks, planner, separating
+from steepest.fitting import checks, planner, separated_classes, separating
 from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -48,10 +48,11 @@ def solve_around(
         return solve(rows, own, Settings(seed=settings.seed), None, None)
 
     found, first, moments = Separation(), None, moments or checks.check_moments(survey(data))
+    finder = separating if objective.family.predictors == 1 else separated_classes
     for _ in range(_MOST_ROUNDS):
         others = found.others(data)
         # Sparse columns are the usual culprits, and one pass finds them. Dense ones wait for a sign.
-        if not (rays := separating.by_columns(others, objective, dense=False) if data.shape.sparse else []):
+        if not (rays := finder.by_columns(others, objective, dense=False) if data.shape.sparse else []):
             result = solve(others, objective, settings, None if found.rays else moments, start)
             first = first if found.rays else result
             if not (rays := _rays(others, objective, result, aside)):
@@ -59,7 +60,11 @@ def solve_around(
                     return result
                 if result.stop is Stop.NO_OPTIMUM:
                     break
-                coef, intercept, *_ = separating.moderated(data, objective, found, result, aside)
+                coef, intercept, *_ = (
+                    separating.moderated(data, objective, found, result, aside)
+                    if finder is separating
+                    else separated_classes.moderated(data, found, result)
+                )
                 return replace(
                     result, coef=coef, intercept=intercept, moments=moments, separation=found, others=result
                 )
@@ -80,6 +85,12 @@ def solve_around(
 
 def _rays(data: Dataset, objective: Objective, result: Result, solve: separating.Solve) -> list[Ray]:
     """Rows that have run very far have no curvature left, which only a whole Hessian would notice."""
+    if objective.family.predictors > 1:
+        return (
+            []
+            if result.stop is Stop.CALLBACK
+            else separated_classes.rays_of(data, objective, result, _VANISHED)
+        )
     whole = result.curvature is not None and result.curvature.covariance.ndim == 2
     if result.stop is Stop.CALLBACK or (whole and result.stop is not Stop.NO_OPTIMUM):
         return []
@@ -123,8 +134,9 @@ def culprits(result: Result) -> tuple[int, ...]:
         return ()
     spread, mean = result.moments.deviations(), result.moments.mean[: result.moments.columns]
     found, left_out = np.zeros(spread.size + 1, bool), result.left_out
-    for ray in result.separation.rays:
-        (own,), (intercept,) = ray.direction.coef, ray.direction.intercept
+    for ray, own, intercept in (
+        (each, *part) for each in result.separation.rays for part in each.contrasts()
+    ):
         own = own / spread if ray.by_column else own
         coef = left_out.without(own) if left_out else own
         sizes = np.append(np.abs(coef) * spread, abs(intercept - (coef - own) @ mean))

@@ -25,7 +25,7 @@ def _listed(columns: Sequence[int], names: Sequence[str] | None) -> str:
 
 def annotate(result: Result, objective: Objective, settings: Settings, names: Sequence[str] | None) -> Result:
     """Add notes on the columns that the data cannot tell apart, and on any shortfall."""
-    moments, notes = result.moments, []
+    moments, notes = result.moments, list(result.notes) * (result.present is not None)
     constant: tuple[int, ...] = ()
     if moments is not None:
         constant = tuple(
@@ -83,7 +83,8 @@ def _cure(result: Result, objective: Objective, names: Sequence[str] | None) -> 
         )
     return (
         f"{_cause(result, objective, names)}. Those columns have no estimate, and predict as if half "
-        "an event had been added. Every other coefficient is that of the fit without those rows."
+        "an event had been added. Every other coefficient is that of the fit without "
+        + ("those rows." if objective.family.predictors == 1 else "the classes that those rows rule out.")
     )
 
 

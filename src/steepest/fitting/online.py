@@ -23,6 +23,7 @@ from steepest.fitting.methods import make_method
 from steepest.fitting.planner import Route
 from steepest.fitting.solve import solve
 from steepest.solvers import incremental_qr, nuisance, unmonitored
+from steepest.solvers.class_curvature import DiagonalByClass
 from steepest.solvers.curvature import Diagonal, Whole
 from steepest.solvers.driver import Descent, Limits, Stop, descend
 from steepest.solvers.given_rate import GivenRate
@@ -195,11 +196,12 @@ def _by_descent(
             past, kept = past and past.faded(fading), kept and kept.faded(fading)
         problem = Streaming.of(rows, objective, moments, past=past)
         start = problem.from_user(seen.result.coef[own], seen.result.intercept[own]) if seen else None
-        hessian = planner.hessian_for(rows.shape)
+        hessian = planner.for_descents(rows.shape, objective, planner.RECALLED_COLUMNS)
         whole = size <= planner.RECALLED_COLUMNS and (past is None or past.curvature.covariance.ndim == 2)
         if whole and isinstance(hessian, Whole):
             hessian = replace(hessian, sample=hessian.sample * total.weight / chunk.weight)
-        route = Route(name=name, reason="rows arrive in chunks", hessian=hessian if whole else Diagonal())
+        hessian = hessian if whole else DiagonalByClass() if count > 1 else Diagonal()
+        route = Route(name=name, reason="rows arrive in chunks", hessian=hessian)
         if seen and start is not None and not objective.family.is_settled:
             # One chunk says little about a nuisance parameter, so it is averaged with the past's.
             known = seen.result.parameter
@@ -229,7 +231,8 @@ def _by_descent(
         results.append(conclude(method, descent, route, final=False))
         point = descent.point
         assert isinstance(point, Evaluation)
-        pasts.append(past_of(method.problem, point, method.remeasure(point).curvature))
+        found = method.remeasure(point)
+        pasts.append(past_of(method.problem, point, found.curvature, found.couplings))
     return Seen(
         result=combine(results),
         chunks=chunks + 1,
@@ -277,7 +280,12 @@ def _descend_on(
         return method, descent, kept
     family = objective.family if kept.unsampled is None else family
     problem = replace(problem, data=Arrays(kept.rows), past=kept.unsampled, family=family)
-    route = replace(route, hessian=planner.hessian_for(problem.data.shape) if whole else Diagonal())
+    route = replace(
+        route,
+        hessian=planner.for_descents(problem.data.shape, objective, planner.RECALLED_COLUMNS)
+        if whole
+        else route.hessian,
+    )
     method = make_method(problem, settings, route, None, **test)
     first = method.begin(x)
     descent = descend(method, first if first.value < method.null.value else method.null, limits)

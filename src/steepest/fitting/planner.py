@@ -10,6 +10,7 @@ from steepest.core.settings import DESCENTS, MAX_ITER, Settings
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.moments import Moments
 from steepest.errors import InputError
+from steepest.solvers.class_curvature import DiagonalByClass, Joint, Kronecker
 from steepest.solvers.curvature import Diagonal, ThroughRows, Whole, WorkingSet
 from steepest.solvers.objective import Objective
 
@@ -21,6 +22,8 @@ LAST_RESORT_COLUMNS = 8000
 """Up to this, a whole Hessian takes seconds, which beats a fit that cannot be shown to converge."""
 EFFECT_CELLS = 1 << 28
 """Levels × the other columns. Eliminating the levels holds a few such matrices, of up to 2 GB each."""
+JOINT_PARAMETERS = 3000
+"""Past this many classes × columns, their whole Hessian, of 72 MB, is not formed."""
 RECALLED_COLUMNS = 1000
 """Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
 RESERVOIR_ROWS, RESERVOIR_ROWS_PER_COLUMN, RESERVOIR_CELLS = 8000, 40, 2_000_000
@@ -129,6 +132,53 @@ def rows_are_smaller(data: Dataset) -> bool:
     return has_few_rows(data) and data.shape.columns <= HESSIAN_COLUMNS
 
 
+def _joint_passes(shape: Shape, classes: int) -> float:
+    """The same for the Hessian of all classes' coefficients together."""
+    if (size := classes * (shape.columns + 1)) > JOINT_PARAMETERS:
+        return math.inf
+    one = classes * (0.05 * shape.rows * (shape.dense + 30) + 0.3 * shape.entries + 30 * shape.columns) + 3e5
+    cost = shape.rows * (0.008 * size**2 + size) + _factor_cost(size)
+    return 0.0 if cost < _NEGLIGIBLE / 4 else cost / one
+
+
+def _by_class(shape: Shape, objective: Objective, joint: bool) -> Diagonal:
+    """An L1 penalty cannot be applied along the Kronecker product's axes."""
+    shared = hessian_for(shape, generous=True)
+    if not isinstance(shared, Whole) or (objective.has_l1 and not joint):
+        return DiagonalByClass()
+    if joint:
+        return Joint(sample=shared.sample, drift=shared.drift)
+    small = objective.family.predictors * (shape.columns + 1) <= JOINT_PARAMETERS
+    return Kronecker(sample=shared.sample, drift=shared.drift, checked_on=small * joint_sample(shape))
+
+
+def joint_sample(shape: Shape) -> int:
+    """Rows enough to curve the joint Hessian in every direction, unless a column or class is rare."""
+    return max(2000, 10 * shape.columns)
+
+
+def for_descents(shape: Shape, objective: Objective, most: float = JOINT_PARAMETERS) -> Diagonal:
+    """How `gd`, `sgd` and `minibatch` measure the Hessian. A joint one has at `most` so many rows."""
+    if (classes := objective.family.predictors) == 1:
+        return hessian_for(shape)
+    joint = classes * (shape.columns + 1) <= most and _joint_passes(shape, classes) < 50
+    return _by_class(shape, objective, joint)
+
+
+def _for_classes(shape: Shape, objective: Objective) -> list[Route]:
+    """Newton's method measures its Hessian some eight times, which is what the cheaper route may spend."""
+    cost = _joint_passes(shape, objective.family.predictors)
+    reason = "passes cost less than the Hessian of all the classes would"
+    cheap = Route(name="lbfgs", reason=reason, hessian=_by_class(shape, objective, joint=False))
+    if cost == math.inf:
+        return [cheap]
+    reason = "there is no closed form, and few enough classes and columns for Newton's method"
+    whole = Route(
+        name="newton", reason=reason, hessian=_by_class(shape, objective, joint=True), polished=True
+    )
+    return [replace(cheap, budget=20 + 8 * cost), whole] if cost > 5 else [whole]
+
+
 def has_few_rows(data: Dataset) -> bool:
     shape = data.shape
     return data.in_memory and FEW_COLUMNS < shape.columns > shape.rows and shape.rows <= GRAM_COLUMNS
@@ -149,6 +199,15 @@ def refined_to(data: Dataset) -> float:
 
 def is_tiny(data: Dataset) -> bool:
     return data.shape.rows <= TINY_ROWS
+
+
+def against_class_errors(rows: int, parameters: int, asked: bool) -> str:
+    """Why not to form the joint Hessian of all the rows, which takes some ten seconds for 10¹² products."""
+    if parameters > 2 * JOINT_PARAMETERS:
+        return f"they take up to {2 * JOINT_PARAMETERS:,} coefficients, counting each class's"
+    if not asked and (parameters > JOINT_PARAMETERS or rows * parameters**2 > 1e12):
+        return "for so many rows, columns and classes they take long, so ask for classical errors"
+    return ""
 
 
 def is_worth_care(data: Dataset) -> bool:
@@ -184,7 +243,7 @@ def path_sources(data: Dataset, objective: Objective) -> list[str]:
 def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
     """Routes to try, in order."""
     shape, solver = data.shape, settings.solver
-    hessian = hessian_for(shape) if objective.family.predictors == 1 else Diagonal()
+    hessian = for_descents(shape, objective)
     if solver not in ("auto", "exact"):
         return _by_name(data, objective, settings, hessian)
     if settings.validation:
@@ -246,7 +305,7 @@ def _by_name(data: Dataset, objective: Objective, settings: Settings, hessian: D
     if name == "cg" and not objective.has_closed_form:
         raise needs("the squared loss with no L1 penalty")
     if name in ("cg", "lbfgs"):
-        alone = replace(asked, hessian=Diagonal())
+        alone = replace(asked, hessian=Diagonal() if family.predictors == 1 else DiagonalByClass())
         if not isinstance(hessian, Whole) or settings.tol is None:
             return [alone]
         reason = (
@@ -254,7 +313,9 @@ def _by_name(data: Dataset, objective: Objective, settings: Settings, hessian: D
         )
         return [replace(alone, budget=MAX_ITER // 2), replace(asked, reason=reason)]
     if family.predictors > 1:
-        raise needs("a loss with one linear predictor")
+        if name == "newton" and isinstance(joint := _for_classes(shape, objective)[-1].hessian, Joint):
+            return [replace(asked, hessian=joint, polished=True)]
+        raise needs(f"up to {JOINT_PARAMETERS:,} classes × columns" if name == "newton" else "two classes")
     if name == "dual-newton":
         if not (objective.alpha and not objective.l1_ratio and data.in_memory and shape.rows <= GRAM_COLUMNS):
             raise needs(f"a ridge penalty, and up to {GRAM_COLUMNS:,} rows in memory")
@@ -293,7 +354,7 @@ def iterative(data: Dataset, objective: Objective) -> list[Route]:
     cost = _hessian_passes(shape, hessian)
     many = Route(name="lbfgs", reason="there are too many columns for Newton's method")
     if objective.family.predictors > 1:
-        return [replace(many, reason="a row's predictors share one diagonal")]
+        return _for_classes(shape, objective)
     if objective.has_l1 and cost > 10:
         reason = "an L1 penalty leaves most of the many columns out"
         few = Route(name="working-set", reason=reason, hessian=WorkingSet(most_columns=WORKING_SET_COLUMNS))

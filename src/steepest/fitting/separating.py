@@ -46,7 +46,7 @@ def by_columns(data: Dataset, objective: Objective, dense: bool) -> list[Ray]:
         y, live, sums = block.y[:, 0], block.row_weights() > 0, np.zeros((2, shape.columns))
         objectors = np.array([live & (y != highest), live & (y != lowest)], float)
         own = sums if dense else sums[:, shape.dense :]
-        for sign, rows, at in _by_sign(block if dense else replace(block, dense=block.dense[:, :0])):
+        for sign, rows, at in by_sign(block if dense else replace(block, dense=block.dense[:, :0])):
             for way, factors in enumerate(objectors[::sign]):
                 own[way] += arithmetic(rows).transposed_times(factors[at])
         return sums, objectors.sum(axis=1)
@@ -67,7 +67,7 @@ def by_columns(data: Dataset, objective: Objective, dense: bool) -> list[Ray]:
     return rays
 
 
-def _by_sign(block: Block) -> Iterator[tuple[int, Block, slice]]:
+def by_sign(block: Block) -> Iterator[tuple[int, Block, slice]]:
     """The sizes of the positive values, and of the negative ones, in pieces with their places."""
     for at in block.spans(0 if block.dense.size else len(block)):
         rows = block.slice(at.start, at.stop)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -13,7 +14,7 @@ from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import ConvergenceWarning, InputError
-from steepest.fitting import checks, no_optimum, notes, planner
+from steepest.fitting import checks, classes, no_optimum, notes, planner
 from steepest.fitting.aliasing import leave_out
 from steepest.fitting.cross_validation import cross_validate
 from steepest.fitting.descents import descend_each
@@ -48,10 +49,10 @@ def fit(
                 checks.check_moments(moments)
             elif data.shape.sparse and objective.intercept and settings.rate is None:
                 moments = checks.check_moments(survey(data))
+            run = partial(_solve_any, moments=moments)
             if no_optimum.is_possible(objective, settings):
-                result = no_optimum.solve_around(_solve_any, data, objective, settings, moments, start)
-            else:
-                result = _solve_any(data, objective, settings, moments, start)
+                run = partial(no_optimum.solve_around, _solve_any, moments=moments)
+            result = classes.fit_present(run, data, objective, settings, start)
             if dispensable is not None:
                 result = leave_out(data, result, objective.intercept, dispensable)
     except checks.Unusable as symptom:

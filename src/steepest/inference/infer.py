@@ -13,8 +13,10 @@ from steepest.data.dataset import Dataset, add_each, own_threads
 from steepest.data.moments import EPS
 from steepest.families.common.statistics import Solution
 from steepest.fitting import planner
+from steepest.fitting.classes import as_fitted
 from steepest.fitting.far_columns import Reordering
 from steepest.inference import findings
+from steepest.inference.contrasts import contrasts, with_absent
 from steepest.inference.covariance import Covariance
 from steepest.inference.derivatives import Derivatives
 from steepest.inference.freedom import Freedom
@@ -63,6 +65,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         )
     if errors == "none":
         return _without(fit, "")
+    if data is not None and (present := fit.result.present) is not None:
+        data, objective, result = as_fitted(data, fit.objective, fit.result)
+        return with_absent(infer(replace(fit, objective=objective, result=result), data, errors), present)
     if (result := fit.result).others and result.separation:
         own = replace(result, moments=result.others.moments, separation=None, others=None)
         data = data and result.separation.others(data)
@@ -74,6 +79,10 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         names, dense = [fit.names[at] for at in move.order], move.dense + move.count
         moved = replace(fit, result=move.result(fit.result), names=names, dense=dense)
         return _moved_back(infer(moved, move.data(data), errors), move)
+    if data is not None and fit.objective.family.predictors > 1:
+        with own_threads(data):
+            found = contrasts(data, fit.objective, fit.result, fit.names, errors or "classical", fit.lags)
+        return found if isinstance(found, Inference) else _without(fit, _too_few(found) or _NO_FREEDOM)
     with own_threads(data) if data and size < planner.THREADED_ALGEBRA_COLUMNS else nullcontext():
         if data is None:
             optimum = from_result(fit.result, fit.objective.intercept, fit.dense)
@@ -121,6 +130,8 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
         perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter
         if size > planner.UNASKED_ERRORS_COLUMNS or (perfect and result.factor is None):
             return _NO_FREEDOM
+    if (count := fit.objective.family.predictors) > 1 and result.moments:
+        return planner.against_class_errors(result.moments.rows, count * (size + 1), errors is not None)
     if size > planner.ERRORS_COLUMNS:
         return f"they take up to {planner.ERRORS_COLUMNS:,} coefficients"
     if size > (unasked := planner.UNASKED_ERRORS_COLUMNS) and errors is None:
@@ -137,7 +148,10 @@ def _without(fit: Fit, why: str) -> Inference:
             found = {"r2": 1 - 2 * (result.objective[0] - penalty) / moments.squares(True)[-1]}
         found = defined(fit.freedom.restated(found))
         notes += findings.perfection(found.get("r2", 0), result.coef[0], moments, fit.names, fit.target)
-    return Inference(std_errors=np.full(len(fit.names) + 1, np.nan), statistics=found, notes=tuple(notes))
+    std_errors = np.full((fit.objective.family.predictors, len(fit.names) + 1), np.nan)
+    return Inference(
+        std_errors=std_errors if len(std_errors) > 1 else std_errors[0], statistics=found, notes=tuple(notes)
+    )
 
 
 def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Inference:

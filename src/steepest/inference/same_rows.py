@@ -9,6 +9,7 @@ from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
 from steepest.data.pointwise import Predictor
 from steepest.errors import InputError
+from steepest.fitting.classes import as_fitted
 from steepest.inference.optimum import from_result
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -16,6 +17,7 @@ from steepest.solvers.result import Result
 
 def check_same_rows(data: Dataset, result: Result, objective: Objective) -> None:
     """By their count, their weight, and the loss that the fit has on them."""
+    data, objective, result = as_fitted(data, objective, result)
     if result.others and result.separation:
         data, result = result.separation.others(data), result.others
     moments, family, coef = result.moments, objective.family, result.coef[0]

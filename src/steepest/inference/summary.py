@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -257,3 +257,22 @@ class Summary:
             + (f"<ul>{each('li', self.notes)}</ul>" if self.notes else "")
             + "</div>"
         )
+
+
+def stacked(parts: Mapping[Any, Summary], inference: Inference) -> Summary:
+    """The summaries of several classes as one, whose terms are named "class: term"."""
+    terms, baselines, absent = list[str](), dict[int, list[str]](), dict[str, str]()
+    for label, own in parts.items():
+        for at, levels in own.baselines.items():
+            baselines.setdefault(len(terms) + at, []).extend(f"{label}: {level}" for level in levels)
+        absent |= {f"{label}: {term}": why for term, why in own.absent.items()}
+        terms += [f"{label}: {term}" for term in own.terms]
+    return replace(
+        own,
+        terms=terms,
+        estimates=np.concatenate([own.estimates for own in parts.values()]),
+        std_errors=np.concatenate([own.std_errors for own in parts.values()]),
+        inference=inference,
+        baselines=baselines,
+        absent=absent,
+    )

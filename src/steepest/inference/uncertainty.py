@@ -14,7 +14,10 @@ ERRORS = ("classical", "pearson", *ROBUST)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inference:
     std_errors: ndarray
-    """Of the coefficients, then the intercept. NaN where there is none, and then a note says why."""
+    """Of the coefficients, then the intercept. NaN where there is none, and then a note says why.
+
+    For several predictors there is a row for each, against the baseline class's.
+    """
     errors: str | None = None
     """One of `ERRORS`, or None if the fit has no standard errors at all."""
     df: int | None = None

@@ -39,6 +39,14 @@ class Model(NamedTuple):
     damping: float
 
 
+class ClassModel(NamedTuple):
+    """The same under the softmax, with a row of coefficients and a bias for each class."""
+
+    coef: ndarray
+    centre: ndarray
+    bias: ndarray
+
+
 def padded(vector: ndarray) -> ndarray:
     """A float64 copy followed by zeros, so that kernels can read and write whole vectors at its end."""
     size = vector.shape[-1]

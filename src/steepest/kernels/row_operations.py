@@ -4,6 +4,7 @@
 is taken from column j on: 0, or the width to leave it out.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,20 @@ def loss_at(rows: Rows, i: int, model: Model, eta: float) -> tuple[float, float,
     if not model.formula:
         return 0.5 * (eta - y) ** 2, eta - y, 1.0
     return apply_formula(model.formula, y, eta, model.parameter, model.damping)
+
+
+@inline
+def to_chances(eta: ndarray, own: int) -> float:
+    """Turn a row's predictors, one for each class, into their softmax. Return the loss if `own` is right."""
+    top, mine, whole = eta[0], eta[own], 0.0
+    for c in range(eta.size):
+        top = max(top, eta[c])
+    for c in range(eta.size):
+        eta[c] = math.exp(eta[c] - top)
+        whole += eta[c]
+    for c in range(eta.size):
+        eta[c] /= whole
+    return math.log(whole) + (top - mine)
 
 
 @inline

@@ -9,10 +9,11 @@ and Zhang, 2009): θ = gain·(coef + drift·scale·mean), less the shrinking tha
 
 from typing import NamedTuple
 
+import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import inline, kernel
-from steepest.kernels.memory import Model, Rows
+from steepest.kernels.memory import PADDING, ClassModel, Model, Rows
 from steepest.kernels.proximal import soft_threshold
 from steepest.kernels.row_operations import (
     add_row,
@@ -23,6 +24,7 @@ from steepest.kernels.row_operations import (
     look_ahead,
     loss_at,
     rows_ahead,
+    to_chances,
     weight_of,
 )
 
@@ -54,6 +56,13 @@ class State(NamedTuple):
 
 
 BIAS, GAIN, DRIFT, OWED, MEAN_COEF, UPDATES, ROWS, TOUCHED, SLOPES, LOSS, RATES = range(TOTALS := 11)
+
+
+def fresh_state(totals: ndarray, columns: int) -> State:
+    """With a row for each class, if `totals` has."""
+    shape = (*totals.shape[:-1], columns)
+    batch = np.zeros((*totals.shape[:-1], columns + PADDING))
+    return State(totals, batch, np.zeros(shape, np.intp), np.full(shape, -1.0), np.zeros(shape))
 
 
 @inline
@@ -157,32 +166,97 @@ def _start_row(rows: Rows, i: int, coef: ndarray, rule: Rule, state: State) -> f
     return overlap
 
 
+@inline
+def _mean_norm(rule: Rule) -> float:
+    norm = 0.0
+    for j in range(rule.mean.size):
+        norm += rule.scale[j] * rule.mean[j] ** 2
+    return norm
+
+
+@inline
+def _predict(
+    rows: Rows,
+    i: int,
+    centre: ndarray,
+    coef: ndarray,
+    rule: Rule,
+    state: State,
+    mean_norm: float,
+    upcoming: int,
+) -> float:
+    totals = state.totals
+    centring = totals[DRIFT] * (_start_row(rows, i, coef, rule, state) - mean_norm) - totals[MEAN_COEF]
+    return totals[GAIN] * (dot(rows, i, centre, coef, upcoming, 0) + centring) + totals[BIAS]
+
+
+@inline
+def _add_to_batch(
+    rows: Rows, i: int, centre: ndarray, state: State, loss: float, slope: float, upcoming: int
+) -> None:
+    add_row(rows, i, centre, slope, state.batch, upcoming, 0)
+    state.totals[LOSS] += loss
+    state.totals[SLOPES] += slope
+    state.totals[ROWS] += 1
+
+
+@inline
+def _update_if_due(
+    width: int, coef: ndarray, rates: ndarray, update: int, rule: Rule, state: State, last: bool
+) -> int:
+    """End the batch if it is full or the `last`. Return how many updates that made."""
+    due, eager = state.totals[ROWS] == rule.batch_size or (state.totals[ROWS] != 0 and last), last
+    if due:
+        eager |= _end_batch(width, coef, rates[update], rule, state)
+    if eager:
+        _settle(coef, rule, state)
+    return int(due)
+
+
 @kernel
 def step_by_batches(
     rows: Rows, order: ndarray, rates: ndarray, model: Model, rule: Rule, state: State
 ) -> None:
     """Any case. A batch may go on in the next call; an empty order ends it, and the pass."""
-    coef, totals, ahead, update, mean_norm = model.coef, state.totals, rows_ahead(rows), 0, 0.0
-    for j in range(rule.mean.size):
-        mean_norm += rule.scale[j] * rule.mean[j] ** 2
+    coef, ahead, update, mean_norm = model.coef, rows_ahead(rows), 0, _mean_norm(rule)
     for position in range(max(order.size, 1)):
         if order.size:
             i, upcoming = order[position], look_ahead(rows, order, position, ahead)
             weight = rule.unit_weight * weight_of(rows, i)
             if weight == 0.0:
                 continue
-            centring = (
-                totals[DRIFT] * (_start_row(rows, i, coef, rule, state) - mean_norm) - totals[MEAN_COEF]
-            )
-            eta = totals[GAIN] * (dot(rows, i, model.centre, coef, upcoming, 0) + centring) + totals[BIAS]
+            eta = _predict(rows, i, model.centre, coef, rule, state, mean_norm, upcoming)
             loss, slope, _ = loss_at(rows, i, model, eta)
-            add_row(rows, i, model.centre, weight * slope, state.batch, upcoming, 0)
-            totals[LOSS] += weight * loss
-            totals[SLOPES] += weight * slope
-            totals[ROWS] += 1
-        eager = not order.size
-        if totals[ROWS] == rule.batch_size or (totals[ROWS] and not order.size):
-            eager |= _end_batch(rows.width, coef, rates[update], rule, state)
-            update += 1
-        if eager:
-            _settle(coef, rule, state)
+            _add_to_batch(rows, i, model.centre, state, weight * loss, weight * slope, upcoming)
+        update += _update_if_due(rows.width, coef, rates, update, rule, state, not order.size)
+
+
+@inline
+def _state_of(states: State, c: int) -> State:
+    return State(states.totals[c], states.batch[c], states.touched[c], states.used_in[c], states.paid[c])
+
+
+@kernel
+def step_by_classes(
+    rows: Rows, order: ndarray, rates: ndarray, model: ClassModel, rule: Rule, states: State
+) -> None:
+    """The same under the softmax. The state has a row for each class, and the model's bias is spare room."""
+    chances, ahead, update, mean_norm = model.bias, rows_ahead(rows), 0, _mean_norm(rule)
+    for position in range(max(order.size, 1)):
+        if order.size:
+            i, upcoming = order[position], look_ahead(rows, order, position, ahead)
+            weight = rule.unit_weight * weight_of(rows, i)
+            if weight == 0.0:
+                continue
+            for c in range(chances.size):
+                state = _state_of(states, c)
+                chances[c] = _predict(rows, i, model.centre, model.coef[c], rule, state, mean_norm, upcoming)
+            loss = to_chances(chances, int(rows.y[i]))
+            for c in range(chances.size):
+                slope = weight * (chances[c] - (c == rows.y[i]))
+                _add_to_batch(rows, i, model.centre, _state_of(states, c), weight * loss, slope, upcoming)
+        made = 0
+        for c in range(chances.size):
+            state = _state_of(states, c)
+            made = _update_if_due(rows.width, model.coef[c], rates, update, rule, state, not order.size)
+        update += made

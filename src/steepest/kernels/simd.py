@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -152,18 +153,31 @@ def next_vector(typer: Any, index: Any) -> Any:
     return types.intp(types.intp), emit
 
 
-@intrinsic
-def total(typer: Any, values: Any) -> Any:
-    """The sum of the lanes, added pairwise."""
+def _across_lanes(join: Callable[[Any, Any], Any]) -> Any:
+    """An instruction that joins a vector's lanes pairwise, by one of NumPy's functions."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums = args[0]
+        lanes = args[0]
         for half in (4, 2, 1):
             partners = ir.VectorType(_INT, WIDTH)([_INT(lane ^ half) for lane in range(WIDTH)])
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
-        return builder.extract_element(sums, _INT(0))
+            others = builder.shuffle_vector(lanes, lanes, partners)
+            lanes = join(tracing.Lanes(builder, lanes), tracing.Lanes(builder, others)).value
+        return builder.extract_element(lanes, _INT(0))
 
-    return types.float64(vector), emit
+    return intrinsic(lambda typer, values: (types.float64(vector), emit))
+
+
+def _in_each_lane(function: Callable[[Any], Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return function(tracing.Lanes(builder, args[0])).value
+
+    return intrinsic(lambda typer, values: (vector(vector), emit))
+
+
+total, largest = _across_lanes(np.add), _across_lanes(np.maximum)
+log1p = _in_each_lane(np.log1p)
+exp = _in_each_lane(lambda x: np.where(x < -600, 0, np.exp(np.maximum(x, -600))))
+"""It gives 0 well before the subnormal numbers, which are slow."""
 
 
 @intrinsic

@@ -73,6 +73,11 @@ class Hessian:
         return ()
 
     @property
+    def couplings(self) -> ndarray | None:
+        """For several predictors: the loss's Hessian for every column, or for the intercepts alone."""
+        return None
+
+    @property
     def condition(self) -> float:
         """How much flatter than a standardised column the flattest known direction is."""
         return 1.0

@@ -5,8 +5,10 @@ Estimators, tables and a cluster's workers all predict, score and summarise thro
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from numpy import ndarray
 from steepest.data.arithmetic import linear_predictor
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
+from steepest.data.class_products import by_slab
 from steepest.data.pointwise import Predictor
 from steepest.families.common.family import Family
 from steepest.families.common.scores import Scores
@@ -66,16 +69,30 @@ class Fitted:
 
     def scores(self, block: Block, eta: ndarray | None = None, brief: bool = False) -> tuple[Scores, ...]:
         """For each target. `eta` is the linear predictor, if it is at hand."""
+        if (count := self.family.predictors) > 1:
+            parts = (
+                [(block, eta)]
+                if eta is not None
+                else ((slab, self.linear_predictor(slab)) for slab in by_slab(block, count))
+            )
+            found = (Scores.of(self.family, own.y[:, 0], at, own.weights, None, brief) for own, at in parts)
+            return (reduce(operator.add, found),)
         pairs = zip(block.y.T, self.linear_predictor(block) if eta is None else eta, strict=True)
         return tuple(Scores.of(self.family, y, own, block.weights, block.offset, brief) for y, own in pairs)
 
     def intervals(
         self, block: Block, inference: Inference, level: float, n_jobs: int | None = 1
     ) -> Intervals:
-        """For a single predictor. A row without a weight has the fit's mean weight."""
+        """For a single target. A row without a weight has the fit's mean weight."""
         family, covariance, reach = self.family, inference.covariance, critical_value(level, inference.df)
         assert covariance is not None
 
+        if family.predictors > 1:
+            from steepest.inference.contrasts import chance_bounds
+
+            slabs = block.slabs(1 + (1 << 20) // max(covariance.root.shape[1], family.predictors**2))
+            parts = [chance_bounds(own, self.linear_predictor(own), covariance, reach) for own in slabs]
+            return Intervals(*np.concatenate(parts, axis=1))
         out = np.empty((5 if family.bounds_new_rows else 3, len(block)))
 
         def fill(rows: Block) -> int:
@@ -117,3 +134,43 @@ class Fitted:
             inference=inference,
             **more,
         )
+
+    def class_summary(
+        self,
+        inference: Inference,
+        terms: dict[str, int],
+        subject: str,
+        about: Sequence[str],
+        labels: Sequence[Any],
+        present: ndarray | None = None,
+        **more: Any,
+    ) -> Summary:
+        """The same for a predictor per class, one class after another.
+
+        Without a penalty only their differences mean anything, so each is shown against the first.
+        """
+        from steepest.inference.summary import stacked
+
+        coef, intercept, shown = self.coef, self.intercept, list(range(len(labels)))
+        if not self.objective.alpha:
+            first, *shown = shown if present is None else np.flatnonzero(present).tolist()
+            coef, intercept = coef - coef[first], intercept - intercept[first]
+            subject = f"{subject or 'each class'}{', each class' * bool(subject)} against {labels[first]}"
+        absent = more.pop("absent", {})
+        parts = {
+            labels[at]: replace(self, coef=coef[[at]], intercept=intercept[[at]]).summary(
+                replace(inference, std_errors=inference.std_errors[at]),
+                terms,
+                subject,
+                about,
+                # A column that singles out some classes may still have an estimate for the others.
+                absent={
+                    name: why
+                    for name, why in absent.items()
+                    if np.isnan(inference.std_errors[at, terms.get(name, -1)])
+                },
+                **more,
+            )
+            for at in shown
+        }
+        return stacked(parts, inference)

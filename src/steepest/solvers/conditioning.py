@@ -4,6 +4,7 @@ Conjugate gradients shrink a random vector towards the Hessian's null space. The
 stepping along every direction that is not in it, and so each such direction's curvature is met on the way.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,28 +27,34 @@ def flattest(problem: Problem, weighted: Dataset, hessian: Hessian, most_passes:
     `weighted` are the problem's rows, weighted by their curvature.
     """
     problem, diagonal = replace(problem, data=weighted, family=Objective().family), hessian.diagonal
-    direction, last, least = np.zeros((problem.family.predictors, problem.size + 1)), np.inf, 1.0
-    vector = hessian.rejoin(np.random.default_rng(0).normal(size=problem.size) / np.sqrt(diagonal), direction)
+    noise = np.random.default_rng(0).normal(size=problem.size) / np.sqrt(diagonal)
 
-    def measured() -> tuple[float, ndarray]:
+    def times(vector: ndarray) -> tuple[float, ndarray]:
         point, ridge = problem.mean_loss(vector, untargeted=True), np.append(problem.penalty.l2, 0) * vector
         return 2 * point.value + float(np.vdot(ridge, vector)), point.gradient + ridge
 
-    size, gradient = measured()
+    return shrink(hessian.rejoin(noise, np.zeros((1, problem.size + 1))), hessian, times, most_passes)
+
+
+def shrink(
+    vector: ndarray, hessian: Hessian, times: Callable[[ndarray], tuple[float, ndarray]], most_passes: int
+) -> float:
+    """The same from this random vector, where `times` gives vᵀHv and Hv, and `hessian` preconditions."""
+    direction, last, least, norm = np.zeros(vector.shape), np.inf, 1.0, 0.0
+    size, gradient = times(vector)
     goal, trusted = _RESIDUE * size, 1e-10 * size
     for _ in range(most_passes):
         step = hessian.solve(-gradient)
         now = -float(np.vdot(step, gradient))
-        direction, last = step + now / last * direction, now
-        change = problem.hessian_times(direction)
-        if not (curvature := float(np.vdot(direction, change))) > 0:
+        # The direction's squared norm, by the preconditioner, follows from the last one's.
+        direction, norm, last = step + now / last * direction, now + (now / last) ** 2 * norm, now
+        curvature, change = times(direction)
+        if not curvature > 0:
             break
-        least = min(
-            least, curvature / max(direction[0, :-1] ** 2 @ np.where(hessian.free, diagonal, 0), 1e-300)
-        )
+        least = min(least, curvature / max(norm, 1e-300))
         vector, gradient = vector + now / curvature * direction, gradient + now / curvature * change
         if (size := size - now * now / curvature) < trusted:  # By now the updates are mostly rounding.
-            (size, gradient), last = measured(), np.inf
+            (size, gradient), last = times(vector), np.inf
             if size <= goal:
                 return least / _MARGIN
             trusted = max(1e-10 * size, 0.5 * goal)

@@ -15,6 +15,7 @@ from steepest.core.lazy import lazy
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.variances import with_sparse_constants
+from steepest.linalg.classwise import transformed
 from steepest.solvers.problem import Evaluation, Problem
 
 
@@ -28,6 +29,8 @@ class Past:
     loss: float
     gradient: ndarray
     curvature: Moments
+    couplings: ndarray | None = None
+    """As `Hessian.couplings`."""
 
     def faded(self, factor: float) -> Past:
         """With every row's weight multiplied by this."""
@@ -50,16 +53,51 @@ class Streaming(Problem):
         gradient[:, :-1] -= apart * gradient[:, -1:]
         return x, gradient
 
+    @lazy
+    def _joint(self) -> ndarray | None:
+        """The past's Hessian of several predictors, measured from the present centre, if it was kept."""
+        if self.past is None or self.past.couplings is None or self.past.couplings.shape[1] == 1:
+            return None
+        axes = np.eye(self.size + 1)
+        axes[-1, :-1] = self.past.centre - self.centre
+        return transformed(self.past.couplings, axes)
+
+    @lazy
+    def _classes(self) -> ndarray:
+        """Otherwise it is taken as this ⊗ the Hessian that they share."""
+        assert self.past is not None
+        count, known = len(self.past.x), self.past.couplings
+        classes = np.eye(count) - 1 / count if known is None else known[:, 0, :, 0]
+        return classes / max(classes.diagonal().mean(), 1e-300)
+
+    def _shared_times(self, step: ndarray) -> ndarray:
+        assert self.past is not None
+        curvature, coef = self.past.curvature, step[:, :-1]
+        covariance, apart = curvature.covariance, curvature.mean[:-1] - self.centre
+        spread = covariance[:-1] * coef if covariance.ndim == 1 else coef @ covariance[:-1, :-1]
+        lift = step[:, -1:] + coef @ apart[:, None]
+        return curvature.weight * np.hstack([spread + apart * lift, lift * self.intercept])
+
+    def class_curvature(self, x: ndarray, damping: float, axes: ndarray | None = None) -> ndarray:
+        own = super().class_curvature(x, damping, axes)
+        if self.past is None:
+            return own
+        axes = np.eye(self.size + 1, 1, -self.size) if axes is None else axes
+        if self._joint is not None:
+            return own + transformed(self._joint, axes) / self.weight
+        return own + np.einsum("kl,ij->kilj", self._classes, self._shared_times(axes.T) @ axes) / self.weight
+
     def mean_loss(self, x: ndarray, untargeted: bool = False) -> Evaluation:
         point, past = super().mean_loss(x, untargeted), self.past
         if past is None:
             return point
-        (anchor, slope), covariance = self._anchor, past.curvature.covariance
-        step, apart = x if untargeted else x - anchor, past.curvature.mean[:-1] - self.centre
-        coef = step[:, :-1]
-        spread = covariance[:-1] * coef if covariance.ndim == 1 else coef @ covariance[:-1, :-1]
-        lift = step[:, -1:] + coef @ apart[:, None]
-        change = past.curvature.weight * np.hstack([spread + apart * lift, lift * self.intercept])
+        anchor, slope = self._anchor
+        step = x if untargeted else x - anchor
+        if self._joint is not None:
+            change = np.tensordot(self._joint, step)
+            change[:, -1] *= self.intercept
+        else:
+            change = self._shared_times(self._classes @ step if len(step) > 1 else step)
         value = past.loss + np.vdot(slope + 0.5 * change, step)
         gradient = point.gradient + (change if untargeted else change + slope) / self.weight
         curvature = point.curvature + past.curvature.weight / self.weight
@@ -75,7 +113,9 @@ class Streaming(Problem):
         """Past rows cannot be read again."""
 
 
-def past_of(problem: Problem, point: Evaluation, curvature: Moments) -> Past:
+def past_of(
+    problem: Problem, point: Evaluation, curvature: Moments, couplings: ndarray | None = None
+) -> Past:
     """Everything so far, as the past of the next chunk."""
     plain = replace(problem, penalty=problem.penalty.scaled(0)).revalued(point, problem.penalty)
     return Past(
@@ -85,4 +125,5 @@ def past_of(problem: Problem, point: Evaluation, curvature: Moments) -> Past:
         loss=max(plain.value, 0) * problem.weight,
         gradient=plain.gradient * problem.weight,
         curvature=curvature,
+        couplings=None if couplings is None else couplings * problem.weight,
     )

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from steepest.core.lazy import lazy
 from steepest.linalg.hessian import Hessian, Quadratic
-from steepest.solvers import conditioning, nuisance, separation
+from steepest.solvers import class_conditioning, conditioning, nuisance, separation
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal
 from steepest.solvers.driver import Method, Point, Stop
@@ -144,11 +144,12 @@ class ModelMethod(Method):
         if self._flattest is None and test.rests_on_a_guess(
             problem, point, self.expand(point), self.null.value
         ):
-            hessian, weighted = (
-                self.expand(point).hessian,
-                problem.hessian_weighted(point.x, self.damping, point.curvature),
-            )
-            self._flattest = conditioning.flattest(problem, weighted, hessian, 200 + 5 * self._steps)
+            hessian, passes = self.expand(point).hessian, 200 + 5 * self._steps
+            if len(point.x) > 1:
+                self._flattest = class_conditioning.flattest(problem, point.x, hessian, self.measure, passes)
+            else:
+                weighted = problem.hessian_weighted(point.x, self.damping, point.curvature)
+                self._flattest = conditioning.flattest(problem, weighted, hessian, passes)
             self.hessian = replace(hessian, flattest=self._flattest)
             if self.excess(point, not stalled) > 1:
                 return None if self._flattest else Stop.UNPROVEN

@@ -39,7 +39,9 @@ class Newton(ModelMethod):
         super().__init__(problem, test, measure, seeds)
         self.sweeps = sweeps
         # Its pairs take a fiftieth of the room of the data, or of two million cells.
-        room = max(problem.data.shape.cells, 2_000_000) // (100 * (problem.size + 1))
+        room = max(problem.data.shape.cells, 2_000_000) // (
+            100 * (problem.size + 1) * problem.family.predictors
+        )
         self.memory = LBFGS(min(max(room, 3), 20))
         self._face: tuple[Hessian, ndarray, Hessian] | None = None
         self._doubtful = self._reweighed = False
@@ -49,6 +51,8 @@ class Newton(ModelMethod):
     def begin(self, x: ndarray | None) -> Evaluation:
         if x is None:
             return super().begin(x)
+        if len(x) > 1 and self.problem.penalty.is_smooth:  # What all classes share can only add to J.
+            x = x - x.mean(axis=0)
         point = super().begin(x * np.append(self.problem.squares > 0, 1))
         # An exponential that starts far too high comes down by only one unit per pass.
         hopeless = self.problem.family.max_curvature == np.inf and not point.value <= 10 * self.null.value
@@ -57,7 +61,8 @@ class Newton(ModelMethod):
     def begin_on(self, few: Dataset) -> Evaluation:
         """Take the first, long steps on a few of the rows."""
         problem = self.problem.on(few).with_ridge(1 / few.shape.rows)
-        pilot = Newton(problem, ConvergenceTest(tol=1e-3, margin=4.0, rigorous=False), Whole(), self.seeds)
+        whole = type(self.measure)()
+        pilot = Newton(problem, ConvergenceTest(tol=1e-3, margin=4.0, rigorous=False), whole, self.seeds)
         # The fit with no features only sets scales, for which the sample's will do.
         self.null = null = pilot.begin(None)
         point = self.begin(descend(pilot, null, Limits(max_iter=12)).point.x)

@@ -34,6 +34,8 @@ class Objective:
     """Starts and stops of the columns that it leaves unscaled, since z-scores would spare rare levels."""
     penalty_weights: Any = field(default=None, compare=False)
     """What each column's penalty is multiplied by."""
+    classes: int | None = None
+    """How many have a predictor each, where the target has over two. The data decide it, not the user."""
     threshold: float | None = None
     """This and any later fields are for the family that has a field of the same name."""
     link: str | None = None
@@ -67,7 +69,8 @@ class Objective:
             return families.named(families.DEFAULT)()
         kind = families.named(self.loss)
         given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind)}
-        return kind(**{name: value for name, value in given.items() if value is not None})
+        family = kind(**{name: value for name, value in given.items() if value is not None})
+        return family if self.classes is None else family.with_classes(self.classes)
 
     @property
     def follows_target(self) -> bool:

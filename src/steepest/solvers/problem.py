@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.data.arithmetic import arithmetic, linear_predictor
 from steepest.data.blocks import Block
+from steepest.data.class_products import by_slab, class_hessian
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.pointwise import LossSums, Predictor
@@ -217,6 +219,12 @@ class Problem:
             return weighted.reduce(Sums.of).moments()
         return self.moments if self.family.is_quadratic else survey(weighted)
 
+    def class_curvature(self, x: ndarray, damping: float, axes: ndarray | None = None) -> ndarray:
+        """The loss's Hessian for several predictors, along these axes or else for the intercepts alone."""
+        couplings = partial(self.family.couplings, damping=damping)
+        own: dict[str, Any] = {"couplings": couplings, "centre": self.centre, "axes": axes}
+        return self.data.reduce(partial(class_hessian, predictor=self.predictor(x), **own)) / self.weight
+
     def projector(self, weighted: Dataset, curvature: Moments) -> Projector | None:
         return projector(weighted, curvature.centre(self.intercept)[:-1], self.weight)
 
@@ -250,4 +258,6 @@ class Problem:
 
     def largest_move(self, step: ndarray) -> float:
         moves = self.mover(step)
-        return self.data.reduce(lambda block: float(np.abs(moves(block)).max()), max)
+        return self.data.reduce(
+            lambda block: max(float(np.abs(moves(own)).max()) for own in by_slab(block, len(step))), max
+        )

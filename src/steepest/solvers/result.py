@@ -60,6 +60,8 @@ class Result:
     """The fit without those rows, if this one has its coefficients but for the culprits'."""
     chosen: Objective | None = None
     """With the penalty that was taken for want of an optimum."""
+    present: ndarray | None = None
+    """Which classes had any weight, if some had none. `separation` and `others` know of those alone."""
     stop: Stop | None = None
     """Why a descent ended."""
     shortfall: str = ""

@@ -4,6 +4,7 @@ The fit itself points out the rows that may be escaping. Such a direction must t
 exactly as they are, so it is sought where their columns are dependent (Albert and Anderson, 1984).
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy import ndarray
 
 from steepest.data.arithmetic import linear_predictor
 from steepest.data.blocks import Block
+from steepest.data.class_products import against_own, by_slab
 from steepest.data.sums import moments_of
 from steepest.linalg.factor import factor_of
 from steepest.linalg.hessian import Quadratic
@@ -53,6 +55,8 @@ def is_shown(problem: Problem, point: Evaluation, model: Quadratic, moved: Trace
     # Rows that have gone very far have no curvature left, and no longer show in the step.
     suspect = backward < 0.05 * forward or hessian.condition > 1e8
     least = max(10 * backward, 1e-3 * forward, 1e-3)
+    if len(point.x) > 1:
+        return unsettled and backward < 1e-4 * forward
     return hessian.is_full and suspect and _escapes(problem, point, model.step, least)
 
 
@@ -68,15 +72,23 @@ def trace(problem: Problem, point: Evaluation, step: ndarray) -> Trace:
 
     def summarise(block: Block) -> ndarray:
         moves, y, gain = mover(block), block.y[:, 0], 0.0
-        sizes, forward = np.abs(moves), _is_bound_for(family.limits, y, moves)
+        if len(moves) > 1:  # What counts is how each class moves against the row's own.
+            moves = against_own(block, moves) * (True if block.offset is None else block.offset.T == 0)
+        sizes, forward = (
+            np.abs(moves),
+            moves < 0 if len(moves) > 1 else _is_bound_for(family.limits, y, moves),
+        )
         if (far := (sizes > FAR).any(axis=0)).any():
             with np.errstate(all="ignore"):
                 curvature = family.terms(y[far], linear_predictor(block, predictor)[:, far]).curvature
                 gain = (curvature * sizes[:, far] ** 2 @ block.row_weights()[far]).sum()
         return np.array([(sizes * forward).max(), (sizes * ~forward).max(), gain])
 
+    def merge(left: ndarray, right: ndarray) -> ndarray:
+        return np.append(np.maximum(left, right)[:2], left[2] + right[2])
+
     forward, backward, gain = problem.data.reduce(
-        summarise, lambda a, b: np.append(np.maximum(a, b)[:2], a[2] + b[2])
+        lambda block: reduce(merge, map(summarise, by_slab(block, len(step)))), merge
     )
     return Trace(forward, backward, gain > 1e-9 * problem.weight * abs(np.vdot(point.gradient, step)))
 

@@ -4,19 +4,21 @@ Each lane steps through its own rows and averages its iterates; the lanes are th
 the rate is `progress`, rate × rows × curvature: a pass leaves e^−progress of the error in a direction.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.stride_tricks import as_strided
 
 from steepest import kernels
 from steepest.core.threads import interruptibly
-from steepest.data.compiled_arithmetic import CompiledArithmetic, kernel_model
+from steepest.data.compiled_arithmetic import CompiledArithmetic, class_model, kernel_model
 from steepest.data.dataset import Shape, Visit, add_each
 from steepest.kernels.memory import blank, padded
 from steepest.linalg.cholesky import CholeskyHessian
+from steepest.linalg.classwise import JointHessian
 from steepest.linalg.hessian import Hessian
 from steepest.solvers.problem import Evaluation, Problem
 
@@ -68,26 +70,29 @@ class SVRG:
     def _decompose(self, hessian: CholeskyHessian) -> tuple[ndarray, ndarray]:
         """The scaled Hessian's eigenvalues, flattest first, and a whitening direction for each."""
         if self._spectrum is None or self._spectrum[0] is not hessian:
-            whitener = hessian.factor.whitener()
+            whitener, diagonal = hessian.factor.whitener(), np.where(hessian.free, hessian.diagonal, 0.0)
+            if isinstance(hessian, JointHessian):
+                whitener = hessian.whitener()
+                diagonal = np.tile(np.append(diagonal, hessian.typical), len(hessian.matrix))
             if self.batched or not whitener.size:
                 self._spectrum = hessian, np.ones(whitener.shape[1]), whitener.T
             else:
-                units = np.sqrt(np.where(hessian.free, hessian.diagonal, 0.0))
+                units = np.sqrt(diagonal)
                 svd = partial(np.linalg.svd, whitener * units[:, None], full_matrices=False)
                 _, sizes, turn = interruptibly(svd) if len(whitener) > 500 else svd()
-                self._spectrum = hessian, 1 / sizes**2, turn @ whitener.T
+                self._spectrum = hessian, 1 / np.maximum(sizes, 1e-50) ** 2, turn @ whitener.T
         return self._spectrum[1:]
 
-    def _precondition(self, hessian: Hessian) -> tuple[ndarray, ndarray, float]:
+    def _precondition(self, hessian: Hessian, predictors: int) -> tuple[ndarray, ndarray, float]:
         """M = diag(scale) + VᵀV as scale and V, and the least curvature that it leaves, or 0 if unknown."""
         if not isinstance(hessian, CholeskyHessian):
-            return 1 / hessian.diagonal.ravel(), np.empty((0, self.shape.columns)), 0.0
+            return 1 / hessian.diagonal, np.empty((0, self.shape.columns)), 0.0
         curvatures, directions = self._decompose(hessian)
         if self.batched:
             return np.zeros(self.shape.columns), directions, 1.0
         # A direction costs a dot product per row, so lift only those that a pass would barely move.
         progress = curvatures * self.lane_rows / (4 * (curvatures.size + 1) * self.caution)
-        affordable = max(4, int(2e8 / (1 + self.shape.cells)))
+        affordable = max(4, int(2e8 / (1 + self.shape.cells) / predictors))
         count = max(np.count_nonzero(progress < 0.3), min(affordable, np.count_nonzero(progress < _PROGRESS)))
         count = min(count, np.count_nonzero(curvatures < 0.7))
         lifted = directions[:count] * np.sqrt(1 - curvatures[:count, None])
@@ -104,20 +109,28 @@ class SVRG:
     ) -> ndarray:
         """`stretch` corrects the hessian's scale, for passes too short to find it themselves."""
         size, split = problem.size + 1, problem.data.shape.dense
-        scale, directions, flattest = self._precondition(hessian)
-        mean = np.where(hessian.free.ravel(), hessian.centre, 0.0)
-        mean[:split] = 0
-        rest = 1 / hessian.typical if problem.intercept else 0.0
+        scale, directions, flattest = self._precondition(hessian, len(downhill))
+        mean, count = np.where(hessian.free, hessian.centre, 0.0), len(downhill)
+        mean[..., :split] = 0
+        joint = isinstance(hessian, JointHessian)
+        rest = 1 / hessian.typical if problem.intercept and not (joint and self.batched) else 0.0
         parts = (
-            (hessian.separate(downhill), downhill[0, -1]),
+            (hessian.separate(downhill), downhill[:, -1]),
             (problem.penalty.l2, 0),
             (scale, rest),
             (mean, 0),
             (mean * scale, 0),
         )
-        vectors = [padded(np.append(*part)) for part in parts]
-        lifts = padded(np.pad(directions, ((0, 0), (0, 1)))), directions @ mean
-        trace = 1.0 + np.count_nonzero(hessian.free) + (0 if self.batched else len(directions))
+        vectors = [blank(size, count) for _ in parts]
+        for vector, (columns, last) in zip(vectors, parts, strict=True):
+            vector[:, : size - 1], vector[:, size - 1] = columns, last
+        if joint:
+            lifts = padded(directions.reshape(-1, size)).reshape(-1, count, vectors[0].shape[1])
+        else:
+            lifts = padded(np.pad(directions, ((0, 0), (0, 1))))[:, None]
+        means = lifts[..., : size - 1] @ np.atleast_2d(mean)[0] - lifts[..., size - 1]
+        free = 1.0 + np.count_nonzero(hessian.free, axis=-1).max()
+        trace = free * (count - 1 if joint else 1) + (0 if self.batched else len(directions))
         unit_weight, predictor = (
             self.shape.rows / problem.weight,
             problem.predictor(point.x, hessian.centre[:split]),
@@ -130,16 +143,45 @@ class SVRG:
         def walk(visits: Iterator[Visit], rows: int) -> tuple[ndarray, float, float]:
             steps, (rate, period) = kernels.svrg_steps, pace.for_lane(max(rows, 1))
             burn_in = int(_BURN_IN * rows / period)
-            plan = steps.Plan(size, *vectors, *lifts, float(rate), unit_weight, period, burn_in, batched)
-            shift, batch, average = blank(size, 3)
-            lane = steps.Lane(shift, *np.zeros((2, len(lifts[1]))), batch, average, np.zeros(4))
-            model = kernel_model(loss, predictor, split, damping=damping)
+            pacing = float(rate), unit_weight, period, burn_in, batched
+            (shift, batch, average), counters = (blank(size, count) for _ in range(3)), np.zeros((count, 4))
+            along, row_along = np.zeros((2, count, len(lifts)))
+            whole = steps.Plan(size, *(own[0] for own in vectors), lifts[:, 0], means[:, 0].copy(), *pacing)
+            flat = steps.Lane(shift[0], along[0], row_along[0], batch[0], average[0], counters[0])
+            step: Callable[..., None] = steps.step_through
+            how: tuple
+            if count == 1:
+                how = kernel_model(loss, predictor, split, damping=damping), whole, flat
+            else:
+                each = (_by_class(own.swapaxes(0, 1), count) for own in (lifts, means))
+                plans = steps.Plan(size, *vectors, *each, *pacing)
+                lanes = steps.Lane(
+                    shift,
+                    _by_class(along[: 1 if joint else count], count),
+                    row_along,
+                    batch,
+                    average,
+                    counters,
+                )
+                ends = (own.ravel() for own in vectors)
+                whole = steps.Plan(
+                    shift.size * joint,
+                    *ends,
+                    lifts.reshape(len(lifts), lifts.shape[1] * lifts.shape[2]),
+                    whole.direction_means,
+                    *pacing,
+                )
+                flat = flat._replace(shift=shift.ravel(), batch=batch.ravel(), average=average.ravel())
+                step, how = (
+                    steps.step_through_classes,
+                    (class_model(predictor, split), plans, lanes, np.zeros((4, count)), whole, flat),
+                )
             for block, order in visits:
-                steps.step_through(CompiledArithmetic(block).rows(), order, model, plan, lane)
+                step(CompiledArithmetic(block).rows(), order, *how)
             # What the same steps would have covered of a direction of curvature 1, without noise.
-            periods = np.arange(burn_in + 1, lane.counters[steps.PERIODS] + 1)
+            periods = np.arange(burn_in + 1, counters[0, steps.PERIODS] + 1)
             covered = -np.expm1(np.log1p(-rate * period) * (periods - 0.5 * (not batched))).sum()
-            return average[:size] * period, covered * period, rate * rows
+            return average[:, :size] * period, covered * period, rate * rows
 
         data = problem.data
         lanes = (
@@ -148,5 +190,13 @@ class SVRG:
         moves, covered, progress = reduce(add_each, lanes)
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)
-        coef = hessian.factor.least_norm(move[:-1]) if isinstance(hessian, CholeskyHessian) else move[:-1]
-        return np.append(coef, move[-1] - hessian.shift @ coef)[None]
+        coef = move[:, :-1]
+        if isinstance(hessian, CholeskyHessian):
+            coef = np.array([hessian.factor.least_norm(row) for row in coef])
+        return np.column_stack([coef, move[:, -1] - coef @ hessian.shift])
+
+
+def _by_class(values: ndarray, count: int) -> ndarray:
+    """A row for each class. If there is only one, they all share its memory."""
+    step = values.strides[0] * (len(values) > 1)
+    return as_strided(values, (count, *values.shape[1:]), (step, *values.strides[1:]))

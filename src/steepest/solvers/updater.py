@@ -15,7 +15,7 @@ from steepest.core.settings import Settings
 from steepest.core.update_rules import AdaGrad, Plain
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, one_block
-from steepest.data.compiled_arithmetic import CompiledArithmetic, kernel_model
+from steepest.data.compiled_arithmetic import CompiledArithmetic, class_model, kernel_model
 from steepest.data.dataset import Visit
 from steepest.errors import InputError
 from steepest.kernels.memory import PADDING, Model, Rows
@@ -76,7 +76,9 @@ class Updater:
         if not self.batch_size:
             return Pass(self._step(point))
         self._trail = [] if self.trails is not None and self._room >= self._trail_cells else None
-        walk = self._in_numpy if problem.family.predictors > 1 else self._compiled
+        walk = self._compiled
+        if problem.family.predictors > 1:
+            walk = self._by_class if isinstance(self.rule, Plain) and self._trail is None else self._in_numpy
         if self.shuffle:  # A single lane runs in this process, so it can update the state where it lies.
             (done,) = problem.data.sweep(lambda visits, _: walk(point.x, visits), seed, in_sequence=True)
         else:
@@ -116,7 +118,7 @@ class Updater:
         )
 
     def _in_numpy(self, x: ndarray, visits: Iterable[Visit]) -> Pass:
-        """For a family with several predictors in a row."""
+        """For several predictors in a row, by a rule that has a memory."""
         problem, loss, followed, count = self.problem, 0.0, np.zeros(x.shape), 0
         for batch in _batches(visits, self.batch_size):
             own = replace(problem, data=Arrays(batch, 1), weight=len(batch) / self.unit_weight)
@@ -147,6 +149,32 @@ class Updater:
         plain, followed = isinstance(self.rule, Plain) and self._trail is None, np.zeros(size + 1)
         step = self._plain_steps(model, totals) if plain else self._rule_steps(model, totals, followed)
 
+        self._walk(visits, step, totals)
+        end = model.coef[None, : size + 1].copy()
+        end[0, -1] = totals[book.BIAS] + self.apart.dot(end[0, :-1])
+        if plain:
+            gradient = (x - end) * self._inverse_scale / max(totals[book.RATES], 1e-300)
+        else:
+            gradient = followed[None] * np.sqrt(self._inverse_scale) / max(self.state.updates - before, 1)
+        return Pass(end, totals[book.LOSS] / problem.moments.rows, gradient)
+
+    def _by_class(self, x: ndarray, visits: Iterable[Visit]) -> Pass:
+        """Plain steps with a predictor for each class, each of which keeps its own running totals."""
+        problem, book, size, coef = self.problem, kernels.sgd, self.problem.size, x[:, :-1]
+        split, totals = problem.data.shape.dense, np.zeros((len(x), book.TOTALS))
+        model, rule = class_model(problem.predictor(x, self.centre[:split]), split), self._plain[1]
+        totals[:, book.BIAS], totals[:, book.GAIN] = x[:, -1] - coef @ self.apart, 1
+        totals[:, book.MEAN_COEF], totals[:, book.UPDATES] = coef @ self._mean, self.state.updates
+        state = book.fresh_state(totals, size)
+        self._walk(visits, lambda *rows: book.step_by_classes(*rows, model, rule, state), totals[0])
+        end = model.coef[:, : size + 1].copy()
+        end[:, -1] = totals[:, book.BIAS] + end[:, :-1] @ self.apart
+        gradient = (x - end) * self._inverse_scale / max(totals[0, book.RATES], 1e-300)
+        return Pass(end, totals[0, book.LOSS] / problem.moments.rows, gradient)
+
+    def _walk(self, visits: Iterable[Visit], step: Callable[..., None], totals: ndarray) -> None:
+        book = kernels.sgd
+
         def run(rows: Rows, order: ndarray) -> None:
             waiting = int(totals[book.ROWS])
             count = (waiting + order.size) // self.batch_size if order.size else int(waiting > 0)
@@ -158,13 +186,6 @@ class Updater:
             run(rows := self._rows[1], order)
         run(rows, order[:0])
         self.state = RuleState(int(totals[book.UPDATES]), *self.state[1:])
-        end = model.coef[None, : size + 1].copy()
-        end[0, -1] = totals[book.BIAS] + self.apart.dot(end[0, :-1])
-        if plain:
-            gradient = (x - end) * self._inverse_scale / max(totals[book.RATES], 1e-300)
-        else:
-            gradient = followed[None] * np.sqrt(self._inverse_scale) / max(self.state.updates - before, 1)
-        return Pass(end, totals[book.LOSS] / problem.moments.rows, gradient)
 
     @lazy
     def _inverse_scale(self) -> ndarray:
@@ -184,9 +205,7 @@ class Updater:
 
     def _plain_steps(self, model: Model, totals: ndarray) -> Callable[[Rows, ndarray, ndarray], None]:
         (step, rule), book = self._plain, kernels.sgd
-        room = 0 if step is book.step_by_rows else self.problem.size
-        marks = np.zeros(room, np.intp), np.zeros(room) - 1, np.zeros(room)
-        state = book.State(totals, np.zeros(room + PADDING), *marks)
+        state = book.fresh_state(totals, 0 if step is book.step_by_rows else self.problem.size)
         return lambda rows, order, own: step(rows, order, own, model, rule, state)
 
     def _rule_steps(

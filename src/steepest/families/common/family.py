@@ -118,6 +118,14 @@ class Family(ABC):
         """How many linear predictors a row has."""
         return 1
 
+    def with_classes(self, count: int) -> Family:
+        """The family that serves a target with this many classes, which are three or more."""
+        raise NotImplementedError(f"The family {self.name!r} takes no more than two classes.")
+
+    def couplings(self, y: ndarray, eta: ndarray, damping: float) -> ndarray:
+        """For several predictors: μ, such that the second derivative in two of them is −μₖ·μₗ."""
+        raise NotImplementedError(f"The family {self.name!r} has a single predictor.")
+
     @abstractmethod
     def terms(self, y: Any, eta: Any) -> Terms:
         """The formula, in arithmetic and NumPy's functions.

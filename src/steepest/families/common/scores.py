@@ -48,7 +48,7 @@ class Scores:
         if weights is not None and not (live := weights > 0).all():
             y, eta, weights, offset = (
                 y[live],
-                eta[live],
+                eta[..., live],
                 weights[live],
                 None if offset is None else offset[live],
             )
@@ -69,7 +69,9 @@ class Scores:
         ranks, w = np.empty((3, 0)), 1.0 if weights is None else weights
         totals |= family.tallies(y, offset, w)
         ranks, rounded = _tally(
-            np.stack([eta, w * (1 - y), w * y]) if family.has_classes and not brief else ranks
+            np.stack([eta, w * (1 - y), w * y])
+            if family.has_classes and family.predictors == 1 and not brief
+            else ranks
         )
         own: dict[str, Any] = {"totals": totals, "ranks": ranks, "rounded": rounded}
         return cls(family=family, rows=y.size, weight=weight, mean=mean, scatter=scatter, **own)
