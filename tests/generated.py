@@ -33,7 +33,7 @@ CONTAINERS = {
 
 
 def estimator(loss, solver="auto", **options):
-    if loss in ("squared", "huber"):
+    if LOSSES[loss].is_location:
         return LinearRegression(solver, loss=loss, **options)
     if own := {"logistic": LogisticRegression, "poisson": PoissonRegression}.get(loss):
         return own(solver, **options)

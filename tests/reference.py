@@ -20,6 +20,9 @@ def terms(loss, y, eta, threshold=None):
             np.clip(r, -threshold, threshold),
             np.where(inside, 1, 1e-4 * threshold / (np.abs(r) + threshold)),
         )
+    if loss == "quantile":
+        slope = np.sign(r) / 2
+        return r * slope, slope, np.zeros_like(r)
     if loss == "binomial":
         log_p, log_q = -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
         own = y * np.log(np.where(y > 0, y, 1)) + (1 - y) * np.log(np.where(y < 1, 1 - y, 1))
@@ -73,6 +76,8 @@ class Reference:
     def minimise(self, x, allowed=None):
         """Descend from x until no step helps, moving only the allowed coordinates."""
         allowed = np.ones(x.size, bool) if allowed is None else allowed
+        if self.loss == "quantile":
+            return self._by_interior_points(x, allowed)
         x, norms = x.copy(), np.sqrt(self.w @ self.Z**2) + 1e-300
         for _ in range(200):
             losses, slope, curvature = terms(self.loss, self.y, self.Z @ x + self.offset, self.threshold)
@@ -104,6 +109,39 @@ class Reference:
             if before - best <= 1e-13 * abs(best):
                 break
         return x
+
+    def _by_interior_points(self, x, allowed):
+        """The median's linear or quadratic programme, by the primal-dual method.
+
+        An L1 term is one more row.
+        """
+        sizes = np.append(self.w / 2, self.l1)
+        rows, targets = np.vstack([self.Z, np.eye(x.size)]), np.append(self.y, 0 * x)
+        rows, targets, best = (rows * sizes[:, None])[sizes > 0], (targets * sizes)[sizes > 0], x
+        r, u = rows @ x - targets, np.zeros(len(rows), LONG)
+        over, under = np.maximum([r, -r], 0) + np.abs(r).mean()
+        for _ in range(150):
+            gap = over @ (1 - u) + under @ (1 + u)
+            if not gap > 1e-10 * self.value(best) + 1e-17 * np.abs(targets).sum():
+                break
+            mu, stiffness = 0.1 * gap / (2 * u.size), 1 / (over / (1 - u) + under / (1 + u))
+            miss, step = rows @ x - targets - mu / (1 - u) + mu / (1 + u), np.zeros_like(x)
+            system = np.vstack([rows * np.sqrt(stiffness)[:, None], np.diag(np.sqrt(self.l2))])
+            right = -rows.T @ (u + stiffness * miss) - self.l2 * x
+            step[allowed] = _solve_normal(system[:, allowed], right[allowed])
+            du = stiffness * (rows @ step + miss)
+            d_over, d_under = (mu + over * du) / (1 - u) - over, (mu - under * du) / (1 + u) - under
+            length = 1 / max(
+                1, 1.01 * np.max([-d_over / over, -d_under / under, du / (1 - u), -du / (1 + u)])
+            )
+            x, u, over, under = (
+                x + length * step,
+                u + length * du,
+                over + length * d_over,
+                under + length * d_under,
+            )
+            best = min(best, x, key=self.value)
+        return best
 
     def optimum(self, start=None):
         return self.minimise(np.zeros(self.Z.shape[1], LONG) if start is None else start)
@@ -137,6 +175,7 @@ class Reference:
         best = self.value(self.minimise(x, allowed))
         # No float64 intercept can be nearer than its own rounding.
         rounding = (np.spacing(float(np.abs(self.mean) @ np.abs(x[:-1]) + abs(x[-1]))) * 2) ** 2
+        rounding = 4 * rounding**0.5 if self.loss == "quantile" else rounding
         return float((self.value(x) - best) / (1e-6 * best + 1e-12 * self.null_value() + rounding + 1e-300))
 
 

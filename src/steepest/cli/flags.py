@@ -108,6 +108,7 @@ objective = together(
         type=Choice(["log", "identity", "inverse", "logit", "probit", "cloglog"]),
         help="From the mean to the linear predictor. Default: the loss's usual one.",
     ),
+    option("--quantile", type=float, metavar="Q", help="For the quantile loss. Default: 0.5, the median."),
     option("--power", type=float, metavar="P", help="Tweedie's: 0, or 1 and up. Default: 1.5."),
     option("--dispersion", type=float, metavar="K", help="The negative binomial's. Default: estimated."),
     option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),

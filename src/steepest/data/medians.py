@@ -17,11 +17,15 @@ _END = 1 << 63
 """Past the bits of any float that is not negative."""
 
 
-def median_target(data: Dataset, weight: float) -> float:
-    def side(sign: int) -> float:
-        return median(data, lambda block: np.abs(np.maximum(sign * block.y[:, 0], 0)), weight)
+def signed_quantile(
+    data: Dataset, values_of: Callable[[Block], ndarray], weight: float, share: float = 0.5
+) -> float:
+    """The value, of either sign, that has this share of the rows' total weight under it."""
 
-    return side(1) or -side(-1)
+    def side(sign: int, share: float) -> float:
+        return median(data, lambda block: np.abs(np.maximum(sign * values_of(block), 0)), 2 * share * weight)
+
+    return side(1, share) or -side(-1, 1 - share)
 
 
 class _Tally(NamedTuple):

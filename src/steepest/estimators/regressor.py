@@ -1,4 +1,4 @@
-"""Least squares and Huber regression."""
+"""Least squares, Huber and quantile regression."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -23,7 +23,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     Parameters
     ----------
     solver : "auto", "exact", "gd", "sgd" or "minibatch"
-    loss : "squared" or "huber"
+    loss : "squared", "huber" or "quantile"
+    quantile : float, optional
+        For the quantile loss: the share of targets under the fit. By default 0.5, the median.
     threshold : float, optional
         Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
     alpha : float or "cv"
@@ -52,9 +54,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     loss: str = families.DEFAULT
     threshold: float | None = None
+    quantile: float | None = None
 
     def _family_options(self) -> dict[str, Any]:
-        return {"loss": families.among(self.loss, is_location=True), "threshold": self.threshold}
+        loss = families.among(self.loss, is_location=True)
+        return {"loss": loss, "threshold": self.threshold, "quantile": self.quantile}
 
     def _targets(self, y: Any, rows: int, reset: bool, scoring: bool = False) -> ndarray:
         y = inputs.numbers(y, "y", rows, many=True)

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
-from steepest.data.medians import median, median_target
+from steepest.data.medians import median, signed_quantile
 from steepest.data.moments import Moments
 from steepest.data.pointwise import Terms
 from steepest.families.common.location import Location
@@ -41,7 +41,7 @@ class Huber(Location):
         return self.threshold or math.inf
 
     def null_predictor(self, data: Dataset, moments: Moments) -> float:
-        return median_target(data, moments.weight)
+        return signed_quantile(data, lambda block: block.y[:, 0], moments.weight)
 
     def estimate(
         self, data: Dataset, eta: Callable[[Block], ndarray], weight: float, near: tuple[float, float] | None

@@ -139,7 +139,8 @@ def _validator(method: ModelMethod, rows: Dataset) -> Callable[[Point], float]:
         )
 
     def validate(point: Point) -> float:
-        return replace(held_out, family=method.problem.family).evaluate(point.x, penalised=False).value
+        family = held_out.family if held_out.family.is_kinked else method.problem.family
+        return replace(held_out, family=family).evaluate(point.x, penalised=False).value
 
     return validate
 

@@ -16,6 +16,7 @@ from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Whole
 from steepest.solvers.given_rate import GivenRate
 from steepest.solvers.model_method import ModelMethod
+from steepest.solvers.narrowing import Narrowing, NarrowingRelay
 from steepest.solvers.newton import Newton
 from steepest.solvers.openings import Accelerated, ChosenRate, Cyclic
 from steepest.solvers.problem import Evaluation, Problem
@@ -47,14 +48,17 @@ def make_method(
     if route.name in ("sgd", "minibatch"):
         batch_size = settings.batch_size if route.name == "minibatch" else None
         sweeps = SVRG(problem.data.shape, batch_size, seeds, settings.shuffle)
+    narrows = problem.family.is_kinked and problem.family.parameter is None
     if not route.patience:
-        return Newton(*parts, sweeps)
+        held = planner.rows_held(route, problem.data.shape)
+        return Narrowing(*parts, sweeps, most_held=held) if narrows else Newton(*parts, sweeps)
+    relay = NarrowingRelay if narrows else Relay
     if settings.rule:
         chosen = ChosenRate(problem, settings, seeds)
-        method = Relay(*parts, sweeps, opening=chosen, patience=route.patience)
+        method = relay(*parts, sweeps, opening=chosen, patience=route.patience)
         method.updater = chosen.updater
         return method
-    return Relay(
+    return relay(
         *parts, opening=Accelerated(problem) if route.name == "gd" else Cyclic(), patience=route.patience
     )
 

@@ -207,6 +207,8 @@ def _by_descent(
             known = seen.result.parameter
             before = problem.on(rows).with_parameter(None if known is None else np.atleast_1d(known)[target])
             problem = problem.with_parameter(nuisance.revised(before, start, chunk.weight / total.weight))
+        if objective.family.is_kinked and settings.rate is None:
+            problem = problem.with_parameter(_width(problem.on(rows), start, seen, target, chunk))
         if by_rule:
             state = seen.result.rule_states[target] if seen and seen.result.rule_states else None
             problem = replace(problem, weight=chunk.weight)
@@ -346,7 +348,20 @@ def _typical_squares(problem: Problem, kept: Reservoir | None) -> ndarray:
     return squares
 
 
+def _width(problem: Problem, start: ndarray | None, seen: Seen | None, target: int, chunk: Moments) -> float:
+    """Past rows are kept as a quadratic, so a kink stays rounded over about the fit's own standard error."""
+    total = problem.moments
+    start = replace(problem, moments=chunk.of_target(target)).null_model() if start is None else start
+    now = nuisance.spread(problem, start) * np.sqrt((total.columns + 1) / total.rows)
+    if seen is not None and seen.result.parameter is not None:
+        before = np.atleast_1d(seen.result.parameter)[target] * np.sqrt(1 - chunk.rows / total.rows)
+        now = before + chunk.weight / total.weight * (now - before)
+    return float(now) or 1e-3 * abs(float(total.mean[-1])) or 1.0
+
+
 def _typical_curvature(family: Family, moments: Moments) -> float:
+    if family.is_kinked:
+        return float(family.terms(0.0, 0.0).curvature * np.sqrt((moments.columns + 1) / moments.rows))
     if family.max_curvature < np.inf:
         return family.max_curvature
     mean = np.clip(moments.mean[-1:], 1e-300, family.limits[1] * (1 - 0.5 / moments.rows))

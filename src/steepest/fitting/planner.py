@@ -59,6 +59,8 @@ _PATIENCE, _RULE_PATIENCE = (1e8, 3, 200), (1e9, 10, 300)
 
 A tenth of a second goes unnoticed. Whoever names an update rule wants to see more of it.
 """
+GLOBBED_ROWS, HELD_CELLS = 5000, 2_000_000
+"""On fewer rows, a pass costs less than gathering those near a quantile fit. What is gathered takes 16 MB."""
 _NEGLIGIBLE = 2e7
 """Nanoseconds that no choice of route could make a user notice."""
 _RESOLVED_PENALTY = 1e11
@@ -160,7 +162,7 @@ def joint_sample(shape: Shape) -> int:
 def for_descents(shape: Shape, objective: Objective, most: float = JOINT_PARAMETERS) -> Diagonal:
     """How `gd`, `sgd` and `minibatch` measure the Hessian. A joint one has at `most` so many rows."""
     if (classes := objective.family.predictors) == 1:
-        return hessian_for(shape)
+        return _for_a_kink(shape, hessian_for(shape)) if objective.family.is_kinked else hessian_for(shape)
     joint = classes * (shape.columns + 1) <= most and _joint_passes(shape, classes) < 50
     return _by_class(shape, objective, joint)
 
@@ -229,6 +231,13 @@ def pilot_rows(route: Route, moments: Moments) -> int:
         if route.name == "newton" and size >= max(PILOT_ROWS, PILOT_ROWS_PER_COLUMN * moments.columns)
         else 0
     )
+
+
+def rows_held(route: Route, shape: Shape) -> int:
+    """How many rows near the fit a loss with a kink may gather, to take its last steps on those alone."""
+    if route.name != "newton" or shape.rows < GLOBBED_ROWS:
+        return 0
+    return min(shape.rows // 8, int(HELD_CELLS / (3 + shape.cells / shape.rows)))
 
 
 def path_sources(data: Dataset, objective: Objective) -> list[str]:
@@ -349,7 +358,24 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
     return found, cost
 
 
+def _for_a_kink(shape: Shape, usual: Diagonal) -> Diagonal:
+    """As the kink sharpens, a few rows have all the curvature, and its diagonal says nothing."""
+    if isinstance(usual, Whole) or shape.columns > LAST_RESORT_COLUMNS:
+        return usual
+    return Whole(sample=40 * shape.columns)
+
+
 def iterative(data: Dataset, objective: Objective) -> list[Route]:
+    routes = _iterative(data, objective)
+    if not objective.family.is_kinked:
+        return routes
+    if sure := [route for route in routes if type(route.hessian) is not Diagonal]:
+        return sure
+    whole, reason = _for_a_kink(data.shape, Diagonal()), "a loss with a kink needs the whole Hessian"
+    return [Route(name="newton", reason=reason, hessian=whole)] if isinstance(whole, Whole) else routes
+
+
+def _iterative(data: Dataset, objective: Objective) -> list[Route]:
     shape, hessian = data.shape, hessian_for(data.shape, generous=True)
     cost = _hessian_passes(shape, hessian)
     many = Route(name="lbfgs", reason="there are too many columns for Newton's method")

@@ -41,6 +41,9 @@ def by_refitting(
     null = (plain if settled else plain.with_parameter(nuisance.estimate(plain, start) or 1.0)).evaluate(
         start
     )
+    if objective.family.is_kinked:  # Its curvature shows only on average.
+        broad = plain.with_parameter(nuisance.spread(plain, start) or 1.0)
+        null = replace(null, curvature=broad.evaluate(start).curvature)
     alphas = grid(moments, objective, np.abs(null.gradient[:, :-1]).max(axis=0), null.curvature or 1.0, 30)
     options = planner.iterative(data, objective)
     if not (objective.has_l1 or planner.resolves_penalty(objective, moments, alphas[-1])):

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from steepest.data.blocks import tally_copies
+from steepest.data.blocks import Block, tally_copies
 from steepest.data.dataset import Dataset, add_each, own_threads
 from steepest.data.moments import EPS
 from steepest.families.common.statistics import Solution
@@ -18,9 +18,11 @@ from steepest.fitting.far_columns import Reordering
 from steepest.inference import findings
 from steepest.inference.contrasts import contrasts, with_absent
 from steepest.inference.covariance import Covariance
+from steepest.inference.density import Density
 from steepest.inference.derivatives import Derivatives
 from steepest.inference.freedom import Freedom
 from steepest.inference.optimum import Optimum, from_result, locate, null_value
+from steepest.inference.products import split_rank, weighted_products
 from steepest.inference.sandwich import Sandwich, sandwich, wald_test
 from steepest.inference.uncertainty import ROBUST, Inference, defined
 from steepest.solvers.objective import Objective
@@ -89,6 +91,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             why = "this fit kept too little to tell them. Pass its rows, as in summary(X, y)"
         else:
             optimum, why = locate(data, fit.objective, fit.result), "the loss has no optimum"
+            why = "no residual is left to measure them by" if fit.objective.family.is_kinked else why
         if optimum is None:
             return _without(fit, why)
         if left_out := fit.result.left_out:
@@ -100,7 +103,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
         rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * fit.objective.family.is_location
-        if optimum.value <= 4 * rounding:
+        if optimum.value <= 4 * rounding and not fit.objective.family.is_kinked:
             # Residuals within the target's own rounding would make coefficients of 1e-30 look significant.
             optimum = replace(optimum, value=0.0)
             if errors in ROBUST:
@@ -185,7 +188,15 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         unidentified & ~explained, names, "other values would fit the data just as well"
     )
     robust, missing = Sandwich(np.empty(0), np.empty((basis.rank, 0))), unidentified
-    if errors not in ROBUST:
+    if isinstance(density := optimum.informed_at, Density):
+        family, notes = density.family, notes + density.doubts()
+    if errors not in ROBUST and family.is_kinked:
+        assert data is not None
+        # Every row's slope has one known variance, which is not its curvature.
+        meat = assessed.scale * weighted_products(data, basis, Block.row_weights)
+        root = split_rank(meat, 0.0)[0]
+        found, root = found | wald_test(optimum, root, df), basis.matrix @ root
+    elif errors not in ROBUST:
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
         notes += assessed.doubts
         if freedom.rows:  # The test is of the features, and not of the effects.

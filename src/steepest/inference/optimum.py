@@ -11,12 +11,13 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.data.dataset import Dataset
-from steepest.data.moments import Moments
+from steepest.data.moments import EPS, Moments
 from steepest.data.splits import seeds_from
 from steepest.data.sums import Sums, moments_of
 from steepest.data.variances import survey
 from steepest.fitting import planner
 from steepest.inference.basis import Basis
+from steepest.inference.density import Density
 from steepest.inference.derivatives import Derivatives
 from steepest.linalg.cholesky import CholeskyHessian
 from steepest.linalg.factor import factor_of
@@ -63,6 +64,8 @@ def locate(data: Dataset, objective: Objective, result: Result) -> Optimum | Non
     limit = 1e3 if planner.is_worth_care(data) else 1e7
     if objective.family.is_quadratic:
         return _least_squares(data, objective, result, limit)
+    if objective.family.is_kinked:
+        return _at_a_kink(data.for_many_passes(), objective, result, limit)
     return _by_newton(data.for_many_passes(), objective, result, limit)
 
 
@@ -87,6 +90,22 @@ def _least_squares(data: Dataset, objective: Objective, result: Result, limit: f
     else:
         value = moments.squares(intercept)[-1] / 2
     return Optimum(coef, bias, value, moments, basis)
+
+
+def _at_a_kink(data: Dataset, objective: Objective, result: Result, limit: float) -> Optimum | None:
+    """The fit is there already. None if it leaves no residuals."""
+    problem, dense = Problem.of(data, objective, result.moments or survey(data)), data.shape.dense
+    (coef,), (intercept,), moments = result.coef, result.intercept, problem.moments
+    value = problem.evaluate(problem.from_user(coef, intercept)).value
+    if value <= 1e-11 * np.sqrt(moments.variance[-1]) + 4 * EPS * abs(moments.mean[-1]):
+        return None
+    at = Derivatives.at(objective.family, coef, intercept, problem.centre[:dense], value)
+    if (density := Density.of(at, data, moments)) is None:
+        return None
+    information = (informed := data.view(density.informed)).reduce(Sums.of).moments()
+    factor = factor_of(informed, information, objective.intercept, limit=limit)
+    basis = Basis.of(information, factor, objective.intercept, dense)
+    return Optimum(coef, float(intercept), value, moments, basis, density)
 
 
 def _by_newton(data: Dataset, objective: Objective, result: Result, limit: float) -> Optimum | None:
@@ -143,5 +162,7 @@ def null_value(data: Dataset, objective: Objective, moments: Moments, intercept:
     )
     problem = Problem.of(featureless, replace(objective, intercept=intercept), moments.select(np.empty(0)))
     point = problem.evaluate(problem.null_model())
+    if objective.family.is_kinked:
+        return point.value
     moves = abs(point.gradient[0, -1]) >= 1e-7 * point.curvature * problem.unit
     return (_polished(problem, point) if moves else point).value

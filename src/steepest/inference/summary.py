@@ -34,6 +34,8 @@ _LABELS = {
     "auc": "AUC",
     "accuracy": "accuracy",
     "log_loss": "log loss",
+    "pinball": "pinball loss",
+    "below": "share below",
     "rmse": "RMSE",
     "mae": "MAE",
     "deviance": "mean deviance",
@@ -56,6 +58,7 @@ _UNITLESS = (
     "auc",
     "accuracy",
     "log_loss",
+    "below",
 )
 _TOTALS = ("total_deviance", "null_deviance", "log_likelihood", "aic", "bic")
 _LINES = (

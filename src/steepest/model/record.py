@@ -28,7 +28,7 @@ _INFERRED = ("errors", "df", "clusters", "periods", "lags", "statistics")
 _REPORTED = (
     *("target", "loss", "intercept", "coefficients", "std_errors", "baselines"),
     *("r2", "scores", "test_scores", "rows_used", "rows_dropped", "rows_held_out"),
-    *("solver", "converged", "n_iter", "alpha", "threshold", "link", "power", "dispersion"),
+    *("solver", "converged", "n_iter", "alpha", "threshold", "quantile", "link", "power", "dispersion"),
 )
 
 
@@ -161,6 +161,10 @@ class Record:
     @property
     def link(self) -> str:
         return self.family.link.name
+
+    @property
+    def quantile(self) -> float | None:
+        return getattr(self.family, "quantile", None)
 
     @property
     def power(self) -> float | None:

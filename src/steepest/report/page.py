@@ -26,6 +26,8 @@ from steepest.report import coefficients
 
 _MOST_NOTES = 40
 _HEADLINES = {
+    "pinball": "Pinball loss",
+    "below": "Share below",
     "r2": "R²",
     "rmse": "RMSE",
     "accuracy": "Accuracy",

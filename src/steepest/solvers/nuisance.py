@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from steepest.data.arithmetic import linear_predictor
 from steepest.data.blocks import Block
+from steepest.data.medians import median
 from steepest.solvers.problem import Problem
 
 _MOST_ROUNDS = 60
@@ -21,6 +22,20 @@ def _eta(problem: Problem, x: ndarray) -> Callable[[Block], ndarray]:
 
 def estimate(problem: Problem, x: ndarray, near: tuple[float, float] | None = None) -> float:
     return problem.family.estimate(problem.data, _eta(problem, x), problem.weight, near)
+
+
+def spread(problem: Problem, x: ndarray) -> float:
+    """The residuals' median size or, where most are 0, their mean size."""
+    eta = _eta(problem, x)
+
+    def sizes(block: Block) -> ndarray:
+        with np.errstate(all="ignore"):
+            return np.where(block.row_weights() > 0, np.abs(block.y[:, 0] - eta(block)), 0)
+
+    usual = median(problem.data, sizes, problem.weight)
+    return (
+        usual or problem.data.reduce(lambda block: float(block.row_weights() @ sizes(block))) / problem.weight
+    )
 
 
 def revised(problem: Problem, x: ndarray, share: float) -> float:

@@ -38,6 +38,7 @@ class Objective:
     """How many have a predictor each, where the target has over two. The data decide it, not the user."""
     threshold: float | None = None
     """This and any later fields are for the family that has a field of the same name."""
+    quantile: float | None = None
     link: str | None = None
     power: float | None = None
     dispersion: float | None = None
@@ -57,7 +58,7 @@ class Objective:
             options.number("threshold", self.threshold, strict=True, or_else="None or ")
         if self.dispersion is not None:
             options.number("dispersion", self.dispersion, or_else="None or ")
-        for name in ("power", "dispersion"):
+        for name in ("quantile", "power", "dispersion"):
             if getattr(self, name) is not None and not hasattr(self.family, name):
                 raise InputError(f"{name} needs {families.option(name)}, and the loss is {self.loss}.")
         if self.link is not None:
@@ -68,7 +69,7 @@ class Objective:
         if self.follows_target:  # Until the target has been seen, it is taken for numbers.
             return families.named(families.DEFAULT)()
         kind = families.named(self.loss)
-        given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind)}
+        given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind) if own.init}
         family = kind(**{name: value for name, value in given.items() if value is not None})
         return family if self.classes is None else family.with_classes(self.classes)
 

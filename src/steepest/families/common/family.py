@@ -41,6 +41,8 @@ class Family(ABC):
     is_quadratic: ClassVar[bool] = False
     is_piecewise: ClassVar[bool] = False
     """Whether it is straight in places, so that its curvature says little of what a step will meet."""
+    is_kinked: ClassVar[bool] = False
+    """Whether it is two straight lines. Then `parameter` is a width over which their corner is rounded."""
     has_classes: ClassVar[bool] = False
     separated_below: ClassVar[float] = 0.0
     """If every row's loss is under this, a longer predictor would lower them all."""
@@ -148,6 +150,11 @@ class Family(ABC):
     def reach(self) -> float:
         """How far η must move for the curvature to change much."""
         return 1.0
+
+    @property
+    def slopes(self) -> tuple[float, float]:
+        """The least and the greatest."""
+        return -math.inf, math.inf
 
     @property
     def takes_exposure(self) -> bool:
