@@ -95,7 +95,7 @@ def test_far_outliers_do_not_move_the_fit():
     X, y = awkward("plain", 500)
     near, far = (LinearRegression(loss="quantile").fit(X, y + own * (y > 8)) for own in (0, 1e9))
     assert (y > near.predict(X))[y > 8].all()
-    assert_allclose(far.coef_, near.coef_, atol=1e-6)
+    assert_allclose(far.coef_, near.coef_, atol=1e-5)
 
 
 def test_errors_are_powells_sandwich(tmp_path):

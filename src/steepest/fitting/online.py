@@ -280,7 +280,7 @@ def _descend_on(
     kept = _with_chunk(kept, problem, x, count, settings.seed)
     if not due:
         return method, descent, kept
-    family = objective.family if kept.unsampled is None else family
+    family = objective.family if tunes and kept.unsampled is None else family
     problem = replace(problem, data=Arrays(kept.rows), past=kept.unsampled, family=family)
     route = replace(
         route,

@@ -41,9 +41,15 @@ def by_refitting(
     null = (plain if settled else plain.with_parameter(nuisance.estimate(plain, start) or 1.0)).evaluate(
         start
     )
-    if objective.family.is_kinked:  # Its curvature shows only on average.
-        broad = plain.with_parameter(nuisance.spread(plain, start) or 1.0)
-        null = replace(null, curvature=broad.evaluate(start).curvature)
+    if objective.family.is_kinked:  # Its curvature shows only on average, and its slope only to each side.
+        spread = nuisance.spread(plain, start) or 1.0
+        sides = [
+            plain.evaluate(start + np.append(np.zeros(plain.size), own * spread)) for own in (-1e-9, 1e-9)
+        ]
+        curvature = plain.with_parameter(spread).evaluate(start).curvature
+        # At just the penalty that matches the slope, a whole edge of the linear programme would be optimal.
+        gradient = 1.01 * np.abs([own.gradient for own in sides]).max(axis=0)
+        null = replace(null, gradient=gradient, curvature=curvature)
     alphas = grid(moments, objective, np.abs(null.gradient[:, :-1]).max(axis=0), null.curvature or 1.0, 30)
     options = planner.iterative(data, objective)
     if not (objective.has_l1 or planner.resolves_penalty(objective, moments, alphas[-1])):

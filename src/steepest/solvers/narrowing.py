@@ -5,10 +5,8 @@ settles at one width, and the path's tangent leads to the next or, at last, to i
 1993). The fit has converged only if `duality` then bounds J* from below, within the tolerance.
 """
 
-from typing import Any
-from steepest.solvers.relay import Relay
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -18,13 +16,12 @@ from steepest.data.moments import EPS
 from steepest.linalg.hessian import Hessian, Quadratic
 from steepest.penalties.elastic_net import Penalty
 from steepest.solvers import duality, nuisance
-from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal, Whole
 from steepest.solvers.driver import Limits, Point, Stop, descend
 from steepest.solvers.globs import globbed
 from steepest.solvers.newton import Newton
-from steepest.solvers.problem import Evaluation, Problem
-from steepest.solvers.svrg import SVRG
+from steepest.solvers.problem import Evaluation
+from steepest.solvers.relay import Relay
 
 _FIRST_FALL, _LEAST_FALL, _MOST_FALL = 6.0, 2.5, 300.0
 """What the width is divided by. That grows while tangents land well, and shrinks when they do not."""

@@ -69,7 +69,9 @@ class Objective:
         if self.follows_target:  # Until the target has been seen, it is taken for numbers.
             return families.named(families.DEFAULT)()
         kind = families.named(self.loss)
-        given = {own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind) if own.init}
+        given = {
+            own.name: getattr(self, own.metadata.get("option", own.name)) for own in fields(kind) if own.init
+        }
         family = kind(**{name: value for name, value in given.items() if value is not None})
         return family if self.classes is None else family.with_classes(self.classes)
 
