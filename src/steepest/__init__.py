@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from steepest.estimators.generalized import GeneralizedLinearRegression as GeneralizedLinearRegression
     from steepest.estimators.generalized import PoissonRegression as PoissonRegression
     from steepest.estimators.regressor import LinearRegression as LinearRegression
+    from steepest.export.model_table import table as table
     from steepest.optimize import check_gradient as check_gradient
     from steepest.optimize import maximize as maximize
     from steepest.optimize import minimize as minimize
@@ -45,6 +46,7 @@ _HOMES = {
     "load": "api",
     "maximize": "optimize",
     "minimize": "optimize",
+    "table": "export.model_table",
 }
 
 __all__ = ["ConvergenceWarning", "DivergenceError", "InputError"]
@@ -54,6 +56,8 @@ __all__ += _HOMES
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("steepest.plots")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("steepest")
     if name not in _HOMES:
         raise AttributeError(f"module 'steepest' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"steepest.{_HOMES[name]}"), name)

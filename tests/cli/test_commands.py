@@ -100,7 +100,7 @@ def test_stopping_short_is_said_once():
         ("fit shops.csv --out absent/m.json", "no folder absent"),
         ("fit shops.csv --out shops.csv", "is an input"),
         ("predict m.json shops.csv --out m.json", "is an input"),
-        ("predict m.json shops.csv --out p.xlsx", ".csv, .tsv or .parquet"),
+        ("predict m.json shops.csv --out p.xls", ".csv, .tsv, .xlsx or .parquet"),
         ("predict shops.csv m.json", "not a model file"),
         ("show .", "directory"),
     ],

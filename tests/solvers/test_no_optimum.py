@@ -158,3 +158,12 @@ def test_exact_dependence_does_not_stop_a_wide_fit_from_converging():
     X = sparse.csr_array((np.ones(codes.size), codes.ravel(), np.arange(20_001) * 2))
     model = LinearRegression("gd").fit(X, y := X @ rng.normal(size=3000) + rng.normal(size=20_000))
     assert model.converged_ and np.abs(X.T @ (model.predict(X) - y)).max() < 1e-3
+
+
+def test_coefficients_that_run_away_get_a_penalty_though_no_rows_are_proved_the_cause():
+    rng = np.random.default_rng(0)
+    X = np.vstack(
+        [rng.lognormal(24, 3, (90, 1)) * rng.lognormal(0, 0.3, (90, 7)), rng.lognormal(7, 1, (90, 7))]
+    )
+    model = LogisticRegression().fit(X, np.arange(180) < 90)
+    assert model.converged_ and model.alpha_ > 0

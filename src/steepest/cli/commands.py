@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ import click
 import steepest
 from steepest.cli import flags
 from steepest.cli.compare import compare
+from steepest.cli.hand_over import export
 from steepest.cli.terminal import print_json, print_notes, working
 
 if TYPE_CHECKING:
@@ -24,8 +26,9 @@ if TYPE_CHECKING:
 def main() -> None:
     """Linear models that come out right without tuning, on tables of any size.
 
-    DATA is files, patterns or folders (CSV and other text, Parquet, Arrow, Excel, svmlight), or - for
-    standard input. Results go to standard output, and notes to standard error.
+    DATA is files, patterns or folders (CSV and other text, Parquet, Arrow, Excel, JSON Lines, Stata, SPSS,
+    SAS, svmlight), or - for standard input.
+    Results go to standard output, and notes to standard error.
     """
     # Or Python's last collection of garbage would go through every object of every library.
     atexit.register(gc.freeze)
@@ -55,7 +58,9 @@ def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
 @main.command()
 @flags.model
 @flags.data
-@click.option("--out", metavar="FILE", default="-", help="A .csv, .tsv or .parquet file. Default: print CSV.")
+@click.option(
+    "--out", metavar="FILE", default="-", help="A .csv, .tsv, .xlsx or .parquet file. Default: CSV."
+)
 @click.option("--keep", metavar="A,B", multiple=True, help="Copy these columns of the input to the output.")
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds of this level, such as 0.95.")
 @flags.new_rows
@@ -90,16 +95,28 @@ def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any
 
 
 @main.command()
-@flags.model
+@click.argument("model_files", metavar="MODEL...", nargs=-1, required=True)
+@click.option("--to", type=click.Choice(["text", "markdown", "latex", "html"]), help="A table for a paper.")
+@click.option("--terms", metavar="NAME", multiple=True, help="Show only this term. Repeat it for more.")
 @flags.as_json
-def show(model_file: str, as_json: bool) -> None:
-    """Print a saved model."""
+def show(model_files: tuple[str, ...], to: str | None, terms: tuple[str, ...], as_json: bool) -> None:
+    """Print a saved model, or several side by side."""
+    is_table = len(model_files) > 1 or to or terms
+    if is_table and as_json:
+        raise click.UsageError("--json takes one model, and neither --to nor --terms.")
     with working():
-        model = steepest.load(model_file)
-    _print_model(model, as_json)
+        models = list(map(steepest.load, model_files))
+        if is_table:
+            named = {Path(file).stem: model for file, model in zip(model_files, models, strict=True)}
+            found = steepest.table(named if len(named) == len(models) else models, terms=terms or None)
+    if is_table:
+        click.echo(found if to in (None, "text") else getattr(found, f"to_{to}")())
+    else:
+        _print_model(models[0], as_json)
 
 
 main.add_command(compare)
+main.add_command(export)
 
 
 def _print_model(model: Model, as_json: bool) -> None:

@@ -56,10 +56,13 @@ def solve_around(
             result = solve(others, objective, settings, None if found.rays else moments, start)
             first = first if found.rays else result
             if not (rays := _rays(others, objective, result, aside)):
+                # No penalty helps where every target is the same.
+                if result.stop is Stop.NO_OPTIMUM and (
+                    found.rays or moments.mean[-1] not in objective.family.limits
+                ):
+                    break
                 if not found.rays:
                     return result
-                if result.stop is Stop.NO_OPTIMUM:
-                    break
                 coef, intercept, *_ = (
                     separating.moderated(data, objective, found, result, aside)
                     if finder is separating

@@ -56,7 +56,7 @@ _OF_ONE = (
     *("abs", "sign", "floor", "ceil", "sin", "cos", "tan", "tanh", "arcsinh"),
 )
 PLAIN: dict[str, tuple[Callable[..., Any], int]] = {
-    "I": (np.asarray, 1),
+    "I": (np.positive, 1),
     **{name: (getattr(np, name), 1) for name in _OF_ONE},
     **{name: (getattr(np, name), 2) for name in ("minimum", "maximum", "power")},
     "clip": (np.clip, 3),

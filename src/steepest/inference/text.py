@@ -1,8 +1,9 @@
-"""Users' text, made safe and lined up for a terminal."""
+"""Users' text, made safe and lined up for a terminal or a page."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from html import escape
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -30,3 +31,31 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
         return "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip()
 
     return list(map(line, rows))
+
+
+def as_html(
+    heading: Sequence[str],
+    header: Sequence[Sequence[str]],
+    rows: Sequence[Sequence[str]],
+    footer: Sequence[str] = (),
+    notes: Sequence[str] = (),
+) -> str:
+    """A table for a notebook, with lines above and below it. The heading's first line is a title."""
+
+    def each(tag: str, texts: Sequence[str]) -> str:
+        return "".join(f"<{tag}>{escape(printable(text))}</{tag}>" for text in texts)
+
+    def paragraph(lines: Sequence[str]) -> str:
+        return f"<p>{'<br>'.join(lines)}</p>" * bool(lines)
+
+    head = "".join(f"<tr>{each('th', row)}</tr>" for row in header)
+    body = "".join(f"<tr>{each('th', row[:1])}{each('td', row[1:])}</tr>" for row in rows)
+    # The classes keep MathJax from reading a name with dollar signs as mathematics.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        + paragraph([each("span" if at else "strong", [line]) for at, line in enumerate(heading)])
+        + f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+        + paragraph([escape(printable(line)) for line in footer])
+        + f"<ul>{each('li', notes)}</ul>" * bool(notes)
+        + "</div>"
+    )

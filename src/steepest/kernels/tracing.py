@@ -120,13 +120,13 @@ def _log1p(x: Any) -> Any:
     return np.log(whole) + np.where((whole > 0) & (whole < np.inf), (x - (whole - 1)) / whole, 0)
 
 
-def _erfcx(x: Any) -> Any:
+def erfcx(x: Any) -> Any:
     """For x ≥ 0. (1 + 2x)·erfcx(x) is smooth in (x − K)/(x + K) (Shepherd and Laframboise, 1981)."""
-    from scipy.special import erfcx
+    from scipy import special
 
     def scaled(t: Any) -> Any:
         own = 3.75 * (1 + t) / (1 - t)
-        return (1 + 2 * own) * erfcx(own)
+        return (1 + 2 * own) * special.erfcx(own)
 
     chebyshev = np.polynomial.chebyshev
     coefficients = chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 23)).tolist()
@@ -134,7 +134,7 @@ def _erfcx(x: Any) -> Any:
 
 
 _COMPOSED: dict[str, Callable[..., Any]] = {
-    "erfcx": _erfcx,
+    "erfcx": erfcx,
     "exp": _exp,
     "log": _log,
     "log1p": _log1p,

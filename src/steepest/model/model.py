@@ -72,7 +72,10 @@ class Model(Record):
         progress: Progress | None = None,
         **reading: Any,
     ) -> list[str]:
-        """Stream the columns in `keep` and the predictions to .csv, .tsv or .parquet. Returns notes."""
+        """Stream the columns in `keep` and the predictions to .csv, .tsv, .xlsx or .parquet.
+
+        Returns notes.
+        """
         with self.open_table(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
             more, notes = predicting.predict(
@@ -97,6 +100,30 @@ class Model(Record):
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their standard errors, tests, and confidence intervals of this level."""
         return summarise(self, level)
+
+    def to_sql(self, table: str, dialect: str = "duckdb", *, keep: str | Sequence[str] = ()) -> str:
+        """A SELECT with the columns in `keep`, and a `prediction`, for each row of the table of this name."""
+        from steepest.model.query import query
+
+        given = [keep] if isinstance(keep, str) else keep
+        names = [own for key in given for own in ([key] if key in self.design.columns else key.split(","))]
+        return query(self, table, dialect, [name.strip() for name in names])
+
+    def write_coefficients(self, out: Destination) -> list[str]:
+        """The summary's table and any absorbed effects, to .csv, .tsv, .xlsx or .parquet. Returns notes."""
+        check_destination(out, self.inputs)
+        frames = [self.summary().to_frame("polars")]
+        for effect in self.absorbed:
+            own = pl.DataFrame({"term": effect.levels.names(), "estimate": effect.values})
+            own = own.with_columns(
+                term=pl.lit(f"{effect.levels.name}[") + pl.col("term") + "]",
+                estimate=own["estimate"].scatter(effect.separated, None),
+            )
+            frames.append(pl.concat([frames[0].clear(), own], how="diagonal"))
+        return write_frames(iter(frames), out)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def save(self, path: Destination) -> None:
         check_destination(path, self.inputs)

@@ -20,7 +20,7 @@ from steepest.errors import InputError
 Destination = str | os.PathLike[str]
 _FORMULA, _SIGNED_NUMBER = r"^[-+=@\t\r]", r"^[-+](?:[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)?%?)?$"
 _CONTROL = {chr(code): f"\\x{code:02x}" for code in (*range(9), 11, 12, *range(14, 32), *range(127, 160))}
-_UNWRITTEN = (".xlsx", ".xls", ".json", ".arrow", ".feather", ".gz", ".zst", ".zip")
+_UNWRITTEN = (".xls", ".json", ".arrow", ".feather", ".gz", ".zst", ".zip")
 
 
 def check_destination(out: Destination, inputs: Iterable[Destination]) -> None:
@@ -85,21 +85,26 @@ def atomic(out: Destination) -> Iterator[IO[bytes]]:
 
 
 def separator_of(out: Destination) -> str | None:
-    """As the name ends: None for Parquet, a tab for TSV, and by default a comma."""
+    """As the name ends: None for Parquet and Excel, a tab for TSV, and by default a comma."""
     suffix = Path(out).suffix.lower()
     if suffix in _UNWRITTEN:
-        raise InputError(f"{out}: predictions are written as .csv, .tsv or .parquet.")
-    return None if suffix in (".parquet", ".pq") else "\t" if suffix == ".tsv" else ","
+        raise InputError(f"{out}: tables are written as .csv, .tsv, .xlsx or .parquet.")
+    return None if suffix in (".parquet", ".pq", ".xlsx") else "\t" if suffix == ".tsv" else ","
 
 
 def write_frames(frames: Iterator[pl.DataFrame], out: Destination) -> list[str]:
     """There must be a frame. Returns notes."""
     separator = separator_of(out)
     with atomic(out) as file:
-        if separator is None:
+        if separator is not None:
+            return quoting_notes(write_text(frames, file, separator, on_screen=out == "-"))
+        if Path(out).suffix.lower() == ".xlsx":
+            from steepest.readers.workbook import write_workbook
+
+            write_workbook((pl.DataFrame(list(map(_as_text, frame))) for frame in frames), file)
+        else:
             _write_parquet(frames, file)
-            return []
-        return quoting_notes(write_text(frames, file, separator, on_screen=out == "-"))
+        return []
 
 
 def write_text(
@@ -135,9 +140,7 @@ def quoting_notes(quoted: int) -> list[str]:
 
 def _as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        raise InputError(
-            f"CSV cannot hold the column {column.name!r}, of the type {column.dtype}. Write .parquet."
-        )
+        raise InputError(f"Only .parquet can hold the column {column.name!r}, of the type {column.dtype}.")
     return column.cast(pl.String) if isinstance(column.dtype, pl.Categorical | pl.Enum) else column
 
 

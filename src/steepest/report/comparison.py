@@ -20,7 +20,7 @@ from steepest.data.splits import uniform
 from steepest.design.preparation import Purpose
 from steepest.errors import InputError
 from steepest.extras import require_plot_extra
-from steepest.inference.text import aligned, printable
+from steepest.inference.text import aligned, as_html, printable
 from steepest.model.features import read_features
 from steepest.readers.names import counted
 from steepest.readers.output import Destination, atomic
@@ -54,14 +54,24 @@ class Comparison:
     _rates: tuple[float, ...]
 
     def __repr__(self) -> str:
+        return "\n".join([printable(self._title), "", *aligned(self._cells())])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._cells()
+        return as_html([self._title], [header], rows, notes=self.notes)
+
+    @property
+    def _title(self) -> str:
+        return f"{self.target}: {counted(self.rows_used, 'row')}, {counted(len(self._names), 'feature')}"
+
+    def _cells(self) -> list[list[str]]:
         rows = [["Solver", "Rate", "Passes", "Time", "Loss above optimum", "Distance from it", "Outcome"]]
         for number, trial in enumerate(self.trials):
             rate = f"{trial.learning_rate:g}" if trial.learning_rate else "auto" if number else "-"
             took = f"{trial.seconds:.2f} s" if trial.seconds >= 1 else f"{1000 * trial.seconds:.1f} ms"
             gaps = ["-" if gap is None else f"{gap:.1e}" if gap else "0" for gap in trial[-2:]]
             rows.append([trial.solver, rate, f"{trial.passes:,}", took, *gaps, trial.outcome])
-        title = f"{self.target}: {counted(self.rows_used, 'row')}, {counted(len(self._names), 'feature')}"
-        return "\n".join([printable(title), "", *aligned(rows)])
+        return rows
 
     def to_dict(self) -> dict[str, Any]:
         trials = [trial._asdict() for trial in self.trials]
