@@ -56,6 +56,10 @@ class Categories:
         """The columns that are not levels."""
         return np.delete(np.arange(self.shape.columns), self.columns[self.columns >= 0])
 
+    def of_levels(self, coef: ndarray) -> ndarray:
+        """Each level's coefficient; 0 for a baseline."""
+        return np.append(coef, 0.0)[self.columns]
+
     def widened(self, block: Block) -> Block:
         (rows, count), own = (codes := codes_of(block)).shape, block.sparse
         starts = np.arange(0, codes.size + 1, count, dtype=np.int32)

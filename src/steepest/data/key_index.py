@@ -25,6 +25,15 @@ def one_of_each(keys: ndarray) -> ndarray:
     return table[table >= 0]
 
 
+def each_once(keys: ndarray) -> ndarray:
+    """The distinct keys."""
+    if (span := _span(keys)) is None:
+        return keys[one_of_each(keys)]
+    seen = np.zeros(span[1], bool)
+    seen[(keys - span[0]).view(np.int64)] = True
+    return np.flatnonzero(seen).view(np.uint64) + span[0]
+
+
 class KeyIndex:
     """A plain table, or a hash table with linear probing, filled and searched a whole array at a time."""
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
-from steepest.data.key_index import KeyIndex, one_of_each
+from steepest.data.key_index import KeyIndex, each_once, one_of_each
 from steepest.data.keys import joint_keys
 from steepest.data.level_sums import LEVELS, first_codes
 from steepest.data.pieces import held
@@ -55,8 +56,16 @@ def labels_in(rows: Rows, column: str) -> Labels:
 
 def keys_in(rows: Rows, columns: Sequence[str]) -> ndarray:
     """Of each row's combination of these columns."""
-    return joint_keys(
-        label_keys(own.levels).take(own.codes) for own in (labels_in(rows, name) for name in columns)
+    return joint_keys(_row_keys(labels_in(rows, name)) for name in columns)
+
+
+def _row_keys(labels: Labels) -> ndarray:
+    keys = label_keys(labels.levels)
+    # Whole numbers come as a level for each row.
+    return (
+        keys
+        if labels.levels.dtype == pl.Int64 and keys.size == labels.codes.size
+        else keys.take(labels.codes)
     )
 
 
@@ -87,11 +96,14 @@ class SeenLevels:
     """Of one effect. Parts are joined only when the later ones outgrow the first, which takes linear time."""
 
     columns: tuple[str, ...]
-    parts: tuple[tuple[ndarray, pl.DataFrame], ...] = ()
-    """Distinct keys, with their labels."""
+    parts: tuple[tuple[ndarray, pl.DataFrame | None], ...] = ()
+    """Distinct keys, with their labels unless they are those themselves."""
 
     def add(self, rows: Rows, keys: ndarray) -> SeenLevels:
-        places, own = one_of_each(keys), {column: labels_in(rows, column) for column in self.columns}
+        own = {column: labels_in(rows, column) for column in self.columns}
+        if [labels.levels.dtype for labels in own.values()] == [pl.Int64]:
+            return self + SeenLevels(self.columns, ((each_once(keys), None),))
+        places = one_of_each(keys)
         labels = pl.DataFrame({name: levels.gather(codes[places]) for name, (levels, codes) in own.items()})
         return self + SeenLevels(self.columns, ((keys[places], labels),))
 
@@ -100,19 +112,26 @@ class SeenLevels:
         sizes = [keys.size for keys, _ in both.parts]
         return replace(self, parts=(both._joined(),)) if sizes and sum(sizes) > 3 * sizes[0] else both
 
-    def _joined(self) -> tuple[ndarray, pl.DataFrame]:
-        keys, labels = zip(*self.parts, strict=True)
-        places = one_of_each(whole := np.concatenate(keys))
-        if places.size > MAX_ABSORBED_LEVELS:
+    def _joined(self) -> tuple[ndarray, pl.DataFrame | None]:
+        keys, labels = np.concatenate([keys for keys, _ in self.parts]), None
+        if all(own is None for _, own in self.parts):
+            keys = each_once(keys)
+        else:
+            places, parts = one_of_each(keys), starmap(self._labels, self.parts)
+            keys, labels = keys[places], pl.concat(parts, how="vertical_relaxed")[places]
+        if keys.size > MAX_ABSORBED_LEVELS:
             raise InputError(
                 f"The effect {'^'.join(self.columns)!r} has more than {MAX_ABSORBED_LEVELS:,} levels, "
                 "which is the limit. Group its levels, or leave it out."
             )
-        return whole[places], pl.concat(labels, how="vertical_relaxed")[places]
+        return keys, labels
+
+    def _labels(self, keys: ndarray, labels: pl.DataFrame | None) -> pl.DataFrame:
+        return pl.DataFrame({self.columns[0]: keys.view(np.int64)}) if labels is None else labels
 
     def levels(self) -> EffectLevels:
         """In an order that depends on the labels alone."""
-        found = self._joined()[1]
+        found = self._labels(*self._joined())
         whole = [_as_whole(own) for own in found if own.dtype == pl.String]
         found = found.with_columns(own for own in whole if not own.has_nulls())
         return EffectLevels(found.sort(pl.all()))

@@ -47,6 +47,9 @@ class Demeaned:
     """Those of them that the effects account for alone."""
     dependent: tuple[tuple[int, ...], ...]
     """Groups of columns that depend on each other, once the effects are out."""
+    probe: ndarray
+    probe_effects: ndarray
+    """Coefficients with an intercept, and effects, that the emptied columns let give 0 in every row."""
 
     def effects_at(self, coef: ndarray) -> ndarray:
         """Of each level on the target, given the coefficients."""
@@ -91,9 +94,10 @@ def demean(data: Dataset, sizes: Sequence[int], dispensable: ndarray | None = No
     project = projector(rows, moments.mean[:size], moments.weight)
     factor = factorize(moments.covariance, np.zeros(size), variances[:size] * live, project, reach[:size])
     live &= np.isin(np.arange(size), [*factor.kept, *(at for group in factor.dependent for at in group)])
-    emptied = np.flatnonzero(~live)
-    if factor.dependent and dispensable is not None:
-        emptied = LeftOut.of(factor, ~live, moments.mean[:size], dispensable).columns
+    order = np.arange(size) if dispensable is None else dispensable
+    left_out = LeftOut.of(factor, ~live, moments.mean[:size], order)
+    emptied = left_out.constant if dispensable is None else left_out.columns
+    probe_effects = -effects[:, :size] @ left_out.probe[:-1] if emptied.size else np.zeros(len(effects))
     if emptied.size:
         effects = effects * ~np.isin(np.arange(effects.shape[1]), emptied)
         moments = moments_of(rows := demeaned(data, sizes, effects, emptied))
@@ -106,6 +110,8 @@ def demean(data: Dataset, sizes: Sequence[int], dispensable: ndarray | None = No
         emptied=tuple(emptied.tolist()),
         absorbed=tuple(np.flatnonzero(~live).tolist()),
         dependent=factor.dependent,
+        probe=left_out.probe,
+        probe_effects=probe_effects,
     )
 
 

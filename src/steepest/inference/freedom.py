@@ -11,6 +11,7 @@ from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.keys import ways_of
 from steepest.data.level_sums import codes_of
+from steepest.families.common.statistics import f_test
 from steepest.fitting.demeaning import Demeaned
 
 _GLANCE = 4096
@@ -27,6 +28,8 @@ class Freedom:
     """As they were, if any effect was taken out."""
     share: float = 1.0
     """Of the target's variance, what the effects left."""
+    are_features: bool = False
+    """Whether they are the levels of ordinary categories, which the test of all coefficients includes."""
 
     @classmethod
     def of(cls, rows: Dataset, within: Demeaned, clustered: bool) -> Freedom:
@@ -49,8 +52,16 @@ class Freedom:
         """From the statistics of the demeaned rows."""
         if self.rows is None or "r2" not in found:
             return found
-        whole = {name: self.r2(found[name]) for name in ("r2", "adjusted_r2") if name in found}
-        return found | whole | {"within_r2": found["r2"]}
+        whole: dict[str, float] = {
+            name: self.r2(found[name]) for name in ("r2", "adjusted_r2") if name in found
+        }
+        if not self.are_features:
+            return found | whole | {"within_r2": found["r2"]}
+        if "f" in found:
+            tested, df = int(found["df_model"]), int(found["df_residual"])
+            with np.errstate(all="ignore"):
+                whole |= f_test(np.divide(whole["r2"], 1 - whole["r2"]) * df / tested, tested, df)
+        return found | whole
 
 
 @dataclass
