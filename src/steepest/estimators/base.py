@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
-from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from steepest import cluster, errors
+from steepest import cluster
 from steepest.core import options
 from steepest.core.history import History
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
@@ -29,13 +28,22 @@ from steepest.families.common.scores import Scores
 from steepest.fitting import fit, planner
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.online import Seen, partial_fit
+from steepest.fitting.sharing import shareable
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
 
 
-class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
-    """Caught by filters for either steepest's warning or scikit-learn's."""
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
 
 
 @dataclass(repr=False, eq=False)
@@ -82,9 +90,31 @@ class LinearModel(Inferring, BaseEstimator):
         """A clone shares the cluster, which cannot be copied."""
         return BaseEstimator.__sklearn_clone__(copy(self)).set_params(cluster=self.cluster)
 
+    def __copy__(self) -> Self:
+        """A connection cannot be copied or saved, so a copy keeps only a cluster that is given by name."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self), cluster=self.cluster if isinstance(self.cluster, str) else None)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy(self)
+        twin.__dict__.update(deepcopy(vars(twin), memo))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        """A connection cannot be saved, so a copy or a pickle keeps only a cluster that is given by name."""
-        return super().__getstate__() | {"cluster": self.cluster if isinstance(self.cluster, str) else None}
+        """Unlike a copy, a pickle leaves behind all rows, and a fit's large matrices."""
+        state = BaseEstimator.__getstate__(copy(self))
+        if "_seen" in state:
+            seen = state["_seen"] = shareable(self._seen)
+            state |= {"cv_": seen.result.cv} if "cv_" in state else {}
+            if self._seen.result.factor is not None and seen.result.factor is None:
+                state["_fitted"] = self._with_summaries()
+        return state
+
+    @property
+    def penalty(self) -> str | None:
+        """In scikit-learn's words. By "l1", `SelectFromModel` knows to keep the columns that a lasso does."""
+        return {0: "l2", 1: "l1"}.get(self.l1_ratio, "elasticnet") if self.alpha else None  # type: ignore[call-overload]
 
     def _family_options(self) -> dict[str, Any]:
         """The loss, and the options of its family."""
@@ -147,17 +177,6 @@ class LinearModel(Inferring, BaseEstimator):
     def _targets(self, y: Any, rows: int, reset: bool, scoring: bool = False) -> ndarray:
         return inputs.numbers(inputs.one_column(y), "y", rows)
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the estimator as it was."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-
     def _rows(
         self, X: Any, y: Any, weights: Any, offset: Any, reset: bool, **labels: Any
     ) -> AbstractContextManager[Dataset]:
@@ -217,13 +236,13 @@ class LinearModel(Inferring, BaseEstimator):
                 for given, own in zip(init, (self.coef_, self.intercept_), strict=True)
             )
         with (
-            self._all_or_nothing(),
+            all_or_nothing(self),
             with_progress_bar(settings, self.verbose) as settings,
             self._rows(X, y, weights, offset, reset=True, groups=groups) as data,
         ):
             objective = self._for_targets(objective)
             start = inputs.start(init[0], init[1], data.shape, objective.family.predictors)
-            result = fit(data, objective, settings, None, self._names, start, ConvergenceWarning)
+            result = fit(data, objective, settings, None, self._names, start)
             if result.moments is not None and result.moments.columns > planner.HESSIAN_COLUMNS:
                 result = replace(result, moments=result.moments.diagonal(), factor=None)
             weighted = weights is not None or getattr(self, "class_weight", None) is not None
@@ -233,7 +252,7 @@ class LinearModel(Inferring, BaseEstimator):
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)
-        with self._all_or_nothing(), self._rows(X, y, weights, offset, not hasattr(self, "coef_")) as data:
+        with all_or_nothing(self), self._rows(X, y, weights, offset, not hasattr(self, "coef_")) as data:
             objective = self._for_targets(objective)
             shape = data.shape.targets * objective.family.predictors, data.shape.columns
             if seen and seen.result.coef.shape != shape:

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from steepest.data.dataset import Dataset
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
-from steepest.estimators.base import LinearModel
+from steepest.estimators.base import LinearModel, all_or_nothing
 from steepest.families.common.links import LOGIT
 from steepest.families.common.softmax import chances, likeliest
 from steepest.families.logistic import Logistic
@@ -88,7 +88,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
                 "class_weight='balanced' needs all the rows, and partial_fit sees a chunk: pass a dict by "
                 "label, which sklearn.utils.class_weight.compute_class_weight helps to make."
             )
-        with self._all_or_nothing():
+        with all_or_nothing(self):
             if classes is not None:
                 declared = _classes(np.asarray(classes))
                 if hasattr(self, "coef_") and not np.array_equal(declared, self.classes_):

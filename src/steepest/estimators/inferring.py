@@ -19,7 +19,7 @@ from steepest.estimators import inputs
 from steepest.fitting.checks import find_bad_value
 from steepest.fitting.descents import one_target
 from steepest.fitting.notes import label
-from steepest.inference.uncertainty import ERRORS
+from steepest.inference.uncertainty import ERRORS, Inference
 from steepest.model.fitted import Fitted
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -39,6 +39,8 @@ class _Request:
     stopped_early: bool
     classical: Summary | None = None
     """Kept from the first call for intervals, so that later ones need not invert anything."""
+    inferences: tuple[Inference, ...] = ()
+    """For each target, the classical errors, in a pickle that has left their matrix behind."""
 
 
 class Inferring:
@@ -57,6 +59,11 @@ class Inferring:
         """`more` says that these rows add to earlier ones."""
         weighted = weighted or (more and self._fitted.weighted)
         self._fitted: _Request = _Request(objective, data.shape.dense, weighted, bool(settings.validation))
+
+    def _with_summaries(self) -> _Request:
+        """With what `summary()` needs in place of the fit's factor, which is columns × columns."""
+        found = (self.summary(target=at).inference for at in range(len(self._seen.result.coef)))
+        return replace(self._fitted, inferences=tuple(replace(own, covariance=None) for own in found))
 
     def solution(self) -> tuple[Result, Objective] | None:
         """For pictures: what the last fit found and what it minimised, if there has been one."""
@@ -118,7 +125,11 @@ class Inferring:
             result = replace(result, converged=False) if fitted.stopped_early else result
             dense = fitted.dense if data is None else data.shape.dense
             known = Fit(result=result, objective=objective, names=names, dense=dense, log_weights=log_weights)
-            found = infer(known, data, errors)
+            found = (
+                fitted.inferences[target]
+                if data is None and fitted.inferences
+                else infer(known, data, errors)
+            )
 
         classes: Any = getattr(self, "classes_", None)
         about = (

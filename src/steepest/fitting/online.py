@@ -14,6 +14,7 @@ from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
+from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.families.common.family import Family
@@ -132,7 +133,8 @@ def _is_exact(data: Dataset, objective: Objective, settings: Settings, seen: See
         )
     if not possible:
         raise InputError(
-            "The fit so far kept no Gram matrix for an exact partial_fit: start afresh with partial_fit."
+            "The fit so far, or its pickle, kept no Gram matrix for an exact partial_fit: choose the solver "
+            "'auto', or start afresh with partial_fit."
         )
     return True
 
@@ -380,4 +382,22 @@ def _past(seen: Seen | None, rows: Dataset, objective: Objective, target: int, o
     gradient = np.zeros(x.shape)
     gradient[:, :-1] = -then.penalty.l1 * np.sign(x[:, :-1])
     point = Evaluation(x, 0.0 if result.objective is None else result.objective[target], gradient)
-    return past_of(then, point, curvature.diagonal() if then.size > planner.RECALLED_COLUMNS else curvature)
+    if then.size > planner.RECALLED_COLUMNS:
+        return past_of(then, point, curvature.diagonal())
+    return past_of(then, point, curvature if curvature.covariance.ndim == 2 else _correlated(curvature, rows))
+
+
+def _correlated(variances: Moments, rows: Dataset) -> Moments:
+    """Columns of which only the variances were kept are taken to go together as they do in these rows.
+
+    Correlations are shrunk towards 0 by the share of their mean square that is sampling noise.
+    """
+    chunk, size = moments_of(rows), variances.columns
+    scale = chunk.deviations()
+    found = chunk.normal_equations(intercept=True)[0] / np.outer(scale, scale)
+    np.fill_diagonal(found, 0)
+    noise = size * (size - 1) / max(chunk.rows - 1, 1)
+    correlations = np.eye(size + 1)
+    correlations[:-1, :-1] += found * (1 - noise / max(np.vdot(found, found), noise, 1e-300))
+    deviations = np.sqrt(variances.variance)
+    return replace(variances, covariance=correlations * np.outer(deviations, deviations))

@@ -1,6 +1,5 @@
 """Check a request, take the route that suits it, and say what was found."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,11 +8,12 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.core.settings import MAX_ITER, Settings
+from steepest.core.warning import warn_unconverged
 from steepest.data.dataset import Dataset, own_threads
 from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
 from steepest.data.variances import survey
-from steepest.errors import ConvergenceWarning, InputError
+from steepest.errors import InputError
 from steepest.fitting import checks, classes, no_optimum, notes, planner
 from steepest.fitting.aliasing import leave_out
 from steepest.fitting.cross_validation import cross_validate
@@ -32,7 +32,6 @@ def fit(
     moments: Moments | None = None,
     names: Sequence[str] | None = None,
     start: ndarray | None = None,
-    warning: type[Warning] = ConvergenceWarning,
     dispensable: ndarray | None = None,
 ) -> Result:
     """Minimise the objective.
@@ -59,7 +58,7 @@ def fit(
         raise checks.diagnose(data, names, symptom) from None
     result = notes.annotate(replace(result, culprits=no_optimum.culprits(result)), objective, settings, names)
     if result.shortfall:
-        warnings.warn(result.shortfall, warning, stacklevel=4)
+        warn_unconverged(result.shortfall, stacklevel=4)
     return result
 
 

@@ -15,23 +15,28 @@ from steepest.solvers.result import Result
 
 
 def scaled_rows(
-    blocks: list[Block], objective: Objective, moments: Moments, weight: float, threads: int
+    blocks: list[Block],
+    objective: Objective,
+    moments: Moments,
+    weight: float,
+    threads: int,
+    scaled: bool = True,
 ) -> ScaledRows:
-    """In units that make the penalty ‖θ‖²/2 or, without one, the norm that of scaled columns."""
+    """In units that make the penalty ‖θ‖²/2 or, without one, the norm that of `scaled` columns."""
     centre, squares = (
         own(objective.intercept)[: moments.columns] for own in (moments.centre, moments.squares)
     )
-    sizes = objective.penalty(moments).l2 if objective.alpha else squares
+    sizes = objective.penalty(moments).l2 if objective.alpha else squares if scaled else 1.0
     return ScaledRows(blocks, centre, np.where(squares > 0, sizes, np.inf) ** -0.5, weight, threads)
 
 
-def solve(data: Dataset, moments: Moments, objective: Objective) -> Result | None:
+def solve(data: Dataset, moments: Moments, objective: Objective, scaled: bool = True) -> Result | None:
     """None if a ridge penalty is too weak, beside the largest columns, to be resolved this way."""
     blocks = data.reduce(lambda block: [block])
     size, centre = moments.columns, moments.centre(objective.intercept)
     damping, z = (
         float(bool(objective.alpha)),
-        scaled_rows(blocks, objective, moments, moments.weight, data.threads),
+        scaled_rows(blocks, objective, moments, moments.weight, data.threads, scaled),
     )
     y = (np.concatenate([block.y for block in blocks]) - centre[size:]) * z.roots[:, None]
     gram = z.gram
