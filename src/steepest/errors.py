@@ -13,6 +13,10 @@ class DivergenceError(ArithmeticError):
     `history` is that of the run, up to the pass that showed it, and `plots.loss` and `plots.path` draw it.
     """
 
+    estimator: Any = None
+    objective: Any = None
+    """For those pictures: a copy of the estimator that raised it, and what that was minimising."""
+
     def __init__(self, message: str, safe_rate: float | None = None, history: Any = None) -> None:
         super().__init__(message)
         self.safe_rate, self.history = safe_rate, history

@@ -18,7 +18,7 @@ from steepest import InputError, LinearRegression, LogisticRegression, PoissonRe
 from steepest.data.blocks import Block
 from steepest.model.sampling import Pool
 from steepest.penalties.elastic_net import Penalty
-from steepest.plots.surface import loss_surface
+from steepest.plots.heights import loss_surface
 from steepest.solvers.objective import Objective
 
 RANDOM = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """compare."""
 
+import re
 from typing import Any
 
 import click
@@ -18,6 +19,11 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
         ) from None
 
 
+def _names(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    """A comma before a digit is between a rule's constants."""
+    return [word.strip() for text in texts for word in re.split(r",(?=\s*[^\d.\s])", text)]
+
+
 @click.command()
 @flags.data
 @click.option(
@@ -30,6 +36,17 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
     callback=_rates,
     help="Run the textbook descents at each of these rates. Default: automatic.",
 )
+@click.option(
+    "--solver", metavar="A,B", multiple=True, callback=_names, help="Race these. Default: gd,sgd,minibatch."
+)
+@click.option(
+    "--update",
+    metavar="A,B",
+    multiple=True,
+    callback=_names,
+    help="Race these rules, as in plain,momentum,adam.",
+)
+@flags.no_shuffle
 @click.option("--parameters", metavar="A,B", help="The picture's axes: two terms, or one and intercept.")
 @flags.columns
 @flags.formula
@@ -43,7 +60,7 @@ def _rates(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 @flags.reading
 @flags.as_json
 def compare(data: tuple[str, ...], as_json: bool, parameters: str | None, **keywords: Any) -> None:
-    """Race the four solvers on a table, and draw the descents."""
+    """Race solvers, update rules and rates on a table, and draw the descents."""
     pair = None if parameters is None else [name.strip() for name in parameters.split(",")]
     with working() as bar:
         found = steepest.compare(data, parameters=pair, progress=bar, **flags.given(keywords))

@@ -20,7 +20,7 @@ from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
 from steepest.data.keys import GROUP, as_ways, joint_keys, keys_of
-from steepest.errors import InputError
+from steepest.errors import DivergenceError, InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.inferring import Inferring
 from steepest.estimators.progress import with_progress_bar
@@ -40,7 +40,10 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
     before = dict(vars(estimator))
     try:
         yield
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, DivergenceError) and isinstance(estimator, LinearModel):
+            error.estimator, error.objective = copy(estimator), estimator._objective()
+            vars(error.estimator).update(callback=None, learning_rate="auto")  # Functions need not pickle.
         vars(estimator).clear()
         vars(estimator).update(before)
         raise

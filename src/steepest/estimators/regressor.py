@@ -22,13 +22,14 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     Parameters
     ----------
-    solver : "auto", "exact", "gd", "sgd" or "minibatch"
+    solver : "auto", "exact", "gd", "sgd", "minibatch", "newton", "lbfgs", "cg" or "coordinate"
     loss : "squared", "huber" or "quantile"
     quantile : float, optional
         For the quantile loss: the share of targets under the fit. By default 0.5, the median.
     threshold : float, optional
         Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
     alpha : float or "cv"
+        Not the learning rate, which textbooks call α: that is `learning_rate`.
         The penalty's strength; "cv" chooses it by cross-validation over `folds`.
     folds : int, a scikit-learn splitter, or pairs of training and held-out positions
         A number deals out long runs of neighbouring rows.
@@ -38,6 +39,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         Penalise the coefficients of z-scores, and run a given learning rate on z-scores.
     learning_rate : "auto", a number, or a function of the count of updates so far
         A given rate is obeyed to the letter.
+    update : "auto", "plain", "momentum", "nesterov", "adagrad", "rmsprop", "adam", or as `Adam(beta1=0.8)`
+        The rule by which "gd", "sgd" and "minibatch" step. With no rate, `learning_rate_` is the one chosen.
+    shuffle : bool
+        If False, "sgd" and "minibatch" take the rows in order.
+    every_update : bool
+        Keep a point in `history_.path` for each update, and not only for each pass.
     max_iter, tol
         Passes over the data, and how near the optimal objective to stop, relatively. None runs them all.
     callback : function, optional
@@ -127,5 +134,6 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
             return self._fit(X, y, None, **changes)
         except DivergenceError as error:
             half, name = (error.safe_rate or 0) / 2, "eta" if changes["solver"] == "gd" else "t0 / t1"
-            message = f"{error} These rates are twice {name}, so keep {name} under {half:.4g}."
-            raise DivergenceError(message, half, error.history) from None
+            error.args = (f"{error} These rates are twice {name}, so keep {name} under {half:.4g}.",)
+            error.safe_rate = half
+            raise

@@ -10,6 +10,21 @@ require_plot_extra()
 
 from steepest.plots.curves import cross_validation, loss  # noqa: E402
 from steepest.plots.diagnostics import predicted, qq, residuals, roc  # noqa: E402
-from steepest.plots.paths import animate, path  # noqa: E402
+from steepest.plots.learning_curves import learning  # noqa: E402
+from steepest.plots.lines import descent, line  # noqa: E402
+from steepest.plots.paths import animate, path, surface  # noqa: E402
 
-__all__ = ["animate", "cross_validation", "loss", "path", "predicted", "qq", "residuals", "roc"]
+__all__ = [
+    "animate",
+    "cross_validation",
+    "descent",
+    "learning",
+    "line",
+    "loss",
+    "path",
+    "predicted",
+    "qq",
+    "residuals",
+    "roc",
+    "surface",
+]

@@ -18,8 +18,9 @@ from steepest.plots.fits import Fit, as_fit, labelled, no_descent
 def loss(fits: Any, against: str = "passes", *, optimum: Any = None, ax: Axes | None = None) -> Axes:
     """The objective after each pass, on a log scale, against "passes" or "time".
 
-    `fits` is one fit, a list, or a dict from label to fit. A direct solve is a dashed level. With `optimum`,
-    a number or a fit, it shows the distance from that value, which tells methods apart near the end.
+    `fits` is one fit, a list, or a dict from label to fit. A `DivergenceError` or a `History` is a fit.
+    A direct solve is a dashed level. With `optimum`, a number or a fit, it shows the distance from that
+    value, which tells methods apart near the end.
     """
     options.one_of("against", against, ("passes", "time"))
     named = labelled(fits)

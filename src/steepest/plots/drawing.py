@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from numpy import ndarray
 
 from steepest.plots import style
-from steepest.plots.surface import Surface
+from steepest.plots.heights import Surface
 
 _GRID = 90
 _LEVELS = 12
@@ -28,8 +28,17 @@ def frame(points: ndarray, optima: ndarray) -> ndarray:
     room = 0.3 if len(optima) == 1 else 0.1
     points = np.vstack([points, optima - room * span, optima + room * span])
     middle, span = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0)
-    span = span if span.max() > 4 * span.min() else np.full(2, span.max())
+    span = span if span.max() > 4 * span.min() else np.full(span.size, span.max())
     return middle + np.outer([-0.56, 0.56], span)
+
+
+def in_sight(points: ndarray, view: ndarray) -> ndarray:
+    """Up to the first point that is far out of the picture, which is brought nearer along its step."""
+    reach = (np.abs(points - view.mean(axis=0)) / np.ptp(view, axis=0)).max(axis=1)
+    for at in np.flatnonzero(~(reach <= 3))[:1]:
+        last = points[at - 1] + (points[at] - points[at - 1]) * min(1, 10 / reach[at])
+        return np.vstack([points[:at], last]) if np.isfinite(last).all() else points[:at]
+    return points
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,18 @@ class Ground:
     def of(cls, surface: Surface, view: ndarray, optima: ndarray) -> "Ground":
         grid = np.stack(np.meshgrid(*np.linspace(view[0], view[1], _GRID).T), axis=-1)
         return cls(view, surface(grid.reshape(-1, 2)).reshape(_GRID, _GRID), optima)
+
+    def raise_in(self, ax: Any) -> None:
+        """As a landscape, with its contours on the floor beneath."""
+        heights = np.where(np.isfinite(self.heights), self.heights, np.nan)
+        low, high = np.nanmin(heights), np.nanmax(heights)
+        x, y = np.meshgrid(*np.linspace(self.view[0], self.view[1], _GRID).T)
+        floor = low - 0.25 * (high - low)
+        levels = np.unique(np.nanquantile(heights, np.linspace(0, 1, _LEVELS + 1)[1:-1] ** 2))
+        ax.contour(x, y, heights, levels, offset=floor, colors="#9db1c3", linewidths=0.6, linestyles="solid")
+        looks = {"cmap": _GROUND, "edgecolor": "#7f98b0", "linewidth": 0.25, "alpha": 0.8}
+        ax.plot_surface(x, y, heights, rcount=30, ccount=30, **looks)
+        ax.set(xlim=self.view[:, 0], ylim=self.view[:, 1], zlim=(floor, high))
 
     def draw(self, ax: Axes | None) -> Axes:
         ax, heights = style.axes(ax, (5.6, 5.2), grid=False), np.ma.masked_invalid(self.heights)

@@ -1,18 +1,29 @@
 """Trails that grow step by step, as an animated GIF."""
 
-from typing import IO
+from collections.abc import Sequence
+from typing import IO, Protocol
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from steepest.plots.drawing import Trail
-
 _FRAMES = 48
 
 
-def write_gif(figure: Figure, trails: list[Trail], file: IO[bytes], seconds: float = 6.0) -> None:
+class Growing(Protocol):
+    @property
+    def ax(self) -> Axes: ...
+
+    @property
+    def points(self) -> np.ndarray: ...
+
+    def draw(self, steps: int | None = None) -> list[Artist]: ...
+
+
+def write_gif(figure: Figure, trails: Sequence[Growing], file: IO[bytes], seconds: float = 6.0) -> None:
     """The figure is drawn once, and only the trails again for each frame."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
@@ -27,8 +38,8 @@ def write_gif(figure: Figure, trails: list[Trail], file: IO[bytes], seconds: flo
             for artist in trail.draw(steps):
                 trail.ax.draw_artist(artist)
                 artist.remove()
-        for ax in longest:
-            ax.draw_artist(ax.lines[-1])  # The optimum's star stays on top.
+        for star in (line for ax in longest for line in ax.lines if line.get_marker() == "*"):
+            figure.draw_artist(star)  # The optimum stays on top.
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
     first, *rest = with_palette(frames)
     pause = [int(np.clip(1000 * seconds / count, 20, 600))] * count

@@ -1,28 +1,43 @@
-"""The three descents side by side, an arrow for every update."""
+"""Descents side by side, an arrow for every update."""
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy import ndarray
 
+from steepest.core.update_rules import Update
 from steepest.plots import style
-from steepest.plots.drawing import Ground, Trail, frame
+from steepest.plots.drawing import Ground, Trail, frame, in_sight
+from steepest.plots.heights import loss_surface
 from steepest.plots.scenes import Pair, choose_pair, gains
-from steepest.plots.surface import loss_surface
 from steepest.plots.updates import UPDATES, Course, Walk
+from steepest.readers.names import counted
 
 COLOURS = {"gd": style.BLUE, "minibatch": style.GREEN, "sgd": style.RED}
 _WILD = ("diverges", "too large")
 
 
 def side_by_side(
-    figure: Figure, course: Course, names: list[str], rates: Sequence[float], parameters: Pair
+    figure: Figure,
+    course: Course,
+    names: list[str],
+    rates: Sequence[float],
+    parameters: Pair,
+    entrants: Sequence[tuple[str, Update | None, float | None]] = (),
 ) -> list[Trail]:
-    """A row of panels for each rate or, with none, one row at rates that suit each descent."""
-    walks = [course.at_rate(rate) for rate in rates] or [course.at_suitable_rates()]
+    """A panel for each entrant: a solver, a rule and a rate.
+
+    Without any, the three descents: in a row for each rate or, with none, at rates that suit each.
+    """
+    if entrants:
+        flat, width = [course.of(*own) for own in entrants], 2 if len(entrants) == 4 else 3
+        walks = [flat[begin : begin + width] for begin in range(0, len(flat), width)]
+    else:
+        walks = [course.at_rate(rate) for rate in rates] or [course.at_suitable_rates()]
     problem, size = course.problem, course.problem.size
     names = [*names, "intercept"][: size + problem.intercept]
     spread = problem.moments.deviations()
@@ -47,55 +62,51 @@ def side_by_side(
         wider = view.mean(axis=0) + zoom * (view - view.mean(axis=0))
         return Ground.of(lambda places: surface(places - optimum), wider, optimum)
 
-    columns = 3 + (len(walks) > 1)
+    columns = len(walks[0]) + (has_losses := bool(entrants) or len(walks) > 1)
     figure.set_size_inches(3.5 * columns + 0.5, 3.9 * len(walks) + 0.7)
     figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.08)
     panels, trails = figure.subplots(len(walks), columns, squeeze=False), []
     x, y = (style.coefficient(names[at], at == size) for at in pair)
+    palette = cycle(style.COLOURS)
     for row, own in zip(panels, walks, strict=True):
-        ground = ground_at(3 if own[0].verdict in _WILD else 1)
-        for ax, walk in zip(row, own, strict=False):
+        ground = ground_at(3 if own[0].verdict in _WILD and not entrants else 1)
+        colours = [next(palette) if entrants else COLOURS[walk.solver] for walk in own]
+        for ax, walk, colour in zip(row, own, colours, strict=False):
             ground.draw(ax)
-            _title(ax, walk, bool(rates))
+            _title(ax, walk, colour)
             style.label(ax, x if ax in panels[-1] else "", y if ax is row[0] else "")
             ax.tick_params(labelleft=ax is row[0])
-            points = _in_sight(place(walk.points), ground.view)
-            trails.append(Trail(ax, points, COLOURS[walk.solver], thin=len(points) > 120))
-        if columns > 3:
-            _losses(row[3], own)
-            style.label(row[3], "Steps" if row[3] in panels[-1] else "", "")
-    figure.supxlabel(_caption(course, bool(rates), len(names) > 2), fontsize=9, color=style.GREY)
+            points = in_sight(place(walk.points), ground.view)
+            trails.append(Trail(ax, points, colour, thin=len(points) > 120))
+        for ax in row[len(own) : columns - has_losses]:
+            ax.set_axis_off()
+        if has_losses:
+            _losses(row[-1], own, colours)
+            style.label(row[-1], "Steps" if row[-1] in panels[-1] else "", "")
+    figure.supxlabel(
+        _caption(course, bool(rates) and not entrants, len(names) > 2), fontsize=9, color=style.GREY
+    )
     return trails
 
 
-def _in_sight(points: ndarray, view: ndarray) -> ndarray:
-    """Up to the first point that is far out of the picture, which is brought nearer along its step."""
-    reach = (np.abs(points - view.mean(axis=0)) / np.ptp(view, axis=0)).max(axis=1)
-    for at in np.flatnonzero(reach > 3)[:1]:
-        last = points[at - 1] + (points[at] - points[at - 1]) * min(1, 10 / reach[at])
-        return np.vstack([points[:at], last])
-    return points
-
-
-def _title(ax: Axes, walk: Walk, judged: bool) -> None:
-    name = {"gd": "Batch", "minibatch": "Mini-batch", "sgd": "Stochastic"}[walk.solver]
-    rows = {"gd": "all rows", "minibatch": f"{walk.batch_size} rows", "sgd": "1 row"}[walk.solver]
-    ax.set_title(
-        f"{name}: {rows} a step", loc="left", pad=20, fontsize=12, weight="bold", color=COLOURS[walk.solver]
-    )
-    words = (
-        f"rate {walk.rate:g}: {walk.verdict}"
-        if judged
-        else f"rate {walk.rate:g}, {len(walk.points) - 1:,} steps"
-    )
+def _title(ax: Axes, walk: Walk, colour: str) -> None:
+    steps = counted(len(walk.points) - 1, "step")
+    if walk.solver not in COLOURS:
+        title, words = walk.solver, steps
+    else:
+        name = {"gd": "Batch", "minibatch": "Mini-batch", "sgd": "Stochastic"}[walk.solver]
+        rows = {"gd": "all rows", "minibatch": f"{walk.batch_size} rows", "sgd": "1 row"}[walk.solver]
+        title = f"{walk.update or name}: {rows} a step"
+        words = f"rate {walk.rate:g}" + (f": {walk.verdict}" if walk.verdict else f", {steps}")
+    ax.set_title(title, loc="left", pad=20, fontsize=12, weight="bold", color=colour)
     ax.text(0, 1.025, words, transform=ax.transAxes, fontsize=10, color=style.INK)
 
 
-def _losses(ax: Axes, walks: list[Walk]) -> None:
+def _losses(ax: Axes, walks: list[Walk], colours: list[str]) -> None:
     style.axes(ax)
-    for walk in reversed(walks):
+    for walk, colour in zip(walks[::-1], colours[::-1], strict=True):
         gaps = walk.gaps / (walk.gaps[0] or 1.0)
-        ax.plot(np.clip(gaps, 1e-9, 1e9), color=COLOURS[walk.solver], linewidth=1.5)
+        ax.plot(np.clip(gaps, 1e-9, 1e9), color=colour, linewidth=1.5)
     ax.set(ylim=(1e-5, 1e3), box_aspect=1)
     style.log_scale(ax)
     ax.set_title("Loss above the optimum", loc="left", pad=20, fontsize=12, weight="bold", color=style.INK)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from numpy import ndarray
 
 from steepest.core import options as checks
@@ -16,11 +15,30 @@ from steepest.errors import InputError
 from steepest.optimize import Outcome
 from steepest.optimize.function import Function
 from steepest.plots import style
-from steepest.plots.drawing import Ground, frame
+from steepest.plots.drawing import frame, in_sight
 from steepest.plots.fits import Fit
-from steepest.plots.surface import loss_surface
+from steepest.plots.heights import Surface, loss_surface
 
 Pair = Sequence[int | str] | None
+
+
+class Scene(NamedTuple):
+    surface: Surface
+    """What is descended. For a function of one variable, which has no contours, it takes points × 1."""
+    groups: list[list[ndarray]]
+    """Each fit's paths."""
+    optima: ndarray
+    view: ndarray
+    labels: tuple[str, ...]
+    sign: float = 1.0
+    """−1 if the user's function is the surface upside down."""
+
+
+def position_of(key: int | str, names: list[str], what: str) -> int:
+    if isinstance(key, int | np.integer) and 0 <= key < len(names):
+        return int(key)
+    checks.one_of(what, key, names if key in names or len(names) < 30 else names[:30])
+    return names.index(str(key))
 
 
 def choose_pair(parameters: Pair, names: list[str], importance: ndarray) -> list[int]:
@@ -29,13 +47,8 @@ def choose_pair(parameters: Pair, names: list[str], importance: ndarray) -> list
         raise InputError("Contours need two parameters, and this fit has one.")
     if parameters is None:
         return sorted(np.argsort(-importance, kind="stable")[:2].tolist())
-    pair = []
-    for key in [parameters] if isinstance(parameters, str | int) else parameters:
-        if isinstance(key, int | np.integer) and 0 <= key < len(names):
-            pair.append(int(key))
-        else:
-            checks.one_of("A parameter", key, names if key in names or len(names) < 30 else names[:30])
-            pair.append(names.index(str(key)))
+    keys = [parameters] if isinstance(parameters, str | int) else parameters
+    pair = [position_of(key, names, "A parameter") for key in keys]
     if len(set(pair)) != 2 or len(pair) != 2:
         raise InputError(f"parameters must name two different parameters; got {parameters!r}.")
     return pair
@@ -48,9 +61,7 @@ def gains(paths: list[ndarray], optimum: ndarray, spread: ndarray) -> ndarray:
     return np.append(gain[:-1] * spread, -1)
 
 
-def of_function(
-    found: list[Outcome], f: Any, parameters: Pair, ax: Axes | None, args: tuple = ()
-) -> tuple[Axes, list[list[ndarray]]]:
+def of_function(found: list[Outcome], f: Any, parameters: Pair, args: tuple = ()) -> Scene:
     sign = -1.0 if found[0].maximized else 1.0
     best = min(found, key=lambda outcome: (not outcome.success, sign * outcome.fun))
     function, anchor = Function(f, None, np.shape(best.x), args, sign), np.ravel(best.x)
@@ -61,40 +72,23 @@ def of_function(
     optima = np.array([np.ravel(own.x) for outcome in found for own in outcome.optima]).reshape(
         -1, anchor.size
     )
-    if anchor.size == 1:
-        return _on_a_curve(function, groups, optima, ax)
     points = np.vstack([own for group in groups for own in group])
-    names = [f"x[{at}]" for at in range(anchor.size)]
-    pair = choose_pair(parameters, names, np.ptp(points, axis=0))
+    names = [f"x[{at}]" for at in range(anchor.size)] if anchor.size > 1 else ["x"]
+    pair = choose_pair(parameters, names, np.ptp(points, axis=0)) if anchor.size > 1 else [0]
 
     def surface(places: ndarray) -> ndarray:
         full = np.tile(anchor, (len(places), 1))
         full[:, pair] = places
         return np.array([function.value(x) for x in full])
 
-    ax = Ground.of(surface, frame(points[:, pair], optima[:, pair]), optima[:, pair]).draw(ax)
-    style.label(ax, *(names[at] for at in pair))
-    return ax, [[own[:, pair] for own in group] for group in groups]
+    groups, view = (
+        [[own[:, pair] for own in group] for group in groups],
+        frame(points[:, pair], optima[:, pair]),
+    )
+    return Scene(surface, groups, optima[:, pair], view, (*(names[at] for at in pair), "f(x)"), sign)
 
 
-@np.errstate(all="ignore")
-def _on_a_curve(
-    function: Function, groups: list[list[ndarray]], optima: ndarray, ax: Axes | None
-) -> tuple[Axes, list[list[ndarray]]]:
-    def lifted(xs: ndarray) -> ndarray:
-        return np.column_stack([xs, [function.sign * function.value(x) for x in xs]])
-
-    points = np.vstack([own for group in groups for own in group])
-    view, ax = frame(np.tile(points, 2), np.tile(optima, 2))[:, :1], style.axes(ax)
-    ax.plot(*lifted(np.linspace(view[0], view[1], 300)).T, color=style.GREY, linewidth=1.5)
-    ax.plot(*lifted(optima).T, **style.STAR)
-    style.label(ax, "x", "f(x)")
-    return ax, [[lifted(own) for own in group] for group in groups]
-
-
-def of_model(
-    fits: list[Fit], data: Any, y: Any, parameters: Pair, ax: Axes | None, options: dict[str, Any]
-) -> tuple[Axes, list[list[ndarray]]]:
+def of_model(fits: list[Fit], data: Any, y: Any, parameters: Pair, options: dict[str, Any]) -> Scene:
     from steepest.data.spill import Spill
     from steepest.data.streamed import BLOCK_BYTES, Streamed
     from steepest.data.variances import survey
@@ -117,17 +111,29 @@ def of_model(
         shape, spill = read(keep)
         rows = Streamed(shape, spill)
         best, moments = solve(rows, objective, Settings()), survey(rows)
+        objective = objective.settled(best.alpha, best.parameter)
         anchor = np.append(best.coef[0], best.intercept[0])
         names = [*fit.names, "intercept"][: size + objective.intercept]
-        pair = choose_pair(parameters, names, gains(paths, anchor, moments.deviations()))
+        pair = choose_pair(
+            parameters, names, gains([np.nan_to_num(own) for own in paths], anchor, moments.deviations())
+        )
         blocks = (spill.read([span]) for span in spill.spans(BLOCK_BYTES))
         axes = np.zeros((anchor.size, 2))
         axes[pair, [0, 1]] = 1
         if size not in pair:  # The intercept follows, so that the mean prediction stays put.
             axes[-1] = -moments.centre(objective.intercept)[pair]
         surface = loss_surface(blocks, objective, objective.penalty(moments), anchor, axes)
-    groups, optimum = [[own[:, pair]] for own in paths], anchor[None, pair]
-    view = frame(np.vstack([group[0] for group in groups]), optimum)
-    ax = Ground.of(lambda places: surface(places - optimum), view, optimum).draw(ax)
-    style.label(ax, *(style.coefficient(names[at], at == size) for at in pair))
-    return ax, groups
+    optimum = anchor[None, pair]
+    view = frame(np.vstack([_before_it_runs_away(own[:, pair], optimum) for own in paths]), optimum)
+    groups = [[in_sight(own[:, pair], view)] for own in paths]
+    labels = (*(style.coefficient(names[at], at == size) for at in pair), "Loss")
+    return Scene(lambda places: surface(places - optimum), groups, optimum, view, labels)
+
+
+@np.errstate(all="ignore")
+def _before_it_runs_away(points: ndarray, optimum: ndarray) -> ndarray:
+    """All of a path that ends nearer than it began; else enough to see its swings grow."""
+    distances = np.linalg.norm(points - optimum, axis=1)
+    if distances[-1] <= distances[0] or not distances[0]:
+        return points[np.isfinite(distances)]
+    return points[: int(np.argmin(np.append(distances <= 4 * distances[0], False)))]

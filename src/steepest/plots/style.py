@@ -131,6 +131,20 @@ def label(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel(y, color=INK, **as_text(y))
 
 
+def in_depth(ax: Any, x: str, y: str, z: str) -> None:
+    """The look of axes in three dimensions."""
+    label(ax, x, y)
+    ax.set_zlabel(z, color=INK, labelpad=8)
+    ax.tick_params(color=EDGE, labelcolor=GREY, labelsize=8)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        _even_ticks(axis)
+        axis.set_pane_color("white")
+        axis.line.set_color(EDGE)
+    ax.grid(False)
+    ax.view_init(36, -50)
+    ax.set_box_aspect((1, 1, 0.8), zoom=0.9)
+
+
 def key_above(ax: Axes, artists: Sequence[Artist]) -> None:
     """A legend of those that have a label, in room made for it above the marks."""
     # Matplotlib gives an artist without a label one that begins with an underscore.

@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
 from steepest.core.settings import Settings
+from steepest.core.update_rules import Update
 from steepest.data import dataset
 from steepest.data.arithmetic import arithmetic
 from steepest.data.arrays import Arrays
@@ -40,18 +41,22 @@ class Walk(NamedTuple):
     gaps: ndarray
     """J − J* at each point."""
     verdict: str = ""
+    update: str = ""
 
 
 class _Trickle(Arrays):
-    """Rows whose every sweep hands out only the next batch of a shuffled order."""
+    """Rows whose every sweep hands out only the next batch of a pass."""
 
-    def __init__(self, rows: Block, batch_size: int, seed: int) -> None:
+    def __init__(self, rows: Block, batch_size: int, settings: Settings) -> None:
         super().__init__(rows, 1)
-        self.batches = self._batches(batch_size, np.random.default_rng(seed))
+        self.batches = self._batches(batch_size, settings)
 
-    def _batches(self, size: int, random: np.random.Generator) -> Iterator[ndarray]:
+    def _batches(self, size: int, settings: Settings) -> Iterator[ndarray]:
+        random, rows = np.random.default_rng(settings.seed), len(self.whole)
         while True:
-            yield from np.split(random.permutation(len(self.whole)), range(size, len(self.whole), size))
+            yield from np.split(
+                random.permutation(rows) if settings.shuffle else np.arange(rows), range(size, rows, size)
+            )
 
     def sweep(self, walk: Callable[..., T], seed: int, in_sequence: bool = False) -> list[T]:
         batch = next(self.batches)
@@ -74,15 +79,15 @@ class Course:
         given = settings.batch_size
         self.batch_size = min(len(rows), given if isinstance(given, int) else max(2, min(16, len(rows) // 8)))
 
-    def _method(self, solver: str, rate: float) -> GivenRate:
-        settings = replace(self.settings, solver=solver, learning_rate=rate, batch_size=self.batch_size)
-        data = _Trickle(self.rows, 1 if solver == "sgd" else self.batch_size, settings.seed)
+    def _method(self, solver: str, rate: float, update: Update | str = "auto") -> GivenRate:
+        own: dict[str, Any] = {"learning_rate": rate, "update": update, "batch_size": self.batch_size}
+        settings = replace(self.settings, solver=solver, shuffle=True, **own)
+        data = _Trickle(self.rows, 1 if solver == "sgd" else self.batch_size, self.settings)
         problem = self.problem.on(data)
         return GivenRate(problem, ConvergenceTest(), Diagonal(), seeds_from(0), settings)
 
-    def _updates(self, solver: str, rate: float) -> Iterator[tuple[ndarray, float]]:
+    def _updates(self, method: GivenRate) -> Iterator[tuple[ndarray, float]]:
         """Unlike the driver, this goes on past the first sign of divergence, which is worth seeing."""
-        method = self._method(solver, rate)
         point = method.problem.evaluate(method.begin(None).x)
         ceiling = 1e30 * point.value
         while point.value <= ceiling:
@@ -91,9 +96,29 @@ class Course:
         yield np.nan_to_num(method.problem.to_user(point.x)[0]).clip(-1e100, 1e100), np.inf
 
     @np.errstate(all="ignore")
-    def _walk(self, solver: str, rate: float, updates: int) -> Walk:
-        points, losses = map(np.array, zip(*islice(self._updates(solver, rate), updates + 1), strict=True))
-        return Walk(solver, rate, self.batch_size, points, losses - self.least)
+    def _walk(self, solver: str, rate: float, updates: int, update: Update | None = None) -> Walk:
+        steps = islice(self._updates(self._method(solver, rate, update or "auto")), updates + 1)
+        points, losses = map(np.array, zip(*steps, strict=True))
+        return Walk(solver, rate, self.batch_size, points, losses - self.least, update=str(update or ""))
+
+    def of(self, solver: str, update: Update | None, rate: float | None) -> Walk:
+        """Any solver or rule from zero. With no rate, a rule takes one that shows its character."""
+        if solver not in SOLVERS:
+            start, settings = np.zeros((1, self.optimum.size)), Settings(solver=solver, max_iter=UPDATES)
+            path = [start[0]]
+            with warnings.catch_warnings(action="ignore"):
+                settings = replace(settings, callback=lambda now: path.append(now.parameters))
+                fit(Arrays(self.rows, 1), self.objective, settings, start=start)
+            losses = [self.problem.evaluate(self.problem.from_user(x[:-1], x[-1])).value for x in path]
+            return Walk(solver, 0.0, 0, np.array(path), np.array(losses) - self.least)
+        if rate is None:
+            method = self._method(solver, 1.0, update or "auto")
+            smooth = solver == "gd" and not method.updater.constants.share
+            rate = _rounded(
+                0.1 * self._safe_rate("gd") if smooth else safe_rate(method)[0] / (3 if solver == "gd" else 1)
+            )
+        walk = self._walk(solver, rate, UPDATES, update)
+        return walk._replace(verdict="" if walk.gaps[-1] <= 2 * walk.gaps[0] else "diverges")
 
     def _safe_rate(self, solver: str) -> float:
         return safe_rate(self._method(solver, 1.0))[0]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.core.history import Progress
-from steepest.core.settings import DESCENTS, Settings
+from steepest.core.settings import Settings
+from steepest.core.update_rules import Update
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
@@ -32,6 +33,15 @@ class Trial(NamedTuple):
     """(J − J*) / J*."""
     distance: float | None
     """From the optimal coefficients of z-scores, as a share of their length."""
+    update: str | None = None
+    reason: str = ""
+    """What steps it took, and whether a preconditioner finished for it."""
+
+
+class Entrant(NamedTuple):
+    solver: str
+    update: Update | None = None
+    rate: float | None = None
 
 
 def race(
@@ -40,7 +50,7 @@ def race(
     names: list[str],
     objective: Objective,
     settings: Settings,
-    rates: Sequence[float],
+    entrants: Sequence[Entrant],
 ) -> tuple[list[Trial], Objective, list[str]]:
     """The trials, the objective with its alpha and threshold settled, and notes.
 
@@ -60,8 +70,10 @@ def race(
     unit = max(least, 1e-6 * problem.evaluate(problem.null_model()).value, 1e-300)
     length = np.linalg.norm(best.coef * spread) or 1.0
 
-    def trial(own: Settings, rate: float | None = None) -> Trial:
-        own, passes = replace(own, learning_rate=rate or "auto"), list[Progress]()
+    def trial(own: Settings, entrant: Entrant) -> Trial:
+        (solver, update, rate), passes = entrant, list[Progress]()
+        own = replace(own, solver=solver, update=update or "auto", learning_rate=rate or "auto")
+        rule = str(update) if update else None
         with suppress(DivergenceError, InputError):  # The time to load compiled code is not the solver's.
             fit(Arrays(few), objective, replace(own, max_iter=2))
         began = time.perf_counter()
@@ -70,13 +82,12 @@ def race(
         except DivergenceError as error:
             notes.append(str(error))
             count = min(len(passes) + 1, own.max_iter)
-            return Trial(own.solver, rate, "diverged", count, time.perf_counter() - began, None, None)
+            return Trial(own.solver, rate, "diverged", count, time.perf_counter() - began, None, None, rule)
         seconds, outcome = time.perf_counter() - began, "converged" if result.converged else "stopped short"
         distance = float(np.linalg.norm((result.coef - best.coef) * spread) / length)
         gap = max(0.0, value(result) - least) / unit
-        return Trial(result.solver, rate, outcome, result.n_iter, seconds, gap, distance)
+        rate = None if callable(result.learning_rate) else result.learning_rate
+        return Trial(result.solver, rate, outcome, result.n_iter, seconds, gap, distance, rule, result.reason)
 
-    trials = [trial(direct)]
-    for rate in rates or [0.0]:
-        trials += [trial(replace(settings, solver=solver), rate or None) for solver in DESCENTS]
+    trials = [trial(direct, Entrant(direct.solver)), *(trial(settings, own) for own in entrants)]
     return trials, objective, notes

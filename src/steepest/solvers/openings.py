@@ -100,7 +100,9 @@ class Cyclic(Opening):
         assert isinstance(hessian, CholeskyHessian)
         penalty, before, coef = problem.penalty, point.x[:, :-1], point.x[:, :-1].copy()
         for own, gradient in zip(coef, hessian.separate(point.gradient) - penalty.l2 * before, strict=True):
-            kernels.coordinates.descend(hessian.gram, penalty.l1, penalty.l2, own, padded(gradient), 1)
+            kernels.coordinates.descend(
+                hessian.gram, penalty.l1, penalty.l2, penalty.box, own, padded(gradient), 1
+            )
         step = hessian.rejoin(coef - before, -point.gradient)
         kink = penalty.rise(before, step[:, :-1])
 

@@ -20,14 +20,14 @@ _ROWS = 2000
 def loss_surface(
     blocks: Iterator[Block], objective: Objective, penalty: Penalty, anchor: ndarray, axes: ndarray
 ) -> Surface:
-    """J(anchor + axes · step), up to a constant, where `anchor` is the coefficients and then the intercept.
+    """J(anchor + axes · step), where `anchor` is the coefficients and then the intercept.
 
     Least squares is a quadratic, known exactly from one pass. Other losses are summed over a sample, which
     is then tilted to have the whole data's gradient at the anchor, so that the lowest point is the true one.
     """
     loss, slope, curvature = objective.family, np.zeros(2), np.zeros((2, 2))
 
-    pool, weight = Pool(_ROWS, _ROWS // 10), 0.0
+    pool, weight, lowest = Pool(_ROWS, _ROWS // 10), 0.0, 0.0
     for block in blocks:
         eta, y, weights = (
             linear_predictor(block, Predictor(anchor[None, :-1], anchor[-1:]))[0],
@@ -37,7 +37,7 @@ def loss_surface(
         moves = (arithmetic(block).times(axes[:-1]) + axes[-1]).T
         slope += moves @ (weights * loss.terms(y, eta)[1])
         curvature += (moves * weights) @ moves.T
-        weight += weights.sum()
+        weight, lowest = weight + weights.sum(), lowest + weights @ loss.terms(y, eta)[0]
         pool = pool.with_rows(
             [y, eta, *moves], weights, moves[0] + np.pi * moves[1], pool.rows + np.arange(y.size)
         )
@@ -46,7 +46,7 @@ def loss_surface(
     tilt = slope - moves @ (sample.weights * loss.terms(y, eta)[1])
     moved = np.flatnonzero(axes[:-1].any(axis=1))
 
-    def height(steps: ndarray) -> ndarray:
+    def rise(steps: ndarray) -> ndarray:
         if loss.is_quadratic:
             total = steps @ slope + ((steps @ curvature) * steps).sum(axis=1) / 2
         else:
@@ -56,4 +56,5 @@ def loss_surface(
         coefs = anchor[moved] + steps @ axes[moved].T if objective.alpha else ()
         return total / weight + (np.array([own.value(coef) for coef in coefs]) if objective.alpha else 0)
 
-    return height
+    base = lowest / weight + penalty.value(anchor[:-1]) - rise(np.zeros((1, 2)))[0]
+    return lambda steps: base + rise(steps)
