@@ -9,8 +9,10 @@ from steepest.core.options import flag
 from steepest.core.schedules import Rate
 from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
 from steepest.core.update_rules import Update
+from steepest.errors import InputError
 from steepest.model import file
 from steepest.model.model import Model
+from steepest.readers.names import find_combinations
 from steepest.readers.output import Destination, check_destination
 from steepest.readers.reading import Reading
 from steepest.readers.roles import Choices, Key, Keys
@@ -27,6 +29,7 @@ def fit(
     drop: Keys = (),
     categorical: Keys = (),
     absorb: Keys = (),
+    by: Keys | None = None,
     formula: str | None = None,
     weights: Key | None = None,
     frequency: Key | None = None,
@@ -72,13 +75,15 @@ def fit(
     out: Destination | None = None,
     report: Destination | None = None,
     progress: Progress | None = None,
-) -> Model:
+) -> Any:
     """Fit a linear model to a table of any size.
 
     `data` is a path, a pattern, a folder, "-" for standard input, a pandas, Polars or Arrow frame, a dict of
     columns, or a list of these. The keywords are the options of `steepest fit`; `no_intercept=True` and the
     estimators' `fit_intercept=False` mean the same. `progress(what, share)` is called as rows are read.
     `cluster` is "local", a Dask scheduler's address or a client; a Dask frame needs none.
+
+    Returns a `Model` or, given `by`, `Groups`: a mapping from each group to its own.
 
     Raises `InputError` for a fault in the data or the options, and `DivergenceError` if a given learning
     rate is too large. What was left out or assumed is in the model's `notes`.
@@ -104,6 +109,7 @@ def fit(
         drop=drop,
         categorical=categorical,
         absorb=absorb or (),
+        by=() if by is None else by,
         weights=weights,
         frequency=frequency,
         offset=offset,
@@ -146,7 +152,14 @@ def fit(
             file.check_name(out)
         if report is not None:
             check_report(report, table.paths, out)
-        model = fit_table(table, choices, objective, settings, errors, formula)
+        if find_combinations(choices.by, table.columns, "--by"):
+            from steepest.model.grouping import fit_groups
+
+            if report is not None:
+                raise InputError("A report is of one fit, so leave out --report or --by.")
+            model: Any = fit_groups(table, choices, objective, settings, errors, formula)
+        else:
+            model = fit_table(table, choices, objective, settings, errors, formula)
         if out is not None:
             model.save(out)
         if report is not None:
@@ -156,6 +169,14 @@ def fit(
     return model
 
 
-def load(path: Destination) -> Model:
+def load(path: Destination) -> Any:
     """Read a model that `Model.save` or `steepest fit --out` wrote. Nothing in the file is run."""
-    return Model(**file.read(path))
+    return file.read(path, _loaded)
+
+
+def _loaded(content: dict[str, Any]) -> Any:
+    if "groups" not in content:
+        return Model(**file.fields_of(content))
+    from steepest.model.groups import of_content
+
+    return of_content(content)

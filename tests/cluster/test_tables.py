@@ -105,6 +105,21 @@ def test_options_give_the_same_model(client, tmp_path, options):
     assert there.test_scores == pytest.approx(here.test_scores)
 
 
+@pytest.mark.parametrize(
+    "options", [{"errors": "cluster:week"}, {"errors": "hac:week"}], ids=["summed", "alone"]
+)
+def test_a_fit_for_each_group(client, tmp_path, options):
+    frame = shops().assign(batch=np.arange(300) % 4, week=np.arange(300) // 6).sort_values("town")
+    options = options | {"formula": "sales ~ visits + town", "by": "batch", "weights": "visits2"}
+    frame["visits2"] = 1 + frame.week % 3
+    here, folder = steepest.fit(frame, **options), in_parts(frame, tmp_path)
+    for data in (folder, dd.from_pandas(frame.reset_index(drop=True), 3)):
+        there = steepest.fit(data, **options, cluster=client)
+        pd.testing.assert_frame_equal(there.to_frame(), here.to_frame(), rtol=1e-7)
+        assert_allclose(there.predict(data, cluster=client), here.predict(frame))
+        assert there.score(data, cluster=client) == pytest.approx(here.score(frame))
+
+
 def test_classes_are_agreed_though_each_share_has_one(client, tmp_path):
     frame = shops().assign(good=lambda own: np.where(own.sales > own.sales.median(), "yes", "no"))
     folder = in_parts(frame.sort_values("good", ascending=False).drop(columns="sales"), tmp_path)

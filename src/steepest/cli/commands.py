@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from steepest.cli.hand_over import export
 from steepest.cli.terminal import print_json, print_notes, working
 
 if TYPE_CHECKING:
+    from steepest.model.groups import Groups
     from steepest.model.model import Model
 
 
@@ -37,6 +39,7 @@ def main() -> None:
 @main.command()
 @flags.data
 @flags.columns
+@flags.by
 @flags.inference
 @flags.objective
 @flags.solving
@@ -119,9 +122,9 @@ main.add_command(compare)
 main.add_command(export)
 
 
-def _print_model(model: Model, as_json: bool) -> None:
+def _print_model(model: Model | Groups, as_json: bool) -> None:
     if as_json:
         print_json(model.to_dict())
     else:
-        click.echo(model.summary().results())
+        click.echo((model if isinstance(model, Mapping) else model.summary()).results())
     print_notes(model.notes)

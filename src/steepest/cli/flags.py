@@ -87,6 +87,8 @@ columns = together(
 
 formula = option("--formula", metavar="F", help='The target and features, as in "log(price) ~ carat * cut".')
 
+by = option("--by", metavar="COL", multiple=True, help="Fit each group of rows on its own.")
+
 inference = together(
     formula,
     option(

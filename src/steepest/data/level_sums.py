@@ -51,7 +51,7 @@ def _slabs(block: Block) -> Iterator[Block]:
     return block.slabs(max(256, CACHED_CELLS // padded_width(block.width)))
 
 
-def _side_by_side(block: Block, out: ndarray) -> ndarray:
+def side_by_side(block: Block, out: ndarray) -> ndarray:
     """[features, y], into the first columns. Rows that are absent get zeros."""
     dense, size = block.dense.shape[1], block.width
     out[:, :dense], out[:, size] = block.dense, block.y[:, 0]
@@ -66,7 +66,7 @@ def less_effects(block: Block, effects: ndarray, compiled: bool) -> ndarray:
     """[features, y] and padding, less the effects of each row's levels, which are as wide."""
     out, begin = np.zeros((len(block), effects.shape[1])), 0
     for slab in _slabs(block):
-        own, codes = _side_by_side(slab, out[begin : (begin := begin + len(slab))]), codes_of(slab)
+        own, codes = side_by_side(slab, out[begin : (begin := begin + len(slab))]), codes_of(slab)
         if compiled:
             kernels.by_level.subtract_effects(own, codes, read_only(effects))
         else:
@@ -108,13 +108,13 @@ class LevelSums:
         for slab in _slabs(block) if self.compiled else block.slabs(max(4096, len(self.sums))):
             if room is None:
                 room = np.zeros((2, len(slab), origin.size))
-            z = np.subtract(_side_by_side(slab, room[0, : len(slab)]), origin, out=room[1, : len(slab)])
+            z = np.subtract(side_by_side(slab, room[0, : len(slab)]), origin, out=room[1, : len(slab)])
             weights, codes = read_only(np.ascontiguousarray(slab.row_weights())), codes_of(slab)
             if self.compiled:
                 kernels.by_level.add_rows(z, weights, codes, self.sums, self.squares)
             else:
                 self.squares += weights @ (z * z)
-                self.sums += _indicators(codes, weights, len(self.sums)).T @ z
+                self.sums += indicators_of(codes, weights, len(self.sums)).T @ z
         if self.pairs:
             self.pairs.add(block)
         return self
@@ -126,7 +126,7 @@ class LevelSums:
         )
 
 
-def _indicators(codes: ndarray, weights: ndarray, width: int) -> Any:
+def indicators_of(codes: ndarray, weights: ndarray, width: int) -> Any:
     from scipy.sparse import csr_array
 
     rows, count = codes.shape

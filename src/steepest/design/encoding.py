@@ -135,6 +135,11 @@ class Surprises:
     """Rows whose predictions rest on a term that the fit left out."""
     remarks: Counter[str] = field(default_factory=Counter)
     """What else befell some rows, as a sentence, and how many."""
+    unbounded: int = 0
+    unweighted: int = 0
+    """Rows that get no interval, and rows whose interval takes a mean weight."""
+    unmatched: int = 0
+    """Rows whose group has no model."""
 
     def __add__(self, other: Surprises) -> Surprises:
         return Surprises(
@@ -148,6 +153,9 @@ class Surprises:
             self.far + other.far,
             self.unspanned + other.unspanned,
             self.remarks + other.remarks,
+            self.unbounded + other.unbounded,
+            self.unweighted + other.unweighted,
+            self.unmatched + other.unmatched,
         )
 
     def add_unseen(self, column: str, rows: int, levels: list[str]) -> None:

@@ -60,6 +60,7 @@ class Training:
     ledger: Ledger
     notes: list[str]
     family: Family
+    census: Census
     effects: tuple[EffectLevels, ...] = ()
     """Of `design.absorbed`. The blocks have their keys."""
 
@@ -140,7 +141,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
             table.notes + notes + ledger.notes() + more,
             tuple(own.levels() for own in survey.effects),
         )
-        return Training(data, moments, design, roles, selection, ledger, notes, family, effects)
+        return Training(data, moments, design, roles, selection, ledger, notes, family, census, effects)
 
     return with_census(table, casting.columns, run)
 

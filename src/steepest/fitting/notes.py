@@ -23,6 +23,18 @@ def _listed(columns: Sequence[int], names: Sequence[str] | None) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
 
 
+def constants(
+    columns: Sequence[int], names: Sequence[str] | None, intercept: bool, left_out: bool
+) -> list[str]:
+    if not columns:
+        return []
+    many, kind = len(columns) > 1, "constant, which the intercept covers" if intercept else "all zero"
+    outcome = "their coefficients are 0" if many else "its coefficient is 0"
+    if left_out:
+        outcome = "they are left out" if many else "it is left out"
+    return [f"{_listed(columns, names)} {'are' if many else 'is'} {kind}, so {outcome}."]
+
+
 def annotate(result: Result, objective: Objective, settings: Settings, names: Sequence[str] | None) -> Result:
     """Add notes on the columns that the data cannot tell apart, and on any shortfall."""
     moments, notes = result.moments, list(result.notes) * (result.present is not None)
@@ -31,13 +43,7 @@ def annotate(result: Result, objective: Objective, settings: Settings, names: Se
         constant = tuple(
             np.flatnonzero(moments.squares(objective.intercept)[: moments.columns] == 0).tolist()
         )
-    if constant:
-        many = len(constant) > 1
-        kind = "constant, which the intercept covers" if objective.intercept else "all zero"
-        outcome = "their coefficients are 0" if many else "its coefficient is 0"
-        if result.left_out:
-            outcome = "they are left out" if many else "it is left out"
-        notes.append(f"{_listed(constant, names)} {'are' if many else 'is'} {kind}, so {outcome}.")
+    notes += constants(constant, names, objective.intercept, bool(result.left_out))
     if moments is not None and moments.rows < moments.columns - len(constant) and not result.alpha:
         notes.append(
             f"There are more columns ({moments.columns:,}) than rows ({moments.rows:,}), so many fits "

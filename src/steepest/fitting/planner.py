@@ -52,6 +52,11 @@ ERRORS_COLUMNS, UNASKED_ERRORS_COLUMNS = 20_000, 6_000
 """The time for standard errors grows with the cube of the columns, and their memory with the square."""
 THREADED_ALGEBRA_COLUMNS = 1500
 """From here on, standard errors gain more from BLAS's threads than those take from the passes'."""
+STACKED_COLUMNS, STACKED_CELLS = 128, 1 << 24
+"""Past the first, a group's arithmetic outweighs a fit's overhead.
+
+Sums for all groups may take the second.
+"""
 PILOT_ROWS, PILOT_ROWS_PER_COLUMN = 1000, 20
 """A smaller sample's fit is too far from the optimum to be a head start."""
 _PATIENCE, _RULE_PATIENCE = (1e8, 3, 200), (1e9, 10, 300)
@@ -403,3 +408,12 @@ def _iterative(data: Dataset, objective: Objective) -> list[Route]:
             Route(name="newton", reason=reason, hessian=Whole(sample=40 * shape.columns), polished=True),
         ]
     return [last]
+
+
+def are_groups_stacked(shape: Shape, groups: int) -> bool:
+    """Whether to sum all groups in one pass.
+
+    Sums much larger than the rows would be mostly of absent levels.
+    """
+    room = max(STACKED_CELLS, 4 * (shape.cells + shape.rows))
+    return shape.columns <= STACKED_COLUMNS and groups * (shape.columns + 2) ** 2 <= room

@@ -42,17 +42,29 @@ class Response:
         """With the correction that this fit's residuals call for. `data` has the formula's features."""
         if not self.goes_back:
             return self
-        unit = _LOGARITHMS.get(str(self.expression.function), (0.0,))[0]
 
         def summarise(block: Block) -> ndarray:
-            w, r = block.row_weights(), block.y[:, 0] - linear_predictor(block, predictor)[0]
+            weighted = self.terms(block.row_weights(), block.y[:, 0] - linear_predictor(block, predictor)[0])
             with np.errstate(over="ignore", invalid="ignore"):
-                weighted = np.array([w, w * (np.expm1(unit * r) if unit else r * r), w * r])
                 return np.vstack([weighted.sum(axis=1), np.einsum("in,jn->ij", weighted, weighted)])
 
         sums = data.reduce(summarise)
         if not np.isfinite(sums).all():
             raise InputError(f"The residuals of {self.expression.text} are too large to transform back.")
+        return self.with_sums(sums)
+
+    @property
+    def _unit(self) -> float:
+        return _LOGARITHMS.get(str(self.expression.function), (0.0,))[0]
+
+    def terms(self, w: ndarray, r: ndarray) -> ndarray:
+        """What the correction needs of each row's weight and residual."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.array([w, w * (np.expm1(self._unit * r) if self._unit else r * r), w * r])
+
+    def with_sums(self, sums: ndarray) -> Response:
+        """From the sums of the `terms`, and below them those of their products."""
+        unit = self._unit
         (weight, total, _), products = sums[0], sums[1:] / sums[0, 0] ** 2
         correction = total / weight
         variance = products[1, 1] - correction * (2 * products[0, 1] - correction * products[0, 0])

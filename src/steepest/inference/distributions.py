@@ -21,7 +21,7 @@ def critical_value(level: float, df: int | None) -> float:
     return -float(ndtri(tail) if df is None else stdtrit(df, tail))
 
 
-def p_values(statistics: ndarray, df: int | None) -> ndarray:
+def p_values(statistics: ndarray, df: int | ndarray | None) -> ndarray:
     """Two-sided."""
     from scipy.special import ndtr, stdtr
 

@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from steepest.inference.basis import Basis
 
 NO_ERRORS = "There are no standard errors"
+NO_FREEDOM = "there are no more rows than coefficients, so no degrees of freedom are left"
+NO_RESIDUALS = "robust errors measure the residuals, and these are only rounding"
+EXACT = "No residual is left, so the errors are 0 and there are no tests."
 HIGH_INFLATION = "High variance inflation"
 FEW_CLUSTERS = 30
-_HIGH_INFLATION = 10
+MUCH_INFLATION = 10
 _PERFECT, _NEARLY_PERFECT = 1e-10, 1e-6
 """Of 1 − R²."""
 _MOST_NAMES = 8
@@ -73,7 +76,11 @@ def inflation(basis: Basis, names: Sequence[str], judged: ndarray) -> list[str]:
         return []
     rows, curvature = basis.matrix[:-1], basis.curvature
     factors = np.einsum("ij,ij->i", rows, rows) * curvature.weight * curvature.variance[:-1] * judged
-    high = sorted((factors > _HIGH_INFLATION).nonzero()[0], key=lambda at: -factors[at])
+    return inflated(factors, names)
+
+
+def inflated(factors: ndarray, names: Sequence[str]) -> list[str]:
+    high = sorted((factors > MUCH_INFLATION).nonzero()[0], key=lambda at: -factors[at])
     if not high:
         return []
     listed = _listed(f"{names[at]} ({factors[at]:{',.0f' if factors[at] < 1e6 else '.1e'}})" for at in high)

@@ -28,8 +28,6 @@ from steepest.inference.uncertainty import ROBUST, Inference, defined
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
 
-_NO_FREEDOM = "there are no more rows than coefficients, so no degrees of freedom are left"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
@@ -84,7 +82,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
     if data is not None and fit.objective.family.predictors > 1:
         with own_threads(data):
             found = contrasts(data, fit.objective, fit.result, fit.names, errors or "classical", fit.lags)
-        return found if isinstance(found, Inference) else _without(fit, _too_few(found) or _NO_FREEDOM)
+        return (
+            found if isinstance(found, Inference) else _without(fit, _too_few(found) or findings.NO_FREEDOM)
+        )
     with own_threads(data) if data and size < planner.THREADED_ALGEBRA_COLUMNS else nullcontext():
         if data is None:
             optimum = from_result(fit.result, fit.objective.intercept, fit.dense)
@@ -99,7 +99,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         if fit.copies:  # From here on, rows are counted as the statistics count them.
             optimum = replace(optimum, moments=replace(optimum.moments, rows=fit.copies))
         if optimum.moments.rows <= optimum.basis.rank + fit.freedom.absorbed:
-            return _without(fit, _NO_FREEDOM)
+            return _without(fit, findings.NO_FREEDOM)
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
         rounding = EPS**2 * optimum.moments.squares(intercept=False)[-1] * fit.objective.family.is_location
@@ -107,7 +107,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             # Residuals within the target's own rounding would make coefficients of 1e-30 look significant.
             optimum = replace(optimum, value=0.0)
             if errors in ROBUST:
-                return _without(fit, "robust errors measure the residuals, and these are only rounding")
+                return _without(fit, findings.NO_RESIDUALS)
         return _at(optimum, fit, data, errors or "classical")
 
 
@@ -132,7 +132,7 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
         scatter = result.moments.squares(fit.objective.intercept)[-1]
         perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter
         if size > planner.UNASKED_ERRORS_COLUMNS or (perfect and result.factor is None):
-            return _NO_FREEDOM
+            return findings.NO_FREEDOM
     if (count := fit.objective.family.predictors) > 1 and result.moments:
         return planner.against_class_errors(result.moments.rows, count * (size + 1), errors is not None)
     if size > planner.ERRORS_COLUMNS:
@@ -278,7 +278,7 @@ def _findings(optimum: Optimum, fit: Fit, std_errors: ndarray, found: dict[str, 
     judged[fit.dense :] &= not fit.levels
     perfect = findings.perfection(found.get("r2", 0), optimum.coef, optimum.moments, fit.names, fit.target)
     notes = perfect + findings.inflation(optimum.basis, fit.names, judged)
-    notes += ["No residual is left, so the errors are 0 and there are no tests."] * (not optimum.value)
+    notes += [findings.EXACT] * (not optimum.value)
     if result.history and not perfect:
         given, best = np.append(result.coef[0], result.intercept), np.append(optimum.coef, optimum.intercept)
         notes += findings.distance(given, best, std_errors, result.solver)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
+from importlib import import_module, util
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from steepest.inference.text import aligned, printable
 from steepest.inference.uncertainty import ROBUST, Inference
 
 INTERCEPT = "(intercept)"
-_ERRORS = {
+KINDS_OF_ERRORS = {
     "classical": "classical",
     "pearson": "classical, with Pearson's dispersion",
     "hc1": "robust (HC1)",
     "hc3": "robust (HC3)",
     "cluster": "cluster-robust",
+    "hac": "robust over time (HAC)",
 }
 _LABELS = {
     "r2": "R²",
@@ -95,10 +97,10 @@ def solver_line(solver: str, passes: int, converged: bool) -> str:
 def errors_line(found: Inference) -> str:
     if found.errors == "hac":
         lags = f"{found.lags:,} lag{'s' * (found.lags != 1)}"
-        return f"Errors: robust over time (HAC), {lags} of {found.periods:,} periods"
+        return f"Errors: {KINDS_OF_ERRORS[found.errors]}, {lags} of {found.periods:,} periods"
     counts = " and ".join(f"{count:,}" for count in found.ways)
     ways = f" in {len(found.ways)} ways" * (len(found.ways) > 1)
-    return f"Errors: {_ERRORS[str(found.errors)]}{ways}" + f", {counts} clusters" * bool(counts)
+    return f"Errors: {KINDS_OF_ERRORS[str(found.errors)]}{ways}" + f", {counts} clusters" * bool(counts)
 
 
 def _instrument_lines(inference: Inference) -> list[str]:
@@ -119,6 +121,13 @@ def _instrument_lines(inference: Inference) -> list[str]:
             f"Overidentification: {name} {found['overid']:.5g} on {found['overid_df']:,.0f} df, p {p}"
         )
     return lines
+
+
+def frame_library(library: str | None) -> str:
+    """By default pandas, if it is installed."""
+    library = library or ("pandas" if util.find_spec("pandas") else "polars")
+    one_of("library", library, ("pandas", "polars"))
+    return library
 
 
 def _p(value: float) -> str:
@@ -224,10 +233,7 @@ class Summary:
 
     def to_frame(self, library: str | None = None) -> Any:
         """A row per term, in "pandas" (indexed by term; the default, if it is installed) or "polars"."""
-        from importlib import import_module, util
-
-        library = library or ("pandas" if util.find_spec("pandas") else "polars")
-        one_of("library", library, ("pandas", "polars"))
+        library = frame_library(library)
         columns = {"term": list(self.terms), "estimate": self.estimates, "std_error": self.std_errors}
         columns |= {"statistic": self.test_statistics, "p_value": self.p_values}
         frame = import_module(library).DataFrame(columns | {"lower": self.lower, "upper": self.upper})

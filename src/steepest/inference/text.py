@@ -21,14 +21,16 @@ def _width(text: str) -> int:
     )
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lines of a table whose first column is on the left and whose others are on the right."""
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """Lines of a table whose first columns are on the `left` and whose others are on the right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [min(60, max(map(_width, column))) for column in zip(*rows, strict=True)]
 
     def line(row: Sequence[str]) -> str:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        return "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip()
+        return "  ".join(
+            [*map(str.__add__, row[:left], gaps), *map(str.__add__, gaps[left:], row[left:])]
+        ).rstrip()
 
     return list(map(line, rows))
 

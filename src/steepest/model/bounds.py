@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from steepest.data.blocks import Block
+from steepest.design.encoding import Surprises
 from steepest.errors import InputError
+from steepest.families.common.family import Family
 from steepest.inference.distributions import check_level, critical_value
 from steepest.inference.findings import NO_ERRORS
 from steepest.model.record import Record
@@ -34,17 +36,16 @@ class Bounds:
                 )
             raise InputError(f"Intervals need the model's standard errors. {why[0]}")
         self.model, self.level, self.covariance = model, level, model.inference.covariance
-        self.names = ["lower", "upper"] * model.family.bounds_new_rows + ["mean_lower", "mean_upper"]
-        self.unbounded = self.unweighted = 0
+        self.names = bound_names(model.family)
 
-    def of(self, block: Block, eta: np.ndarray) -> list[pl.Series]:
+    def of(self, block: Block, eta: np.ndarray, met: Surprises) -> list[pl.Series]:
         model = self.model
         if model.design.weights and model.family.weights_are_precisions:
             weights = np.full(len(block), np.nan) if block.weights is None else block.weights
-            self.unweighted += int(np.count_nonzero(~(weights > 0)))
+            met.unweighted += int(np.count_nonzero(~(weights > 0)))
             block = replace(block, weights=np.where(weights > 0, weights, self.covariance.usual_weight))
         found = model.for_new_rows.intervals(block, model.inference, self.level)
-        self.unbounded += int(np.isnan(found.mean_lower).sum())
+        met.unbounded += int(np.isnan(found.mean_lower).sum())
         columns = {name: getattr(found, name) for name in self.names}
         if model.formula and (response := model.formula.response).goes_back:
             columns = {name: response.back(columns[name], mean=False) for name in ("lower", "upper")}
@@ -54,12 +55,17 @@ class Bounds:
             )
         return [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
 
-    def notes(self, unbounded: int, unweighted: int) -> list[str]:
-        weights = self.model.design.weights
-        notes = {
-            f"No interval for {counted(unbounded, 'row')}, whose predictions rest on coefficients that "
-            "have no standard error.": unbounded,
-            f"Prediction intervals take the fit's mean weight, {self.covariance.usual_weight:.6g}, for "
-            f"{counted(unweighted, 'row')} with no positive {weights!r}.": unweighted,
-        }
-        return [note for note, count in notes.items() if count]
+
+def bound_names(family: Family) -> list[str]:
+    return ["lower", "upper"] * family.bounds_new_rows + ["mean_lower", "mean_upper"]
+
+
+def interval_notes(model: Record, met: Surprises, usual: str) -> list[str]:
+    """`usual` says which weight a row without one takes."""
+    notes = {
+        f"No interval for {counted(met.unbounded, 'row')}, whose predictions rest on coefficients that "
+        "have no standard error.": met.unbounded,
+        f"Prediction intervals take {usual} for {counted(met.unweighted, 'row')} with no positive "
+        f"{model.design.weights!r}.": met.unweighted,
+    }
+    return [note for note, count in notes.items() if count]

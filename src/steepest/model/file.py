@@ -2,10 +2,11 @@
 
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from steepest.readers.output import Destination, atomic
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import CrossValidation
 
+T = TypeVar("T")
 FORMAT, VERSION = "steepest-model", 2
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 _TERMS = {"number": Number, "category": Category, "pairs": Pairs}
@@ -37,13 +39,11 @@ def check_name(path: Destination) -> None:
         )
 
 
-def write(model: Record, path: Destination) -> None:
+def content_of(model: Record) -> dict[str, Any]:
     design, cv, weights = model.design, model.cv, model.objective.penalty_weights
     types = {kind: name for name, kind in _TERMS.items()}
     terms = [{"type": types[type(term)], **asdict(term)} for term in design.terms]
-    content = {
-        "format": FORMAT,
-        "version": VERSION,
+    content: dict[str, Any] = {
         **{name: getattr(model, name) for name in _PLAIN},
         "coefficients": dict(zip(model.encoder.names, model.coef.tolist(), strict=True)),
         "effects": list(map(sections.effect_content, model.absorbed)),
@@ -61,6 +61,15 @@ def write(model: Record, path: Destination) -> None:
     content["design"]["target"] = asdict(design.target)
     content["design"]["derived"] = design.derived and design.derived.text
     content["design"]["sources"] = {column: asdict(kind) for column, kind in design.sources.items()}
+    return content
+
+
+def write(model: Record, path: Destination) -> None:
+    dump(content_of(model), path)
+
+
+def dump(content: dict[str, Any], path: Destination) -> None:
+    content = {"format": FORMAT, "version": VERSION, **content}
     content["checksum"] = _checksum(json.dumps(content, default=np.generic.item))
     with atomic(path) as file:
         file.write(json.dumps(content, indent=1, allow_nan=False, default=np.generic.item).encode() + b"\n")
@@ -78,8 +87,8 @@ def _checksum(text: str) -> str:
     return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
 
-def read(path: Destination) -> dict[str, Any]:
-    """The fields of a `Record`."""
+def read(path: Destination, build: Callable[[dict[str, Any]], T]) -> T:
+    """What `build` makes of the content. Its faults are reported as damage."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             text = file.read(4096)
@@ -102,13 +111,14 @@ def read(path: Destination) -> dict[str, Any]:
     try:
         require(version in (1, VERSION), "its version is unknown")
         require(content["checksum"] == _checksum(text), "its content does not match its checksum")
-        return _record(from_version_1(content) if version == 1 else content)
+        return build(from_version_1(content) if version == 1 else content)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}.") from None
 
 
-def _record(content: dict[str, Any]) -> dict[str, Any]:
+def fields_of(content: dict[str, Any]) -> dict[str, Any]:
+    """Of a `Record`."""
     saved = content["design"]
     target = saved["target"]
     target = Target(str(target["column"]), Kind(**target["kind"]), tuple(target["classes"]))

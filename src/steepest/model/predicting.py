@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, singledispatch
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from steepest.core.options import one_of
-from steepest.data.blocks import Block
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
-from steepest.model.bounds import Bounds
+from steepest.model.bounds import Bounds, interval_notes
 from steepest.model.record import Record
 from steepest.readers.ahead import map_ahead
 from steepest.readers.names import distinct_names, find_columns
@@ -45,54 +44,82 @@ def predict(
     selection, first_notes = new_rows(missing), align(table, model.design)
     if carry := [] if keep == () else find_columns(keep, table.columns, "--keep"):
         table.require(carry, "--keep needs it in every part.")
+    predictions = predictions_of(model, interval)
 
     def on(roles: Roles, share: Table, take: Callable[[Iterator[pl.DataFrame]], T]) -> tuple[T, tuple]:
         ledger, surprises = Ledger(), Surprises()
-        bounds = None if interval is None else Bounds(model, interval)
 
-        def encode(rows: Rows) -> tuple[Rows, Block, np.ndarray, Surprises]:
-            block = model.encode(rows, met := Surprises(strict=missing == "error"))
-            if model.unspanned:
-                met.unspanned += int(
-                    (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()
-                )
-            return rows, block, model.for_new_rows.linear_predictor(block)[0], met
+        def work(rows: Rows) -> tuple[pl.DataFrame, Surprises]:
+            own = predictions.of(rows, met := Surprises(strict=missing == "error"))
+            return _frame(own, rows.carried.get_columns() if rows.carried is not None else []), met
 
         def frames() -> Iterator[pl.DataFrame]:
             nonlocal surprises
             source = read_rows(share, roles, selection, ledger, "Predicting", carry)
-            for rows, block, eta, met in map_ahead(encode, source):
+            for frame, met in map_ahead(work, source):
                 surprises += met
-                carried = rows.carried.get_columns() if rows.carried is not None else []
-                yield _frame(model, eta, bounds.of(block, eta) if bounds else [], carried)
+                yield frame
             if not ledger.used:
-                empty = [pl.Series(name, dtype=pl.Float64) for name in (bounds.names if bounds else ())]
-                yield _frame(model, np.empty(0), empty, [pl.Series(name, dtype=pl.String) for name in carry])
+                yield _frame(predictions.empty(), [pl.Series(name, dtype=pl.String) for name in carry])
 
         result = take(frames())
-        return result, (ledger, surprises, *((bounds.unbounded, bounds.unweighted) if bounds else ()))
+        return result, (ledger, surprises)
 
     def run(roles: Roles, notes: list[str]) -> tuple[T, list[str]]:
-        result, (ledger, surprises, *counts) = (
+        result, (ledger, surprises) = (
             table.shares.predict(partial(on, roles), consume, out)
             if table.shares
             else on(roles, table, consume)
         )
-        more = [] if interval is None else Bounds(model, interval).notes(*counts)
-        return result, first_notes + notes + ledger.notes() + surprises.notes() + more
+        return result, first_notes + notes + ledger.notes() + surprises.notes() + predictions.notes(surprises)
 
     return with_roles(
         table, model.design, False, run, weighted=interval is not None and model.family.weights_are_precisions
     )
 
 
-def _frame(
-    model: Record, eta: np.ndarray, bounds: Sequence[pl.Series], carried: Sequence[pl.Series]
-) -> pl.DataFrame:
+class Predictions:
+    """The columns that a model gives for some rows."""
+
+    def __init__(self, model: Record, interval: float | None) -> None:
+        self.model, self.bounds = model, None if interval is None else Bounds(model, interval)
+
+    def of(self, rows: Rows, met: Surprises) -> list[pl.Series]:
+        model, block = self.model, self.model.encode(rows, met)
+        if model.unspanned:
+            met.unspanned += int(
+                (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()
+            )
+        (eta,) = model.for_new_rows.linear_predictor(block)
+        return _columns(model, eta, self.bounds.of(block, eta, met) if self.bounds else [])
+
+    def empty(self) -> list[pl.Series]:
+        names = self.bounds.names if self.bounds else ()
+        return _columns(self.model, np.empty(0), [pl.Series(name, dtype=pl.Float64) for name in names])
+
+    def notes(self, met: Surprises) -> list[str]:
+        if not self.bounds:
+            return []
+        return interval_notes(
+            self.model, met, f"the fit's mean weight, {self.bounds.covariance.usual_weight:.6g},"
+        )
+
+
+@singledispatch
+def predictions_of(model: Record, interval: float | None) -> Predictions:
+    """A model by group has its own kind."""
+    return Predictions(model, interval)
+
+
+def _columns(model: Record, eta: np.ndarray, bounds: Sequence[pl.Series]) -> list[pl.Series]:
     mean = model.family.link.inverse(eta)
     own = [pl.Series("prediction", model.formula.response.back(mean) if model.formula else mean), *bounds]
     if model.family.has_classes:
         own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
+    return own
+
+
+def _frame(own: list[pl.Series], carried: Sequence[pl.Series]) -> pl.DataFrame:
     if not carried:
         return pl.DataFrame(own) if own[1:] else own[0].to_frame()
     names = distinct_names([column.name for column in (*own, *carried)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -54,6 +55,8 @@ def read_formula(
     for role in ("weights", "frequency", "offset", "exposure"):
         if (key := getattr(choices, role)) is not None:
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
+    by = chain.from_iterable(find_combinations(choices.by, columns, "--by"))
+    owners |= dict.fromkeys(by, "given to --by, so that it does not vary in a group")
     parsed = parse(text, columns, [*owners, *find_columns(choices.groups, columns, "--groups")])
     absorbed = [*find_combinations(choices.absorb, columns, "--absorb"), *parsed.absorbed]
     choices = replace(choices, absorb=absorbed)  # type: ignore[arg-type]

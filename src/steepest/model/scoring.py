@@ -1,10 +1,15 @@
 """Scores of a table, a piece at a time."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial, reduce, singledispatch
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from steepest.data.blocks import Block
 from steepest.data.dataset import add_each
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
@@ -17,6 +22,9 @@ from steepest.readers.ahead import map_ahead
 from steepest.readers.roles import Roles
 from steepest.readers.rows import Ledger, Rows, Selection, read_rows
 from steepest.readers.sources import Table
+
+if TYPE_CHECKING:
+    from steepest.formulas.response import Response
 
 
 @dataclass(frozen=True)
@@ -37,24 +45,40 @@ def score_table(
     def on(share: Table) -> tuple[Scores, Surprises, Ledger]:
         rows = read_rows(share, roles, selection, ledger := Ledger(), label)
         nothing = Scores.of(model.family, np.empty(0), np.empty(0)), Surprises()
-        scores, surprises = reduce(add_each, map_ahead(partial(_score, model, back, strict), rows), nothing)
+        scores, surprises = reduce(
+            add_each, map_ahead(partial(scores_of, model, back, strict), rows), nothing
+        )
         return scores, surprises, ledger
 
     scores, surprises, ledger = table.fold(on, add_each)
-    return values_of(scores) if ledger.used else None, ledger, surprises
+    return values_of(scores) if scores.rows else None, ledger, surprises
 
 
-def _score(model: Record, back: bool, strict: bool, rows: Rows) -> tuple[Scores, Surprises]:
-    block, fitted = model.encode(rows, met := Surprises(strict)), model.for_new_rows
-    if back and model.formula:
-        eta = model.formula.response.back(fitted.linear_predictor(block))
+@singledispatch
+def scores_of(model: Record, back: bool, strict: bool, rows: Rows) -> tuple[Scores, Surprises]:
+    """Of some typed rows. A model by group has its own way."""
+    block = model.encode(rows, met := Surprises(strict))
+    response = model.formula.response if back and model.formula else None
+    return scores_at(model, rows, block, model.for_new_rows.linear_predictor, response), met
+
+
+def scores_at(
+    model: Record,
+    rows: Rows,
+    block: Block,
+    predictor: Callable[[Block], np.ndarray],
+    response: Response | None,
+) -> Scores:
+    """Given a `response`, in the target's own units."""
+    if response:
+        eta = response.back(predictor(block))
         block = replace(block, y=model.design.target.of(rows)[:, None], offset=None)
     else:
-        block, eta = less_offset(block, model.family), None
+        eta = predictor(block := less_offset(block, model.family))
     y = block.y[:, 0]
     rows.refuse(~np.isfinite(y), model.target, lambda _: f"{model.response} is not a finite number.")
     check_domain(rows, model.target, y, model.family)
-    return fitted.scores(block, eta)[0], met
+    return model.fitted.scores(block, eta)[0]
 
 
 def values_of(scores: Scores) -> Values:
@@ -72,8 +96,14 @@ def evaluate(model: Record, table: Table, missing: str) -> Evaluation:
     def run(roles: Roles, notes: list[str]) -> Evaluation:
         scores, ledger, surprises = score_table(model, table, roles, selection, back)
         if scores is None:
-            raise InputError(f"There is no row with a value of {model.target!r} to score.")
+            lacking = f"There is no row with a value of {model.target!r} to score."
+            raise InputError(" ".join([lacking, *surprises.notes()]))
         notes = first_notes + notes + ledger.notes() + surprises.notes()
-        return Evaluation(scores, ledger.used, ledger.incomplete + ledger.weightless, notes)
+        return Evaluation(
+            scores,
+            ledger.used - surprises.unmatched,
+            ledger.incomplete + ledger.weightless + surprises.unmatched,
+            notes,
+        )
 
     return with_roles(table, model.design, True, run)

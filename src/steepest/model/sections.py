@@ -35,7 +35,7 @@ def require(condition: object, fault: str) -> None:
 def inference_content(model: Record) -> dict[str, Any]:
     found, spread = model.inference, None
     if found.covariance and found.covariance.root.size <= MOST_SAVED:
-        spread = {own.name: _packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
+        spread = {own.name: packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
     return {
         **{name: getattr(found, name) for name in ("errors", "df", "ways", "periods", "lags", "statistics")},
         "intercept": finite(found.std_errors[-1]),
@@ -44,14 +44,14 @@ def inference_content(model: Record) -> dict[str, Any]:
     }
 
 
-def _packed(value: np.ndarray | float) -> Any:
+def packed(value: np.ndarray | float) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     name = "int64" if value.dtype.kind == "i" else "float64"
     return {"shape": value.shape, name: base64.b64encode(value.astype(_PACKED[name]).tobytes()).decode()}
 
 
-def _unpacked(saved: Any) -> Any:
+def unpacked(saved: Any) -> Any:
     if not isinstance(saved, dict):
         return float(saved)
     name = "int64" if "int64" in saved else "float64"
@@ -66,7 +66,7 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
         None if saved[name] is None else int(saved[name]) for name in ("df", "periods", "lags")
     )
     statistics = {str(name): float(value) for name, value in saved["statistics"].items()}
-    spread = saved["spread"] and Covariance(**{name: _unpacked(own) for name, own in saved["spread"].items()})
+    spread = saved["spread"] and Covariance(**{name: unpacked(own) for name, own in saved["spread"].items()})
     if spread:
         width = len(encoder.with_averages(np.zeros(len(names))))
         require(
@@ -88,29 +88,39 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
     )
 
 
-def effect_content(effect: Effect) -> dict[str, Any]:
-    labels = [
-        own.to_list() if own.dtype == pl.String else _packed(own.to_numpy()) for own in effect.levels.labels
-    ]
-    return {"labels": labels, **{name: _packed(getattr(effect, name)) for name in _OF_EFFECT}}
+def labels_content(levels: EffectLevels) -> list[Any]:
+    return [own.to_list() if own.dtype == pl.String else packed(own.to_numpy()) for own in levels.labels]
 
 
-def read_effect(saved: dict[str, Any], columns: tuple[str, ...]) -> Effect:
+def read_labels(saved: list[Any], columns: tuple[str, ...]) -> EffectLevels:
     labels = [
         pl.Series(name, list(map(str, own)), pl.String)
         if isinstance(own, list)
-        else pl.Series(name, _unpacked(own).ravel().astype(np.int64))
-        for name, own in zip(columns, saved["labels"], strict=True)
+        else pl.Series(name, unpacked(own).ravel().astype(np.int64))
+        for name, own in zip(columns, saved, strict=True)
     ]
-    parts, count = {name: _unpacked(saved[name]) for name in _OF_EFFECT}, len(labels[0])
+    require(len(set(map(len, labels))) == 1, f"the labels of {'^'.join(columns)!r} are incomplete")
+    return EffectLevels(pl.DataFrame(labels))
+
+
+def effect_content(effect: Effect) -> dict[str, Any]:
+    return {
+        "labels": labels_content(effect.levels),
+        **{name: packed(getattr(effect, name)) for name in _OF_EFFECT},
+    }
+
+
+def read_effect(saved: dict[str, Any], columns: tuple[str, ...]) -> Effect:
+    levels = read_labels(saved["labels"], columns)
+    parts, count = {name: unpacked(saved[name]) for name in _OF_EFFECT}, len(levels)
     require(
-        {(len(own),) for own in labels} == {parts["values"].shape}
+        parts["values"].shape == (count,)
         and parts["sets"].shape in ((0,), (count,))
         and parts["separated"].max(initial=0) < count
         and np.isfinite(parts["values"]).all(),
         f"the levels of {'^'.join(columns)!r} do not match their effects",
     )
-    return Effect(levels=EffectLevels(pl.DataFrame(labels)), **parts)
+    return Effect(levels=levels, **parts)
 
 
 def formula_content(formula: Formula) -> dict[str, Any]:

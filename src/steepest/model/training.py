@@ -22,14 +22,14 @@ from steepest.inference.infer import Fit, infer
 from steepest.inference.uncertainty import ROBUST
 from steepest.model import estimable
 from steepest.model.absorption import Absorption
+from steepest.model.completion import single_level_notes, with_average_levels, with_test_scores
 from steepest.model.features import read_features
 from steepest.model.fitted import Fitted
 from steepest.model.model import Model
 from steepest.model.offset_advice import offset_notes
 from steepest.model.record import Values, finite
 from steepest.model.requests import read_errors
-from steepest.model.scoring import score_table, values_of
-from steepest.model.sections import MOST_SAVED
+from steepest.model.scoring import values_of
 from steepest.readers.names import listing
 from steepest.readers.roles import Choices, Roles
 from steepest.readers.rows import Selection
@@ -50,14 +50,20 @@ def fit_table(
 ) -> Model:
     # The fit's own matrices are freed before the covariance is copied for new rows.
     model, roles, selection = _fitted(table, choices, objective, settings, errors, formula_text)
-    model = replace(_for_new_rows(model), selection=selection)
-    if choices.test_size is None:
-        return model
-    tested, _, surprises = score_table(model, table, roles, replace(selection, held_out=True))
-    notes = [f"In the held-out rows: {note}" for note in surprises.notes()]
-    if tested is None:
-        notes.append("The table has too few rows or groups for --test-size to hold out any.")
-    return replace(model, test_scores=tested, notes=(*model.notes, *notes))
+    model = replace(with_average_levels(model), selection=selection)
+    return model if choices.test_size is None else with_test_scores(model, table, roles, selection)
+
+
+def purpose_of(objective: Objective, settings: Settings, robust: bool) -> Purpose:
+    direct = objective.family.is_quadratic and settings.solver in ("auto", "exact")
+    direct &= not objective.cross_validated
+    return Purpose(
+        family=objective.family,
+        intercept=objective.intercept,
+        from_moments=direct,
+        seed=settings.seed,
+        robust=robust,
+    )
 
 
 def _fitted(
@@ -71,16 +77,7 @@ def _fitted(
 ) -> tuple[Model, Roles, Selection]:
     request = choices, objective, settings, errors, formula_text
     errors, choices = read_errors(errors, choices)
-    direct = objective.family.is_quadratic and settings.solver in ("auto", "exact")
-    direct &= not objective.cross_validated
-    purpose = Purpose(
-        family=objective.family,
-        intercept=objective.intercept,
-        from_moments=direct,
-        seed=settings.seed,
-        robust=errors in ROBUST,
-        baselines=baselines or {},
-    )
+    purpose = replace(purpose_of(objective, settings, errors in ROBUST), baselines=baselines or {})
     with ExitStack() as cleanup:
         features = read_features(table, choices, objective, purpose, formula_text, cleanup)
         stage = absorption = None
@@ -174,24 +171,10 @@ def _fitted(
 
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:
     notes, roles = formula.notes() if formula else [], training.roles
-    if single := [term.column for term in training.design.categories if not term.names]:
-        notes.append(f"Columns with a single level have no coefficient: {listing(single)}.")
+    notes += single_level_notes(training.design)
     if both := [column for column in roles.clusters if column in roles.features]:
         notes.append(f"Columns that make the clusters are features too: {listing(both)}. --drop ends that.")
     return notes
-
-
-def _for_new_rows(model: Model) -> Model:
-    """With a covariance that covers the average levels, and that is small even if one category is not."""
-    inference, encoder = model.inference, model.encoder
-    if inference.covariance is None or not (groups := encoder.rivals()):
-        return model
-    covariance = inference.covariance.recoded(encoder.with_averages)
-    rivals = max(groups, key=len)
-    height, width = covariance.root.shape
-    if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
-        covariance = covariance.narrowed(rivals)
-    return replace(model, inference=replace(inference, covariance=covariance))
 
 
 def _own_scores(data: Dataset, moments: Moments | None, fitted: Fitted) -> Values:

@@ -57,6 +57,8 @@ def _merged(left: dict[str, Evidence], right: dict[str, Evidence]) -> dict[str, 
 
 
 def take_census(table: Table, columns: Sequence[str], whole: bool) -> Census:
+    if table.evidence is not None:
+        return Census({column: table.evidence.get(column) or Evidence() for column in columns}, True)
     known = table.parts[0].with_values() if len(table.parts) == 1 and not table.reading.na else set()
     if known.issuperset(columns):
         return Census(dict.fromkeys(columns, Evidence.of_numbers(1)), True)

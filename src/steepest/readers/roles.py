@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import polars as pl
 
@@ -38,6 +39,8 @@ class Choices:
     test_size: float | None = None
     absorb: Keys = ()
     """Each is an effect, and A^B has a level for each combination."""
+    by: Keys = ()
+    """Each combination of these has a fit of its own. They are read as the last of the effects."""
     frequency: Key | None = None
     groups: Keys = ()
     clusters: Keys = ()
@@ -134,6 +137,10 @@ class Casting:
         timed = [self.time] if self.time else []
         self.clusters = [*timed, *(column for way in self.ways for column in way)]
         self.absorbed = tuple(find_combinations(choices.absorb, columns, "--absorb"))
+        if by := tuple(chain.from_iterable(find_combinations(choices.by, columns, "--by"))):
+            if self.special.get("target") in by:
+                raise InputError(f"The column {self.special['target']!r} is given to both --target and --by.")
+            self.absorbed += (tuple(dict.fromkeys(by)),)
         self.effects = [column for effect in self.absorbed for column in effect]
         self.groups = find_columns(choices.groups, columns, "--groups")
         owners = dict.fromkeys(dropped, "drop")

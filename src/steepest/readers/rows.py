@@ -162,7 +162,7 @@ def read_rows(
         keep = _keep(rows, selection, ledger, absent)
         if undefined is not None:
             _refuse_undefined(rows, keep & undefined)
-        if roles.target is not None:
+        if roles.target is not None and table.evidence is None:  # Or the whole table has been checked.
             totals.add(typed.numbers, place)
         if roles.identifiers is not None and len(rows):
             ledger.numbered.update(dict.fromkeys(_numbering(rows, roles.identifiers), len(rows)))

@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ import polars as pl
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, Shape
 from steepest.errors import InputError
+from steepest.readers.evidence import Evidence
 from steepest.readers.folders import add_partitions, files_of
 from steepest.readers.formats.delimited import Text
 from steepest.readers.formats.frames import Pandas, Polars, Query
@@ -78,6 +79,11 @@ class Table:
     shares: Shares | None = None
     cleanup: ExitStack | None = None
     """Ends unfinished readings, since Windows cannot remove a temporary file that is open."""
+    evidence: Mapping[str, Evidence] | None = None
+    """What its columns hold, if it is some rows of a table in which that is settled.
+
+    Others count as empty.
+    """
 
     def fold(self, work: Callable[["Table"], T], merge: Callable[[T, T], T]) -> T:
         """Work on the whole table or, on a cluster, on each share, and merge the results in order."""
