@@ -26,15 +26,21 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.rows, self.pictures, self.text, self._cell = set(), [], {}, "", False
+        self.effects = []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self._cell = tag in ("th", "td")
         self.rows += [[]] * (tag == "tr")
-        if tag == "img":
+        if ("class", "leading") in attributes:
+            self.effects.append(dict(attributes)["alt"])
+        elif tag == "img":
             own = dict(attributes)
             self.pictures[own["alt"]] = base64.b64decode(own["src"].split(",")[1]).decode()
+
+    def handle_endtag(self, tag):
+        self._cell = False
 
     def handle_data(self, data):
         self.text += data
@@ -108,6 +114,22 @@ def test_dots_stand_where_the_ticks_say(unit, origin, tmp_path):
         assert_allclose(np.sort(np.polyval(line, dots[:, axis])), np.sort(values) - origin, atol=0.01 * unit)
 
 
+def test_it_leads_with_a_baseline_and_the_columns_that_matter(tmp_path):
+    frame = pd.read_csv(HOUSES, comment="#")
+    steepest.fit(frame, "price", report=tmp_path / "a.html")
+    page = Page(tmp_path / "a.html")
+    assert (
+        f"it would be {frame.price.std(ddof=0):,.0f}" in page.text and page.effects[0] == "The effect of area"
+    )
+    order = ["What explains it", "The leading columns", "How well it fits", "Coefficients"]
+    assert sorted(order, key=page.text.index) == order
+    with in_small_pieces():
+        steepest.fit(frame, "garden", report=tmp_path / "a.html")
+    assert (
+        f"right for {frame.garden.value_counts(normalize=True).max():.1%}." in Page(tmp_path / "a.html").text
+    )
+
+
 def test_a_constant_target_is_drawn(tmp_path):
     steepest.fit({"x": [1.0, 2, 3, 4], "y": [5.0] * 4}, solver="gd", report=tmp_path / "a.html")
     for picture in Page(tmp_path / "a.html").pictures.values():
@@ -146,7 +168,7 @@ def test_many_rows_and_long_names_stay_under_two_megabytes(tmp_path):
     page = Page(tmp_path / "a.html")
     assert (tmp_path / "a.html").stat().st_size < 2e6
     assert "699 smallest effects" in page.text
-    assert len(page.rows) == 502
+    assert len(page.rows) == 503  # With the header, the intercept and the name of the group.
 
 
 def test_a_users_text_stays_text(tmp_path):
@@ -199,7 +221,7 @@ def test_in_a_browser_it_fits_the_screen_runs_nothing_and_fetches_nothing(tmp_pa
         for width in (1400, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
         assert page.evaluate("window.ran") is None
         assert page.inner_text("h1").endswith("</title>房价")
         assert page.locator("tbody th").all_inner_texts()[1:4] == ["面积", *HOSTILE[:2]]

@@ -15,6 +15,11 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2⁶⁴ over the golden ratio."""
 
 
+def row_keys(ids: ndarray) -> ndarray:
+    """See `Pool`."""
+    return ids.astype(np.uint64) * _GOLDEN
+
+
 class Sample(NamedTuple):
     columns: ndarray
     """Columns × rows. Any first few rows are a fair sample too."""
@@ -56,7 +61,7 @@ class Pool:
         if len(some := scores[::32]) > 2 * self.tail:  # The ends of a few rows are inside the ends of all.
             some = np.partition(some, [self.tail - 1, -self.tail])
             low, high = min(low, some[self.tail - 1]), max(high, some[-self.tail])
-        keys = ids.astype(np.uint64) * _GOLDEN
+        keys = row_keys(ids)
         lucky = keys <= np.uint64(min(int(self.cut * 2.0**64), 2**64 - 1))
         others = np.flatnonzero(((scores <= low) | (scores >= high)) & ~lucky)
         others = others[_ends(scores[others], self.tail)] if others.size > 2 * self.tail else others

@@ -1,5 +1,8 @@
 """The report's table of coefficients, with a bar for each that puts them on one scale."""
 
+import re
+from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +20,30 @@ class Bar(NamedTuple):
     high: float
     clear: bool
     """Whether the interval leaves out 0."""
+    beyond: bool = False
+    """Whether the dot lies off the scale."""
+
+
+class Group(NamedTuple):
+    """The levels of a category, or a single term with no name."""
+
+    name: str
+    rows: list[tuple[list[str], Bar | None]]
 
 
 class Coefficients(NamedTuple):
     header: list[str]
-    rows: list[tuple[list[str], Bar | None]]
+    groups: list[Group]
+    terms: int
     zero: float
     level: str
     """Of the intervals, if there are any."""
     left_out: int
+
+
+def scale(left: float, right: float) -> Callable[[float], float]:
+    """From values to positions."""
+    return lambda value: round(4 + 92 * float(np.clip((value - left) / ((right - left) or 1), 0, 1)), 1)
 
 
 def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
@@ -37,15 +55,17 @@ def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
     has_intercept = summary.terms[0] == INTERCEPT
     effects[:, :has_intercept] = 0
     shown = np.sort(np.argsort(-np.abs(effects[0]), kind="stable")[:_MOST_ROWS])
-    # One vague interval must not squeeze all the others into a dot, so the scale follows the estimates.
-    reach = 1.5 * np.abs(effects[0]).max()
+    # Neither one vague interval nor one huge effect may squeeze all the others into a dot.
+    sizes = np.abs(effects[0, shown])
+    reach = (
+        min(1.5 * sizes.max(), 3 * np.quantile(sizes[sizes > 0], 0.8, method="lower")) if sizes.any() else 0
+    )
     left, right = max(-reach, min(0, effects[:, shown].min())), min(reach, max(0, effects[:, shown].max()))
-
-    def place(value: float) -> float:
-        return round(4 + 92 * float(np.clip((value - left) / ((right - left) or 1), 0, 1)), 1)
-
+    place = scale(left, right)
     bars = {
-        summary.terms[at]: Bar(place(dot), place(low), place(high), bool(low > 0 or high < 0))
+        summary.terms[at]: Bar(
+            place(dot), place(low), place(high), bool(low > 0 or high < 0), bool(abs(dot) > reach)
+        )
         for at, (dot, low, high) in zip(shown, effects[:, shown].T, strict=True)
         if at or not has_intercept
     }
@@ -53,4 +73,7 @@ def table(summary: Summary, spreads: dict[str, float]) -> Coefficients:
         cells = [row for at, row in enumerate(cells) if row[0] in bars or (has_intercept and not at)]
     level = f"{100 * summary.level:g}%" if len(header) > 2 else ""
     rows = [(row, None if row[0] in summary.absent else bars.get(row[0])) for row in cells]
-    return Coefficients(header, rows, place(0), level, len(summary.terms) - len(bars) - has_intercept)
+    runs = [(name, list(own)) for name, own in groupby(rows, lambda row: re.sub(r"\[.*?\]", "", row[0][0]))]
+    groups = [Group(name * (len(own) > 2), own) for name, own in runs]
+    left_out = len(summary.terms) - len(bars) - has_intercept
+    return Coefficients(header, groups, len(summary.terms), place(0), level, left_out)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,29 +15,21 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from steepest.core.threads import one_blas_thread
 from steepest.inference.text import printable
-from steepest.model.misses import gather
+from steepest.model.importance import shares
 from steepest.model.model import Model
+from steepest.model.overview import overview
 from steepest.plots import curves
 from steepest.plots.diagnostics import MOST_DOTS, Diagnostics
 from steepest.plots.fits import as_fit, table_reader
+from steepest.plots.style import COLOURS
 from steepest.plots.thumbnails import as_svg
 from steepest.readers.output import Destination, atomic
 from steepest.readers.rows import Selection
 from steepest.readers.sources import Table
-from steepest.report import coefficients
+from steepest.report import coefficients, leading
+from steepest.report.headlines import headlines, verdict
 
 _MOST_NOTES = 40
-_HEADLINES = {
-    "pinball": "Pinball loss",
-    "below": "Share below",
-    "r2": "R²",
-    "rmse": "RMSE",
-    "accuracy": "Accuracy",
-    "auc": "AUC",
-    "log_loss": "Log loss",
-    "d2": "Deviance explained",
-    "deviance": "Mean deviance",
-}
 _ADVICE = {
     "Predicted against actual": "The nearer the dots lie to the dashed line, the better the fit.",
     "Calibration": "Rows in groups by prediction. Trust the probabilities where groups lie on the line.",
@@ -59,9 +53,11 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     """Read the fitted rows once more, for a sample and the largest misses, and write the page."""
     fit, summary = as_fit(model), model.summary()
 
-    look = partial(gather, fit.model, rows=model.rows_used)
+    read = table_reader(replace(model, formula=None), table, selection, shared=True)
     with one_blas_thread():  # The cores are for reading.
-        found = table_reader(model, table, selection, shared=True)(look)
+        seen = read(partial(overview, model))
+    found, sample = seen.gathered, seen.sample()
+    ranked = shares(model, sample)
     misses, spreads = (
         Diagnostics(model.family, found.pool.sample()),
         np.sqrt(found.moments.variance),
@@ -72,7 +68,13 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         title=title,
         facts=facts,
         converged=model.converged,
-        headlines=_headlines(model),
+        verdict=verdict(model, seen.classes),
+        headlines=headlines(model, seen.classes),
+        ranked=ranked,
+        widest=max((max(own.alone, own.unique) for own in ranked), default=1),
+        shares_from=len(sample) * (len(sample) < model.rows_used),
+        effects=leading.effects(model, sample, ranked),
+        key=list(zip(model.classes, cycle(COLOURS))) * (model.family.predictors > 1),
         footer=summary.footer,
         notes=notes[:_MOST_NOTES] + more,
         table=coefficients.table(summary, dict(zip(fit.names, spreads.tolist(), strict=False))),
@@ -99,21 +101,6 @@ def _template() -> Template:
 def _plain(text: str, longest: int = 1000) -> str:
     text = printable(text)
     return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
-def _headlines(model: Model) -> list[tuple[str, str, str]]:
-    """A name, a value, and the same on the rows held out."""
-
-    def shown(value: float | None) -> str:
-        return "–" if value is None else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
-
-    test = model.test_scores or {}
-    found = [
-        (title, shown(model.scores[name]), shown(test[name]) if name in test else "")
-        for name, title in _HEADLINES.items()
-        if name in model.scores
-    ]
-    return [*found, ("Rows used", f"{model.rows_used:,}", f"{model.rows_held_out:,}" if test else "")]
 
 
 def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
