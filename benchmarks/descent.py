@@ -1,7 +1,9 @@
 """Stochastic passes, descents to the optimum, and sparse ridge."""
 
+import numpy as np
 from cyanure.estimators import Regression
 from sklearn.linear_model import Ridge, SGDRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import problems
@@ -15,6 +17,18 @@ def one_pass(title, X, y, rate, goal):
     peer = SGDRegressor(learning_rate="constant", eta0=rate, alpha=1e-4, max_iter=1, tol=None, random_state=0)
     judge = problems.objective(X, y, alpha=1e-4)
     compare(title, lambda: ours.fit(X, y), {"`SGDRegressor`": lambda: peer.fit(X, y)}, judge, goal, 0.05)
+
+
+def adam_pass(title, X, y, batch):
+    """The same rate, constants and batches. The network starts from random weights, and we from zero."""
+    shared = {"batch_size": batch, "max_iter": 1, "alpha": 0.0}
+    ours = LinearRegression("minibatch", update="adam", learning_rate=1e-3, tol=None, n_jobs=1, **shared)
+    peer = MLPRegressor(hidden_layer_sizes=(), learning_rate_init=1e-3, random_state=0, **shared)
+
+    def judge(model):
+        return np.mean((model.predict(X) - y) ** 2)
+
+    compare(title, lambda: ours.fit(X, y), {"`MLPRegressor`": lambda: peer.fit(X, y)}, judge, 5, 0.05)
 
 
 def to_the_optimum(title, rows, columns):
@@ -37,7 +51,7 @@ def to_the_optimum(title, rows, columns):
     def judge(model):
         return raw(model) if isinstance(model, LinearRegression) else scaled(model)
 
-    for solver, goal in {"minibatch": 5, "sgd": 2, "gd": 1}.items():
+    for solver, goal in {"minibatch": 5, "sgd": 2, "gd": 5}.items():
         own = measure(lambda solver=solver: LinearRegression(solver).fit(X, y))
         report(f"{title}, `{solver}`", own, runs, judge, goal)
 
@@ -62,6 +76,12 @@ CASES = {
     "One `sgd` pass, 100k × 1,000": lambda title: one_pass(title, *problems.dense(100_000, 1000), 1e-5, 3),
     "One `sgd` pass, sparse 1M × 100k": lambda title: one_pass(
         title, *problems.words(1_000_000, 100_000, 30, "uniform"), 1e-3, 2.5
+    ),
+    "One Adam pass, 1M × 100, batches of 200": lambda title: adam_pass(
+        title, *problems.dense(1_000_000, 100), 200
+    ),
+    "One Adam pass, 1M × 100, batches of 32": lambda title: adam_pass(
+        title, *problems.dense(1_000_000, 100), 32
     ),
     "To the optimum, 1M × 100": lambda title: to_the_optimum(title, 1_000_000, 100),
     "Sparse ridge, TF-IDF, 400k × 100k": lambda title: sparse_ridge(title, "tf-idf", 400_000, 100_000, 2),

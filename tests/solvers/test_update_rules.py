@@ -279,3 +279,22 @@ def test_untuned_descent_needs_no_shuffle_even_on_sorted_rows(solver):
 def test_bad_options_are_named(options, words):
     with pytest.raises(InputError, match=words):
         LinearRegression(**options).fit(*scaled())
+
+
+def test_large_chunks_go_unsurveyed_and_take_the_same_steps(monkeypatch):
+    (X, y), weights = scaled(rows=900), np.repeat([1.0, 3.0, 0.5], 300)
+
+    def fitted():
+        model = LinearRegression("sgd", update="adam", learning_rate=0.01)
+        for rows in np.split(np.arange(900), [20, 400, 420, 800]):
+            model.partial_fit(X[rows], y[rows], weights[rows])
+        return model
+
+    surveyed = fitted()
+    monkeypatch.setattr("steepest.fitting.planner.MONITORED_CELLS", 1000)
+    brief = fitted()
+    assert brief._seen.unsurveyed[0] == 800
+    assert_allclose(parameters(brief), parameters(surveyed), rtol=1e-9)
+    X[5, 1] = np.nan
+    with pytest.raises(InputError, match="NaN at row 5"):
+        brief.partial_fit(X, y)

@@ -52,6 +52,8 @@ class Seen:
     rows: Block | None = None
     pasts: tuple[Past, ...] = ()
     reservoirs: tuple[Reservoir, ...] = ()
+    unsurveyed: tuple[int, float] = (0, 0.0)
+    """For given rates: the count and the weight of the rows that the result's moments leave out."""
     unfitted: float = 0.0
     """For given rates: the loss up to which a chunk shows no divergence."""
 
@@ -86,8 +88,11 @@ def partial_fit(
                 "leave out half_life: a constant rate forgets by itself."
             )
         data, fading = forgetting.aged(data, settings.half_life)
-    if (chunk := survey(data)).weight == 0:
+    # Steps at a given rate, on the data as given, need no column's mean or variance.
+    brief = planner.goes_unmonitored(data, objective, replace(settings, tol=None)) if settings.rate else False
+    if (chunk := unmonitored.counted(data) if brief else survey(data)).weight == 0:
         return seen
+    rows, weight = seen.unsurveyed if seen else (0, 0.0)
     chosen = seen.result.chosen if seen and settings.may_penalise else None
     if seen and seen.rows is not None and settings.rate is None and not settings.rule:
         seen = _as_first_chunk(seen, chosen or objective, settings)
@@ -106,8 +111,11 @@ def partial_fit(
                 seen = _by_descent(data, objective, settings, seen, chunk, total, fading)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
-    result = replace(seen.result, alpha=float(objective.alpha), moments=total, chosen=chosen)
-    return replace(seen, result=notes.annotate(result, objective, settings, names))
+    result = replace(
+        seen.result, alpha=float(objective.alpha), moments=None if brief else total, chosen=chosen
+    )
+    unsurveyed = (rows + total.rows, weight + total.weight) if brief else (rows, weight)
+    return replace(seen, result=notes.annotate(result, objective, settings, names), unsurveyed=unsurveyed)
 
 
 def _as_first_chunk(seen: Seen, objective: Objective, settings: Settings) -> Seen | None:
@@ -225,6 +233,8 @@ def _by_descent(
                 )
                 assert isinstance(method, GivenRate)
                 method.resume(state, unfitted)
+                earlier = seen.unsurveyed if seen else (0, 0.0)
+                method.updater.unit_weight = (total.rows + earlier[0]) / (total.weight + earlier[1])
             limits = Limits(max_iter=1, judged=False, callback=settings.callback)
             descent = descend(method, method.begin(start), limits)
             results.append(conclude(method, descent, route, final=False))

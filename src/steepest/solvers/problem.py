@@ -127,7 +127,8 @@ class Problem:
         if origin is None:
             origin, rest = self._origins
         else:
-            rest = self.centre - np.pad(origin, (0, self.size - origin.size))
+            rest = self.centre.copy()
+            rest[: origin.size] -= origin
         return Predictor(x[:, :-1], x[:, -1] - x[:, :-1] @ rest, origin, self.level)
 
     def null_model(self) -> ndarray:

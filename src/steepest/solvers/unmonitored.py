@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
+from steepest.core.lazy import lazy
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
@@ -21,16 +21,20 @@ class Unmonitored(GivenRate):
     def __init__(self, *arguments: Any, sample: Block) -> None:
         super().__init__(*arguments)
         self.sample = self.problem.on(Arrays(sample, 1))
+        self._judged: tuple[Point, float] | None = None
 
-    def begin(self, x: ndarray | None) -> Evaluation:
-        point = super().begin(x)
-        self._sample_unfitted = self._no_fit(self.sample)
-        return point
+    @lazy
+    def _sample_at_zero(self) -> float:
+        return max(1e-300, self.sample.evaluate(self.zero).value)
 
     def growth(self, point: Point) -> float:
         """On all the rows only if the losses on the way, or a sample of the rows, give cause for doubt."""
-        seen = max(point.value, self.sample.evaluate(point.x).value) / self._sample_unfitted
-        return seen if seen <= 2 else super().growth(self.problem.evaluate(point.x))
+        if self._judged is None or self._judged[0] is not point:
+            value = max(point.value, self.sample.evaluate(point.x).value)
+            seen = value / self._sample_at_zero
+            seen = seen if seen <= 2 else value / self._no_fit(self.sample)
+            self._judged = point, seen if seen <= 2 else super().growth(self.problem.evaluate(point.x))
+        return self._judged[1]
 
     def advance(self, point: Evaluation) -> tuple[Evaluation, float]:
         x, loss, gradient = self.updater.advance(self.problem, point, next(self.seeds))
@@ -43,23 +47,26 @@ def sample_of(data: Dataset) -> Block | None:
     return data.sample(min(256, 8 + data.shape.rows // 32))
 
 
-def glance(data: Dataset) -> tuple[Block | None, Moments | None]:
-    """A sample of the rows, and moments that hold only their count and weight. No feature is read twice.
-
-    Nothing, if the sample suggests a constant column, which only a survey can confirm.
-    """
+def counted(data: Dataset) -> Moments:
+    """Moments that hold only the count of the rows and their weight. No feature is read."""
 
     def count(block: Block) -> tuple[int, float]:
         if block.weights is None:
             return len(block), len(block)
         return int(np.count_nonzero(block.weights)), float(block.weights.sum())
 
-    rows, weight = data.reduce(count, add_each)
-    sample = sample_of(data)
-    if sample is None:
+    # Threads would take longer to start than this takes.
+    rows, weight = count(data.whole) if isinstance(data, Arrays) else data.reduce(count, add_each)
+    shape = data.shape
+    zeros = np.zeros(shape.columns + shape.targets)
+    return Moments(rows, float(weight), shape.targets, zeros, zeros, zeros + 1)
+
+
+def glance(data: Dataset) -> tuple[Block | None, Moments | None]:
+    """A sample and the count, or nothing if that suggests a constant column, which a survey must confirm."""
+    if (sample := sample_of(data)) is None:
         return None, None
     seen = survey(Arrays(sample))
     if ((seen.variance == 0) & (seen.mean != 0))[: seen.columns].any():
         return None, None
-    zeros = np.zeros(seen.origin.size)
-    return sample, Moments(rows, float(weight), seen.targets, zeros, zeros, zeros + 1)
+    return sample, counted(data)

@@ -79,6 +79,8 @@ class Updater:
         walk = self._compiled
         if problem.family.predictors > 1:
             walk = self._by_class if isinstance(self.rule, Plain) and self._trail is None else self._in_numpy
+        if problem.penalty.bounds is not None:
+            walk = self._in_numpy
         if self.shuffle:  # A single lane runs in this process, so it can update the state where it lies.
             (done,) = problem.data.sweep(lambda visits, _: walk(point.x, visits), seed, in_sequence=True)
         else:
@@ -118,7 +120,7 @@ class Updater:
         )
 
     def _in_numpy(self, x: ndarray, visits: Iterable[Visit]) -> Pass:
-        """For several predictors in a row, by a rule that has a memory."""
+        """For several predictors in a row, by a rule that has a memory; and within bounds."""
         problem, loss, followed, count = self.problem, 0.0, np.zeros(x.shape), 0
         for batch in _batches(visits, self.batch_size):
             own = replace(problem, data=Arrays(batch, 1), weight=len(batch) / self.unit_weight)
@@ -127,7 +129,7 @@ class Updater:
             x, followed, count = self._step(point), followed + point.gradient, count + 1
             if self._trail is not None:
                 self._trail.append(problem.to_user(x).reshape(1, -1))
-        return Pass(x, loss / problem.moments.rows, followed / max(count, 1))
+        return Pass(x, loss / (self.unit_weight * problem.weight), followed / max(count, 1))
 
     @lazy
     def _mean(self) -> ndarray:
@@ -156,7 +158,7 @@ class Updater:
             gradient = (x - end) * self._inverse_scale / max(totals[book.RATES], 1e-300)
         else:
             gradient = followed[None] * np.sqrt(self._inverse_scale) / max(self.state.updates - before, 1)
-        return Pass(end, totals[book.LOSS] / problem.moments.rows, gradient)
+        return Pass(end, totals[book.LOSS] / (self.unit_weight * problem.weight), gradient)
 
     def _by_class(self, x: ndarray, visits: Iterable[Visit]) -> Pass:
         """Plain steps with a predictor for each class, each of which keeps its own running totals."""
@@ -170,7 +172,7 @@ class Updater:
         end = model.coef[:, : size + 1].copy()
         end[:, -1] = totals[:, book.BIAS] + end[:, :-1] @ self.apart
         gradient = (x - end) * self._inverse_scale / max(totals[0, book.RATES], 1e-300)
-        return Pass(end, totals[0, book.LOSS] / problem.moments.rows, gradient)
+        return Pass(end, totals[0, book.LOSS] / (self.unit_weight * problem.weight), gradient)
 
     def _walk(self, visits: Iterable[Visit], step: Callable[..., None], totals: ndarray) -> None:
         book = kernels.sgd
