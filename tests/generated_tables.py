@@ -43,7 +43,7 @@ def draw(rng, kind, loss):
 
 
 def answer(frame, loss):
-    """The coefficients of a and b, their classical errors where the link is canonical, and separated levels."""
+    """The coefficients of a and b, their errors if the link is canonical, and the separated levels."""
     spans = frame.groupby("g").y.agg(["min", "max"])
     separated = spans.index[(spans["min"] == spans["max"]) & spans["min"].isin(LIMITS[loss])]
     frame = frame[~frame.g.isin(separated)]
