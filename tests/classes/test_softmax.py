@@ -1,5 +1,7 @@
 """Three or more classes, through the estimator, against scikit-learn and the textbook's updates."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -147,3 +149,16 @@ def test_one_pass_in_chunks_is_nearer_the_whole_fit_than_its_noise(joint, monkey
         model.partial_fit(X[at], y[at], classes=range(4))
     # Sampling alone leaves a gap of parameters / (2·rows).
     assert value(model, X, y, None) - value(peer_of(X, y), X, y, None) < 0.3 * 18 / 12_000
+
+
+@pytest.mark.parametrize("alpha", [None, 1e-5])
+def test_a_large_fit_shows_its_optimum_without_an_array_of_rows_by_classes(alpha):
+    X, y = classes_of(250_000, 12, 24)
+    LogisticRegression(alpha=alpha).fit(X[:100_000], y[:100_000])  # Kernels load.
+    tracemalloc.start()
+    model = LogisticRegression(alpha=alpha, n_jobs=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.converged_ and model.solver_ == "lbfgs" and peak < 0.4 * 8 * 24 * len(X)
+    best = LogisticRegression("newton", alpha=alpha).fit(X, y, None, model.coef_, model.intercept_)
+    assert value(model, X, y, None, alpha or 0) <= value(best, X, y, None, alpha or 0) * (1 + 1e-6)

@@ -96,7 +96,8 @@ class CompiledArithmetic(NumPyArithmetic):
             ]
         )
         gradient[width] = slopes[: model.step]
-        by_class = np.ascontiguousarray(gradient[: width + 1, : model.classes].T)
+        by_class = np.empty((model.classes, width + 1))
+        kernels.class_lanes.transpose(gradient[: width + 1, : model.classes], by_class)
         return LossSums(float(values.sum()), by_class, float(curvatures.sum()), float(worst.max()))
 
     def loss_sums(self, loss: Loss, predictor: Predictor) -> LossSums:
@@ -117,18 +118,20 @@ class CompiledArithmetic(NumPyArithmetic):
     def curvatures_and_norms(
         self, loss: Loss, predictor: Predictor, damping: float, centre: ndarray, scale: ndarray
     ) -> tuple[ndarray, ndarray]:
-        if len(predictor.coef) > 1:
+        (out, norms), several = np.empty((2, len(self.block))), len(predictor.coef) > 1
+        if several:
             classes, found = _in_lanes(predictor, self.split), np.empty(len(self.block))
             for at, rows in self._stretches():
                 kernels.class_lanes.evaluate(rows, classes, damping, found[:0], found[:0], found[at])
-            return found, self.squared_norms(centre, scale) if scale.size else _NOTHING
-        model, (out, norms) = (
-            kernel_model(loss, predictor, self.split, PADDING, damping),
-            np.empty((2, len(self.block))),
-        )
+            if not scale.size:
+                return found, _NOTHING
+            model = Model(blank(0), blank(0), 0.0, 0.0, 0, 0.0, 0.0)  # With no formula, only norms are made.
+        else:
+            model = kernel_model(loss, predictor, self.split, PADDING, damping)
         units, rest = (self._centre(centre), padded(scale), scale * centre), slice(self.split, None)
         for at, rows in self._stretches():
             kernels.passes.weigh(rows, model, units, out[at], norms[at][: len(out) * bool(scale.size)])
+        out = found if several else out
         return out, norms + (scale[rest] * centre[rest]) @ centre[rest] if self.block.sparse else norms
 
     def column_sums(self, origin: ndarray) -> ndarray:
@@ -190,7 +193,8 @@ def _in_lanes(predictor: Predictor, dense: int) -> Any:
     (count, width), stretch = predictor.coef.shape, kernels.class_lanes.STRETCH
     step = -(-count // PADDING) * PADDING
     coef, bias = aligned_zeros(width, step), np.full(step, -np.inf)
-    coef[:, :count], bias[:count] = predictor.coef.T, predictor.intercept
+    bias[:count] = predictor.intercept
+    kernels.class_lanes.transpose(predictor.coef, coef[:, :count])
     centre = blank(dense) if predictor.centre is None else padded(predictor.centre[:dense])
     room = (aligned_zeros(stretch, size).ravel() for size in (centre.size, step))
     return kernels.class_lanes.Classes(count, step, coef.ravel(), bias, centre, *room)

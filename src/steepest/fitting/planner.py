@@ -156,7 +156,7 @@ def _by_class(shape: Shape, objective: Objective, joint: bool) -> Diagonal:
     if joint:
         return Joint(sample=shared.sample, drift=shared.drift)
     small = objective.family.predictors * (shape.columns + 1) <= JOINT_PARAMETERS
-    return Kronecker(sample=shared.sample, drift=shared.drift, checked_on=small * joint_sample(shape))
+    return Kronecker(sample=max(8000, 20 * shape.columns), checked_on=small * joint_sample(shape))
 
 
 def joint_sample(shape: Shape) -> int:

@@ -31,6 +31,7 @@ from steepest.kernels.simd import (
 
 STRETCH = 32
 """Rows that go through each stage together, so that none waits for the one before."""
+_CACHED = 1 << 17
 
 
 class Classes(NamedTuple):
@@ -70,12 +71,22 @@ def _add_products(
 
 
 @inline
+def _fetch(rows: Rows, i: int, matrix: ndarray, step: int) -> None:
+    """Start fetching the matrix's rows for row i's sparse columns, if they are too many to stay in cache."""
+    if matrix.size > _CACHED and i < rows.height:
+        for k in entries(rows, i):
+            for c in range(0, step, WIDTH):
+                prefetch(matrix, np.intp(column_of(rows, k)) * step + c)
+
+
+@inline
 def _predict(rows: Rows, model: Classes, begin: int, count: int) -> None:
     """Fill `cells` and `eta`. A row that is absent may hold any number, so it counts as the centre."""
     step, length, cells, eta = model.step, model.centre.size, model.cells, model.eta
     for r in range(count):
         i, j = begin + r, 0
         live = weight_of(rows, i) != 0.0
+        _fetch(rows, i + 1, model.coef, step)
         while j < rows.width:
             if live and rows.column_step == 1:
                 prefetch(rows.cells, (i + STRETCH) * rows.row_step + j)
@@ -139,6 +150,7 @@ def _add_rows(rows: Rows, model: Classes, begin: int, count: int, gradient: ndar
     for j in range(0, rows.width, WIDTH):
         _add_products(model.cells, j, 1, model.centre.size, eta, count, step, gradient, j)
     for r in range(count):
+        _fetch(rows, begin + r + 1, gradient, step)
         if weight_of(rows, begin + r) == 0.0:
             continue
         for c in range(0, step, WIDTH):
@@ -188,3 +200,14 @@ def predict(rows: Rows, model: Classes, out: ndarray) -> None:
         for c in range(model.classes):
             for r in range(count):
                 out[c, begin + r] = model.eta[r * model.step + c]
+
+
+@kernel
+def transpose(matrix: ndarray, out: ndarray) -> None:
+    """out = matrixᵀ, in tiles. NumPy goes through a long, narrow matrix once for each class."""
+    height, width = matrix.shape
+    for top in range(0, height, 64):
+        for left in range(0, width, 64):
+            for j in range(left, min(left + 64, width)):
+                for i in range(top, min(top + 64, height)):
+                    out[j, i] = matrix[i, j]

@@ -52,6 +52,10 @@ class CholeskyHessian(Hessian):
     def solve(self, downhill: ndarray) -> ndarray:
         return self.rejoin(self.factor.solve(self.separate(downhill).T).T, downhill)
 
+    def left_by(self, move: ndarray) -> tuple[ndarray, ndarray]:
+        """The intercept's answer to a move of the coefficients, and what both add to those's gradient."""
+        return -move @ self.shift, move @ self.gram
+
     def curvature_along(self, step: ndarray) -> float:
         """stepᵀ · Hessian · step."""
         coef, level = step[:, :-1], step[:, -1] + step[:, :-1] @ self.shift

@@ -8,7 +8,7 @@ The loss is flat along a move of all classes together. No step has a part along 
 curvature 1, which keeps every matrix invertible.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -133,16 +133,28 @@ class JointHessian(CholeskyHessian):
         return max(super().condition, self.joint_factor.inverse_norm)
 
     def solve(self, downhill: ndarray) -> ndarray:
+        if self.face is not None:
+            return self._face_factor.solve(downhill.ravel()).reshape(downhill.shape)
         along = downhill @ self.axes
         along = self.joint_factor.solve((along - along.mean(axis=0)).ravel()).reshape(along.shape)
         return (along - along.mean(axis=0)) @ self.axes.T
 
     def whitener(self) -> ndarray:
         """Times its transpose, the inverse, for columns about this Hessian's centre, then the intercept."""
-        axes, count = self.axes.copy(), len(self.matrix)
-        axes[-1] += self.shift @ axes[:-1]
-        found = axes @ self.joint_factor.whitener().reshape(count, axes.shape[1], -1)
-        return (found - found.mean(axis=0)).reshape(count * len(axes), -1)
+        count, size = len(self.matrix), len(self.axes)
+        if self.face is None:
+            found = self.axes @ self.joint_factor.whitener().reshape(count, self.axes.shape[1], -1)
+            found -= found.mean(axis=0)
+        else:
+            found = self._face_factor.whitener().reshape(count, size, -1)
+        found[:, -1] += self.shift @ found[:, :-1]
+        return found.reshape(count * size, -1)
+
+    @lazy
+    def _face_factor(self) -> Factor:
+        count, free = len(self.matrix), np.pad(self.free, ((0, 0), (0, 1)), constant_values=True).ravel()
+        whole, ridge = self.by_column.reshape(free.size, -1), np.tile(np.append(self.penalty.l2, 0), count)
+        return factorize(whole, ridge, whole.diagonal().clip(0) * free, limit=1e13)
 
     @lazy
     def by_column(self) -> ndarray:
@@ -172,13 +184,18 @@ class JointHessian(CholeskyHessian):
         move = coordinate_descent.minimise(gram, downhill, penalty, coef.ravel())[0] - coef.ravel()
         return np.column_stack([move.reshape(coef.shape), -inverse @ slope - answer @ move])
 
-    def fallback(self) -> Hessian:
-        """An L1 penalty's faces differ from class to class, which only a diagonal can follow."""
-        if self.penalty.is_smooth:
-            return self
-        shared = {own.name: getattr(self, own.name) for own in fields(Hessian)}
-        classes = self.by_column[:, -1, :, -1] if self.scaling.intercept else np.eye(len(self.matrix))
-        return ClassDiagonal(**shared, classes=classes)
+    def on(self, face: ndarray) -> Hessian:
+        """Each class has its own."""
+        found = replace(self, face=face)
+        vars(found)["by_column"] = self.by_column
+        return found
+
+    def left_by(self, move: ndarray) -> tuple[ndarray, ndarray]:
+        gram, answer, _ = self._without_intercepts
+        return -answer @ move.ravel(), (gram @ move.ravel()).reshape(move.shape)
+
+    def curvature_along(self, step: ndarray) -> float:
+        return float(np.vdot(step, np.tensordot(self.by_column, step)) + (step[:, :-1] ** 2 @ self.penalty.l2).sum())
 
     def gap(self, model: Quadratic) -> float:
         return super().gap(model) + _gain_in_common(self, model)

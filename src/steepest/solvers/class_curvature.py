@@ -17,14 +17,24 @@ def _parts(shared: Hessian) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiagonalByClass(Diagonal):
+class _Seldom(Diagonal):
+    """For preconditioners that take several passes' time, and whose error is mostly in their form."""
+
+    drift: float = 10.0
+
+    def is_due(self, passes: int) -> bool:
+        return passes in (4, 16, 64, 256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagonalByClass(_Seldom):
     def __call__(self, problem: Problem, point: Evaluation, damping: float, seed: int) -> Hessian:
         classes = problem.class_curvature(point.x, damping)[:, 0, :, 0]
         return ClassDiagonal(**self._diagonal(problem, point, damping), classes=classes)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kronecker(Whole):
+class Kronecker(_Seldom, Whole):
     checked_on: int = 0
     """On how many rows the joint Hessian can be had to measure the flatness by, or 0 if it is too large."""
 

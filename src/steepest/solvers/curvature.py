@@ -24,6 +24,10 @@ class Diagonal:
     drift: float = 0.2
     """How much the curvature may change, relatively, before it is worth measuring again."""
 
+    def is_due(self, passes: int) -> bool:
+        """Whether to measure a mere preconditioner again at this pass, however little has changed."""
+        return passes.bit_count() == 1
+
     def prepared(self, problem: Problem) -> Diagonal:
         """With whatever all of this problem's Hessians share."""
         return self

@@ -141,7 +141,7 @@ class Newton(ModelMethod):
     def _refresh(self, point: Evaluation) -> None:
         """Measure the Hessian again if the curvature has changed."""
         old = self.hessian
-        due = old is None or (not old.is_to_scale and self.passes.bit_count() == 1)
+        due = old is None or (not old.is_to_scale and self.measure.is_due(self.passes))
         stale = due or self._doubtful or self.drift(point) > self.measure.drift
         if stale and self.remeasure(point).is_to_scale and not self.problem.family.is_quadratic:
             self.memory.clear()

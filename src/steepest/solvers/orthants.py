@@ -20,8 +20,8 @@ def direction(model: Quadratic, solve_on: Callable[[ndarray, ndarray, ndarray], 
     free[:, :-1] = lower < upper
     if whole:
         leaving[:, :-1] = np.where(free[:, :-1], 0, aim - coef)
-        leaving[:, -1] = -leaving[:, :-1] @ whole.shift
-        downhill[:, :-1] -= leaving[:, :-1] @ whole.gram
+        leaving[:, -1], change = whole.left_by(leaving[:, :-1])
+        downhill[:, :-1] -= change
     downhill[:, :-1] -= penalty.l1 * np.sign(aim)
     smooth = solve_on(free[:, :-1] & hessian.free, downhill * free, free)
     if not whole:

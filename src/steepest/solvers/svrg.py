@@ -70,10 +70,13 @@ class SVRG:
     def _decompose(self, hessian: CholeskyHessian) -> tuple[ndarray, ndarray]:
         """The scaled Hessian's eigenvalues, flattest first, and a whitening direction for each."""
         if self._spectrum is None or self._spectrum[0] is not hessian:
-            whitener, diagonal = hessian.factor.whitener(), np.where(hessian.free, hessian.diagonal, 0.0)
+            diagonal = np.where(hessian.free, hessian.diagonal, 0.0)
             if isinstance(hessian, JointHessian):
-                whitener = hessian.whitener()
-                diagonal = np.tile(np.append(diagonal, hessian.typical), len(hessian.matrix))
+                whitener, each = hessian.whitener(), np.full((len(hessian.matrix), len(hessian.axes)), hessian.typical)
+                each[:, :-1] = diagonal
+                diagonal = each.ravel()
+            else:
+                whitener = hessian.factor.whitener()
             if self.batched or not whitener.size:
                 self._spectrum = hessian, np.ones(whitener.shape[1]), whitener.T
             else:
@@ -128,7 +131,7 @@ class SVRG:
             lifts = padded(directions.reshape(-1, size)).reshape(-1, count, vectors[0].shape[1])
         else:
             lifts = padded(np.pad(directions, ((0, 0), (0, 1))))[:, None]
-        means = lifts[..., : size - 1] @ np.atleast_2d(mean)[0] - lifts[..., size - 1]
+        means = (lifts[..., : size - 1] * np.atleast_2d(mean)[: lifts.shape[1]]).sum(axis=2) - lifts[..., size - 1]
         free = 1.0 + np.count_nonzero(hessian.free, axis=-1).max()
         trace = free * (count - 1 if joint else 1) + (0 if self.batched else len(directions))
         unit_weight, predictor = (
@@ -191,7 +194,7 @@ class SVRG:
         self.lane_rows, self._progress = problem.data.shape.rows // len(lanes), progress / len(lanes)
         move = moves / covered * stretch ** np.exp(-self._progress)
         coef = move[:, :-1]
-        if isinstance(hessian, CholeskyHessian):
+        if isinstance(hessian, CholeskyHessian) and not (joint and hessian.face is not None):
             coef = np.array([hessian.factor.least_norm(row) for row in coef])
         return np.column_stack([coef, move[:, -1] - coef @ hessian.shift])
 
