@@ -22,7 +22,7 @@ from steepest.inference.covariance import Covariance
 from steepest.inference.sandwich import Sandwich
 from steepest.inference.uncertainty import Inference, defined
 from steepest.linalg.classwise import JointHessian
-from steepest.linalg.dependence import null_mix
+from steepest.linalg.dependence import LeftOut, null_mix
 from steepest.solvers.class_curvature import Joint
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.driver import Limits, descend
@@ -69,8 +69,41 @@ class Information:
         found = axes @ directions.reshape(count - 1, axes.shape[1], directions.shape[1])
         return np.pad(found, ((1, 0), (0, 0), (0, 0))).transpose(1, 0, 2)
 
-    def scores(self, leave_out: bool) -> Dataset:
-        """Rows that are the scores, whitened. To `leave_out` each row, they grow by (I − leverage)⁻¹."""
+    def sizes(self, matrix: ndarray, left_out: LeftOut | None) -> ndarray:
+        """Of a matrix from `by_column`: the norms of each class's coefficients, and then of its intercept."""
+        coef = matrix[:-1]
+        coef = left_out.without(coef.reshape(len(coef), -1)).reshape(coef.shape) if left_out else coef
+        intercept = matrix[-1] - np.tensordot(self.problem.centre, coef, 1)
+        return np.linalg.norm(np.concatenate([coef, intercept[None]]), axis=2).T
+
+    def unseen(self, constants: bool) -> ndarray:
+        """As `by_column`, in standard units: directions that dependence or separation hides from the rows."""
+        problem, constant = self.problem, self.problem.squares == 0
+        mix = null_mix(self.hessian.factor, constant, problem.centre) * (constants | ~constant)
+        shares = np.random.default_rng(0).uniform(1, 2, (len(self.point.x), 1))
+        twins = np.append(mix, 0.0)[:, None, None] * shares
+        return np.concatenate([twins, self.by_column(self.null * self.hessian.typical**0.5)], axis=2)
+
+    def unidentified(self, left_out: LeftOut | None) -> ndarray:
+        """Classes × (columns + 1): the parameters that can change without changing the fit."""
+        problem = self.problem
+        far = 1 + np.sum((problem.centre / self.hessian.factor.scale) ** 2)
+        found = self.sizes(self.unseen(False), left_out) * np.sqrt(np.append(problem.squares, 1 / far)) > 1e-6
+        found[:, np.flatnonzero(problem.squares == 0)] = True
+        found[:, left_out.columns if left_out else []] = True
+        return found
+
+    def covariance(self, root: ndarray, lonely: ndarray) -> Covariance:
+        """From matrices of `by_column`. It has a run of columns for each class."""
+        centre, dense = self.problem.centre, self.problem.data.shape.dense
+        blind = np.concatenate([self.unseen(True), lonely * self.problem.weight**0.5], axis=2)
+        probe = blind @ np.random.default_rng(1).uniform(1, 2, (blind.shape[2], 1))
+        root, probe = (own.reshape(len(own), -1).copy() for own in (root, probe))
+        return Covariance(centre=centre, root=root, own=np.empty(0), probe=probe).split_at(dense)
+
+    def scores(self, errors: str) -> Dataset:
+        """Rows that are the scores, whitened. For HC3 they grow by (I − leverage)⁻¹."""
+        leave_out = errors == "hc3"
         problem, axes, whitener = self.problem, self.hessian.axes, self.whitener
         family, predictor, centre = problem.family, problem.predictor(self.point.x), problem.centre
         count, size = family.predictors - 1, axes.shape[1]
@@ -82,9 +115,14 @@ class Information:
             eta, weights = linear_predictor(block, predictor), block.row_weights()
             z = arithmetic(block).times(axes[:-1], centre) + axes[-1]
             slopes = family.terms(block.y[:, 0], eta).slope[1:] * weights
+            slopes /= np.sqrt(block.copies()) if errors in ("hc1", "hc3") else 1.0  # Each copy is a row.
             if leave_out:
                 u, mean = (z @ by_axis).reshape(len(z), count, -1), chances(eta)[1:].T[:, :, None]
-                own = weights[:, None, None] * mean * (np.eye(count) - mean.transpose(0, 2, 1))
+                own = (
+                    (weights / block.copies())[:, None, None]
+                    * mean
+                    * (np.eye(count) - mean.transpose(0, 2, 1))
+                )
                 rest = np.eye(count) - own @ u @ u.transpose(0, 2, 1)
                 slopes = (np.linalg.pinv(rest, 1e-10) @ slopes.T[:, :, None])[:, :, 0].T
             return replace(block, dense=spread(slopes, z).T @ whitener, sparse=None, weights=None)
@@ -113,7 +151,7 @@ def _of_contrasts(matrix: ndarray) -> ndarray:
 
 def _sandwich(known: Information, errors: str, lags: int | None) -> Sandwich:
     """As `sandwich.sandwich`, with the same factors for small samples."""
-    rows, rank, scores = known.problem.moments.rows, known.whitener.shape[1], known.scores(errors == "hc3")
+    rows, rank, scores = known.problem.moments.rows, known.whitener.shape[1], known.scores(errors)
     found = Sandwich(np.empty(0), np.empty((rank, 0)))
     if errors in ("hc1", "hc3"):
         meat = scores.reduce(lambda block: block.dense.T @ block.dense)
@@ -158,8 +196,8 @@ def contrasts(
     If there are too few rows, clusters or periods for any, the sandwich that shows it.
     """
     known = Information.of(data.for_many_passes(), objective, result)
-    problem, hessian, left_out = known.problem, known.hessian, result.left_out
-    rank, rows, dense = known.whitener.shape[1], problem.moments.rows, data.shape.dense
+    problem, left_out = known.problem, result.left_out
+    rank, rows = known.whitener.shape[1], problem.moments.rows
     robust, root = Sandwich(np.empty(0), np.empty((rank, 0))), known.whitener
     if not 0 < rank < rows:
         return robust
@@ -171,61 +209,23 @@ def contrasts(
         root = root @ robust.root
         found |= _wald_test(known, root)
 
-    def sizes(matrix: ndarray) -> ndarray:
-        """Of each class's coefficients, and its intercept, in these directions."""
-        coef = matrix[:-1]
-        coef = left_out.without(coef.reshape(len(coef), -1)).reshape(coef.shape) if left_out else coef
-        intercept = matrix[-1] - np.tensordot(problem.centre, coef, 1)
-        return np.linalg.norm(np.concatenate([coef, intercept[None]]), axis=2).T
+    root, lonely = known.by_column(root), known.by_column(known.whitener @ robust.lonely)
+    unidentified, usual = known.unidentified(left_out), known.sizes(known.by_column(known.whitener), left_out)
+    alone = (known.sizes(lonely, left_out) > 1e-5 * usual) & ~unidentified
+    std_errors = np.where(unidentified | alone, np.nan, known.sizes(root, left_out))
+    std_errors[0] = np.nan
+    std_errors[:, -1] = std_errors[:, -1] if problem.intercept else np.nan
 
-    def from_origin(matrix: ndarray) -> ndarray:
-        """As a `Covariance` holds it: a run of columns for each class, and only dense columns centred."""
-        out = matrix.copy()
-        out[-1] -= np.tensordot(problem.centre[dense:], out[dense:-1], 1)
-        return out.reshape(len(out), -1)
-
-    random, constant, count = np.random.default_rng(0), problem.squares == 0, len(known.point.x)
-    flat = known.by_column(known.null * hessian.typical**0.5)
-    lonely = known.by_column(known.whitener @ robust.lonely)
-    twins = np.append(null_mix(hessian.factor, constant, problem.centre), 0.0)[:, None, None] * np.ones(
-        (count, 1)
-    )
-    unit = np.sqrt(np.append(problem.squares, 1 / (1 + problem.centre**2 @ (1 / hessian.factor.scale**2))))
-    unidentified = (sizes(flat) + sizes(twins * np.append(~constant, 0)[:, None, None])) * unit > 1e-6
-    unidentified[:, :-1] |= constant
-    alone = (sizes(lonely) > 1e-5 * sizes(known.by_column(known.whitener))) & ~unidentified
-    spreads = known.by_column(root)
-    own = np.where(unidentified | alone, np.nan, sizes(spreads))
-    own[0], own[:, [*(left_out.columns if left_out else ()), *[-1] * (not problem.intercept)]] = (
-        np.nan,
-        np.nan,
-    )
-
-    unexplained = unidentified[1:].any(axis=0)
+    unexplained, unit = np.logical_or.reduce(unidentified[1:]), "period" if robust.periods else "cluster"
     unexplained[[*result.culprits, *(left_out.columns if left_out else ())]] = False
-    what = "period" if robust.periods else "cluster"
     notes = findings.withheld(unexplained, names, "other values would fit the data just as well")
-    why = f"a robust error cannot be measured where the estimate rests on a single {what}"
-    notes += findings.withheld(alone.any(axis=0), names, why) + findings.few_clusters(robust.units, what)
-    if result.history:
-        (best,) = [problem.to_user(known.point.x)]
-        moved = np.column_stack([result.coef, result.intercept]) - best
-        gaps = (moved - moved[0]) * ~np.append(
-            np.isin(range(problem.size), sum(result.dependent, ())), bool(left_out)
-        )
-        notes += findings.distance(gaps.ravel(), 0 * gaps.ravel(), own.ravel(), result.solver)
-    blind = np.concatenate(
-        [twins * random.uniform(1, 2, (count, 1)), flat, lonely * problem.weight**0.5], axis=2
-    )
-    covariance = Covariance(
-        centre=problem.centre[:dense],
-        root=from_origin(spreads),
-        own=np.empty(0),
-        probe=from_origin(blind @ random.uniform(1, 2, (blind.shape[2], 1))),
-    )
+    why = f"a robust error cannot be measured where the estimate rests on a single {unit}"
+    notes += findings.withheld(alone.any(axis=0), names, why) + findings.few_clusters(robust.units, unit)
+    given, best = np.column_stack([result.coef, result.intercept]), problem.to_user(known.point.x)
+    notes += findings.distance(given - given[0], best - best[0], std_errors, result.solver)
     units = robust.units
     return Inference(
-        std_errors=own,
+        std_errors=std_errors,
         errors=errors,
         df=units and min(units - 1, rows - rank if robust.periods else rows),
         ways=robust.ways,
@@ -233,7 +233,7 @@ def contrasts(
         lags=robust.lags,
         statistics=defined(found),
         notes=tuple(notes),
-        covariance=covariance,
+        covariance=known.covariance(root, lonely),
     )
 
 

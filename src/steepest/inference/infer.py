@@ -11,6 +11,7 @@ from numpy import ndarray
 from steepest.data.blocks import Block, tally_copies
 from steepest.data.dataset import Dataset, add_each, own_threads
 from steepest.data.moments import EPS
+from steepest.data.variances import survey
 from steepest.families.common.statistics import Solution
 from steepest.fitting import planner
 from steepest.fitting.classes import as_fitted
@@ -81,7 +82,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return _moved_back(infer(moved, move.data(data), errors), move)
     if data is not None and fit.objective.family.predictors > 1:
         with own_threads(data):
-            found = contrasts(data, fit.objective, fit.result, fit.names, errors or "classical", fit.lags)
+            moments = fit.result.moments or survey(data)
+            counted = replace(fit.result, moments=replace(moments, rows=fit.copies or moments.rows))
+            found = contrasts(data, fit.objective, counted, fit.names, errors or "classical", fit.lags)
         return (
             found if isinstance(found, Inference) else _without(fit, _too_few(found) or findings.NO_FREEDOM)
         )

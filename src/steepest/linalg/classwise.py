@@ -195,7 +195,9 @@ class JointHessian(CholeskyHessian):
         return -answer @ move.ravel(), (gram @ move.ravel()).reshape(move.shape)
 
     def curvature_along(self, step: ndarray) -> float:
-        return float(np.vdot(step, np.tensordot(self.by_column, step)) + (step[:, :-1] ** 2 @ self.penalty.l2).sum())
+        return float(
+            np.vdot(step, np.tensordot(self.by_column, step)) + (step[:, :-1] ** 2 @ self.penalty.l2).sum()
+        )
 
     def gap(self, model: Quadratic) -> float:
         return super().gap(model) + _gain_in_common(self, model)

@@ -6,7 +6,7 @@ the rate is `progress`, rate × rows × curvature: a pass leaves e^−progress o
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -72,7 +72,10 @@ class SVRG:
         if self._spectrum is None or self._spectrum[0] is not hessian:
             diagonal = np.where(hessian.free, hessian.diagonal, 0.0)
             if isinstance(hessian, JointHessian):
-                whitener, each = hessian.whitener(), np.full((len(hessian.matrix), len(hessian.axes)), hessian.typical)
+                whitener, each = (
+                    hessian.whitener(),
+                    np.full((len(hessian.matrix), len(hessian.axes)), hessian.typical),
+                )
                 each[:, :-1] = diagonal
                 diagonal = each.ravel()
             else:
@@ -131,7 +134,9 @@ class SVRG:
             lifts = padded(directions.reshape(-1, size)).reshape(-1, count, vectors[0].shape[1])
         else:
             lifts = padded(np.pad(directions, ((0, 0), (0, 1))))[:, None]
-        means = (lifts[..., : size - 1] * np.atleast_2d(mean)[: lifts.shape[1]]).sum(axis=2) - lifts[..., size - 1]
+        means = (lifts[..., : size - 1] * np.atleast_2d(mean)[: lifts.shape[1]]).sum(axis=2) - lifts[
+            ..., size - 1
+        ]
         free = 1.0 + np.count_nonzero(hessian.free, axis=-1).max()
         trace = free * (count - 1 if joint else 1) + (0 if self.batched else len(directions))
         unit_weight, predictor = (
@@ -147,38 +152,15 @@ class SVRG:
             steps, (rate, period) = kernels.svrg_steps, pace.for_lane(max(rows, 1))
             burn_in = int(_BURN_IN * rows / period)
             pacing = float(rate), unit_weight, period, burn_in, batched
+            plans = steps.Plan(size, *vectors, lifts, means, *pacing)
             (shift, batch, average), counters = (blank(size, count) for _ in range(3)), np.zeros((count, 4))
-            along, row_along = np.zeros((2, count, len(lifts)))
-            whole = steps.Plan(size, *(own[0] for own in vectors), lifts[:, 0], means[:, 0].copy(), *pacing)
-            flat = steps.Lane(shift[0], along[0], row_along[0], batch[0], average[0], counters[0])
-            step: Callable[..., None] = steps.step_through
+            lanes = steps.Lane(shift, *np.zeros((2, count, len(lifts))), batch, average, counters)
+            step: Callable[..., None] = steps.step_through if count == 1 else steps.step_through_classes
             how: tuple
             if count == 1:
-                how = kernel_model(loss, predictor, split, damping=damping), whole, flat
+                how = kernel_model(loss, predictor, split, damping=damping), *_for_one(plans, lanes)
             else:
-                each = (_by_class(own.swapaxes(0, 1), count) for own in (lifts, means))
-                plans = steps.Plan(size, *vectors, *each, *pacing)
-                lanes = steps.Lane(
-                    shift,
-                    _by_class(along[: 1 if joint else count], count),
-                    row_along,
-                    batch,
-                    average,
-                    counters,
-                )
-                ends = (own.ravel() for own in vectors)
-                whole = steps.Plan(
-                    shift.size * joint,
-                    *ends,
-                    lifts.reshape(len(lifts), lifts.shape[1] * lifts.shape[2]),
-                    whole.direction_means,
-                    *pacing,
-                )
-                flat = flat._replace(shift=shift.ravel(), batch=batch.ravel(), average=average.ravel())
-                step, how = (
-                    steps.step_through_classes,
-                    (class_model(predictor, split), plans, lanes, np.zeros((4, count)), whole, flat),
-                )
+                how = class_model(predictor, split), *_for_classes(plans, lanes, joint)
             for block, order in visits:
                 step(CompiledArithmetic(block).rows(), order, *how)
             # What the same steps would have covered of a direction of curvature 1, without noise.
@@ -197,6 +179,29 @@ class SVRG:
         if isinstance(hessian, CholeskyHessian) and not (joint and hessian.face is not None):
             coef = np.array([hessian.factor.least_norm(row) for row in coef])
         return np.column_stack([coef, move[:, -1] - coef @ hessian.shift])
+
+
+def _for_one(plans: Any, lanes: Any) -> tuple[Any, Any]:
+    """The first predictor's plan and lane. In `plans`, V is directions × predictors × columns."""
+    lifts = plans.directions[:, 0], plans.direction_means[:, 0].copy()
+    plan = plans._make((plans.size, *(own[0] for own in plans[1:6]), *lifts, *plans[8:]))
+    return plan, lanes._make(own[0] for own in lanes)
+
+
+def _for_classes(plans: Any, lanes: Any, joint: bool) -> tuple:
+    """As `step_through_classes` takes them. If V is `joint`, the classes share their place along it."""
+    (whole, flat), count, (lifts, means) = _for_one(plans, lanes), len(lanes.shift), plans[6:8]
+    ends = {name: getattr(plans, name).ravel() for name in ("downhill", "ridge", "scale")}
+    directions = lifts.reshape(len(lifts), lifts.shape[1] * lifts.shape[2])
+    return (
+        plans._replace(
+            directions=_by_class(lifts.swapaxes(0, 1), count), direction_means=_by_class(means.T, count)
+        ),
+        lanes._replace(along=_by_class(lanes.along[: 1 if joint else count], count)),
+        np.zeros((4, count)),
+        whole._replace(size=lanes.shift.size * joint, directions=directions, **ends),
+        flat._replace(shift=lanes.shift.ravel(), batch=lanes.batch.ravel(), average=lanes.average.ravel()),
+    )
 
 
 def _by_class(values: ndarray, count: int) -> ndarray:
