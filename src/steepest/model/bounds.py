@@ -36,7 +36,8 @@ class Bounds:
                 )
             raise InputError(f"Intervals need the model's standard errors. {why[0]}")
         self.model, self.level, self.covariance = model, level, model.inference.covariance
-        self.names = bound_names(model.family)
+        self.fields = bound_names(model.family)
+        self.names = [name for field in self.fields for name in model.column_names(field)]
 
     def of(self, block: Block, eta: np.ndarray, met: Surprises) -> list[pl.Series]:
         model = self.model
@@ -45,15 +46,16 @@ class Bounds:
             met.unweighted += int(np.count_nonzero(~(weights > 0)))
             block = replace(block, weights=np.where(weights > 0, weights, self.covariance.usual_weight))
         found = model.for_new_rows.intervals(block, model.inference, self.level)
-        met.unbounded += int(np.isnan(found.mean_lower).sum())
-        columns = {name: getattr(found, name) for name in self.names}
+        met.unbounded += int(np.isnan(np.atleast_2d(found.mean_lower.T)).any(axis=0).sum())
+        columns = {name: getattr(found, name) for name in self.fields}
         if model.formula and (response := model.formula.response).goes_back:
             columns = {name: response.back(columns[name], mean=False) for name in ("lower", "upper")}
             reach = critical_value(self.level, model.inference.df)
             columns["mean_lower"], columns["mean_upper"] = response.mean_bounds(
                 eta, found.mean_upper - eta, reach
             )
-        return [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
+        values = [own for field in self.fields for own in np.atleast_2d(columns[field].T)]
+        return [pl.Series(name, own, nan_to_null=True) for name, own in zip(self.names, values, strict=True)]
 
 
 def bound_names(family: Family) -> list[str]:

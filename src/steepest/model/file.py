@@ -14,7 +14,7 @@ from steepest.design.encoding import Category, Design, Number, Pairs, Target, Te
 from steepest.errors import InputError
 from steepest.model import sections
 from steepest.model.migrations import from_version_1
-from steepest.model.record import Record
+from steepest.model.record import Record, listed
 from steepest.model.sections import require
 from steepest.readers.kinds import Kind
 from steepest.readers.limits import MAX_INDEX
@@ -26,7 +26,7 @@ T = TypeVar("T")
 FORMAT, VERSION = "steepest-model", 2
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xls", ".ods")
 _TERMS = {"number": Number, "category": Category, "pairs": Pairs}
-_PLAIN = {"intercept": float, "solver": str, "converged": bool, "n_iter": int}
+_PLAIN = {"solver": str, "converged": bool, "n_iter": int}
 _PLAIN |= {"rows_used": int, "rows_dropped": int, "rows_held_out": int, "copies": int}
 
 
@@ -45,7 +45,8 @@ def content_of(model: Record) -> dict[str, Any]:
     terms = [{"type": types[type(term)], **asdict(term)} for term in design.terms]
     content: dict[str, Any] = {
         **{name: getattr(model, name) for name in _PLAIN},
-        "coefficients": dict(zip(model.encoder.names, model.coef.tolist(), strict=True)),
+        "intercept": listed(model.intercept),
+        "coefficients": dict(zip(model.encoder.names, model.coef.T.tolist(), strict=True)),
         "effects": list(map(sections.effect_content, model.absorbed)),
         "left_out": model.left_out,
         "separated": model.separated,
@@ -55,7 +56,7 @@ def content_of(model: Record) -> dict[str, Any]:
         "design": {**{own.name: getattr(design, own.name) for own in fields(design)}, "terms": terms},
         "formula": model.formula and sections.formula_content(model.formula),
         "inference": sections.inference_content(model),
-        "cv": cv and {name: _listed(part) for name, part in asdict(cv).items()},
+        "cv": cv and {name: listed(part) for name, part in asdict(cv).items()},
         **{name: getattr(model, name) for name in ("scores", "test_scores", "na", "notes")},
     }
     content["design"]["target"] = asdict(design.target)
@@ -73,11 +74,6 @@ def dump(content: dict[str, Any], path: Destination) -> None:
     content["checksum"] = _checksum(json.dumps(content, default=np.generic.item))
     with atomic(path) as file:
         file.write(json.dumps(content, indent=1, allow_nan=False, default=np.generic.item).encode() + b"\n")
-
-
-def _listed(values: np.ndarray) -> list:
-    """JSON has no NaN, so null stands for it."""
-    return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
 def _checksum(text: str) -> str:
@@ -133,25 +129,33 @@ def fields_of(content: dict[str, Any]) -> dict[str, Any]:
     )
     coef = np.array([content["coefficients"][name] for name in encoder.names], np.float64)
     plain = {name: kind(content[name]) for name, kind in _PLAIN.items()}
+    intercept = np.array(content["intercept"], np.float64)
+    coef = coef.reshape(len(encoder.names), *intercept.shape)
     require(
-        np.isfinite(encoder.with_averages(coef)).all() and np.isfinite(plain["intercept"]),
+        np.isfinite(encoder.with_averages(coef)).all() and np.isfinite(intercept).all(),
         "a number is not finite",
     )
     objective, cv = Objective(**content["objective"]), content["cv"]
     require(
-        len(target.classes) == 2 or not (target.classes or objective.family.has_classes),
-        "it needs two classes",
+        len(target.classes) == (objective.classes or 2)
+        or not (target.classes or objective.family.has_classes),
+        "its classes do not match its loss",
+    )
+    require(
+        intercept.shape == ((objective.classes,) if objective.classes else ()),
+        "it needs an intercept for each class",
     )
     return plain | {
         "design": design,
-        "coef": coef,
+        "coef": np.ascontiguousarray(coef.T),
+        "intercept": intercept if intercept.ndim else float(intercept),
         "absorbed": tuple(
             starmap(sections.read_effect, zip(content["effects"], design.absorbed, strict=True))
         ),
         **{name: tuple(map(str, content[name])) for name in ("left_out", "separated")},
         "probe": None
         if content["probe"] is None
-        else np.array(content["probe"], float).reshape(coef.size + 1),
+        else np.array(content["probe"], float).reshape(len(coef) + 1),
         "formula": formula,
         "inference": sections.read_inference(content["inference"], encoder),
         "objective": objective,

@@ -30,7 +30,9 @@ def gather(fitted: Fitted, blocks: Iterable[Block], rows: int = 0) -> Gathered:
     """`rows` is the number in the whole table, if that is known."""
     pool, moments = Pool.of(SAMPLE, TAIL, rows), Moments(0, 0.0, 0, *np.empty((3, 0)))
     for block in blocks:
-        mean, y = fitted.mean(block)[0], block.y[:, 0]
+        means, y = fitted.mean(block), block.y[:, 0]
+        # Several classes are pictured as two: the likeliest, and all the others.
+        mean, y = (means[0], y) if len(means) == 1 else (means.max(axis=0), 1.0 * (means.argmax(axis=0) == y))
         pool = pool.with_rows((mean, y), block.weights, fitted.family.residuals(y, mean), block.row_ids())
         moments += _rough_moments(block)
     return Gathered(pool, moments)

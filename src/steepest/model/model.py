@@ -50,13 +50,18 @@ class Model(Record):
     ) -> Any:
         """One prediction per row, in order. For the logistic loss, the probability of `classes[1]`.
 
+        With over two classes, rows × classes probabilities, in the order of `classes`.
         With an `interval` such as 0.95, `Intervals`: the predictions and their bounds.
         """
-        found = self._columns(Intervals._fields, data, missing, reading, interval)
+        names = [name for field in Intervals._fields for name in self.column_names(field)]
+        found, count = self._columns(names, data, missing, reading, interval), self.family.predictors
+        if count > 1:
+            parts = (found[at : at + count] for at in range(0, len(found), count))
+            found = [None if own[0] is None else np.column_stack(own) for own in parts]
         return found[0] if interval is None else Intervals(*found)
 
     def classify(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
-        """The likelier class of each row."""
+        """The likeliest class of each row."""
         if not self.family.has_classes:
             raise InputError(f"Only a logistic model has classes, and this one's loss is {self.loss}.")
         return self._columns(["class"], data, missing, reading)[0]

@@ -11,6 +11,7 @@ import polars as pl
 from steepest.core.options import one_of
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
+from steepest.families.common.softmax import likeliest
 from steepest.model.bounds import Bounds, interval_notes
 from steepest.model.record import Record
 from steepest.readers.ahead import map_ahead
@@ -90,12 +91,16 @@ class Predictions:
             met.unspanned += int(
                 (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()
             )
-        (eta,) = model.for_new_rows.linear_predictor(block)
-        return _columns(model, eta, self.bounds.of(block, eta, met) if self.bounds else [])
+        eta = model.for_new_rows.linear_predictor(block)
+        return _columns(model, eta, self.bounds.of(block, eta[0], met) if self.bounds else [])
 
     def empty(self) -> list[pl.Series]:
         names = self.bounds.names if self.bounds else ()
-        return _columns(self.model, np.empty(0), [pl.Series(name, dtype=pl.Float64) for name in names])
+        return _columns(
+            self.model,
+            np.empty((self.model.family.predictors, 0)),
+            [pl.Series(name, dtype=pl.Float64) for name in names],
+        )
 
     def notes(self, met: Surprises) -> list[str]:
         if not self.bounds:
@@ -112,10 +117,14 @@ def predictions_of(model: Record, interval: float | None) -> Predictions:
 
 
 def _columns(model: Record, eta: np.ndarray, bounds: Sequence[pl.Series]) -> list[pl.Series]:
-    mean = model.family.link.inverse(eta)
-    own = [pl.Series("prediction", model.formula.response.back(mean) if model.formula else mean), *bounds]
-    if model.family.has_classes:
-        own.append(pl.Series("class", model.classes, strict=False).gather((eta > 0).astype(np.int64)))
+    """`eta` is predictors × rows, or a vector for one."""
+    family, eta = model.family, np.atleast_2d(eta)
+    mean = family.link.inverse(eta)
+    mean = model.formula.response.back(mean) if model.formula else mean
+    own = [*map(pl.Series, model.column_names("prediction"), mean), *bounds]
+    if family.has_classes:
+        chosen = likeliest(eta if len(eta) > 1 else eta - family.link.of(np.array(0.5)))
+        own.append(pl.Series("class", model.classes, strict=False).gather(chosen))
     return own
 
 

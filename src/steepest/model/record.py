@@ -11,7 +11,6 @@ from steepest.core.lazy import lazy
 from steepest.data.blocks import Block
 from steepest.design.encoding import Design, Surprises
 from steepest.families.common.family import Family
-from steepest.inference.summary import INTERCEPT
 from steepest.inference.uncertainty import Inference
 from steepest.model.effects import Effect, count_surprises
 from steepest.model.fitted import Fitted
@@ -37,8 +36,9 @@ class Record:
     design: Design
     """Of the columns that it reads."""
     coef: np.ndarray
-    """In the order of `encoder.names`."""
-    intercept: float
+    """In the order of `encoder.names`. With over two classes, it has a row for each."""
+    intercept: Any
+    """A number or, with over two classes, an array."""
     objective: Objective
     """With the alpha and the threshold that were used."""
     solver: str
@@ -75,15 +75,17 @@ class Record:
     def fitted(self) -> Fitted:
         return Fitted(
             objective=self.objective,
-            coef=self.coef[None],
-            intercept=np.array([self.intercept]),
+            coef=np.atleast_2d(self.coef),
+            intercept=np.atleast_1d(self.intercept),
             effects=self.absorbed,
         )
 
     @lazy
     def for_new_rows(self) -> Fitted:
         """The encoder gives those a column for each category's average level."""
-        return replace(self.fitted, coef=self.encoder.with_averages(self.coef)[None], in_order=True)
+        return replace(
+            self.fitted, coef=np.atleast_2d(self.encoder.with_averages(self.coef.T).T), in_order=True
+        )
 
     @lazy
     def unspanned(self) -> Fitted | None:
@@ -110,20 +112,35 @@ class Record:
         """What was fitted: the target, or a formula's function of it."""
         return self.formula.response.expression.names[0] if self.formula else self.target
 
+    def column_names(self, name: str) -> list[str]:
+        """In a table of predictions. With over two classes there is one for each, as name[class]."""
+        return [name] if self.family.predictors == 1 else [f"{name}[{label}]" for label in self.classes]
+
     def by_name(self, values: np.ndarray) -> dict[str, Any]:
-        """Values in the order of `encoder.names`, named and in the table's order."""
+        """Values in the order of `encoder.names`, named and in the table's order.
+
+        A row for each class gives names such as "class: term", without those of a baseline class.
+        """
+        if values.ndim == 2:
+            rows = list(zip(self.classes, values, strict=True))[0 if self.alpha else 1 :]
+            return {f"{label}: {name}": own for label, row in rows for name, own in self.by_name(row).items()}
         named = dict(zip(self.encoder.names, values.tolist(), strict=True))
         return {name: named[name] for term in self.encoder.terms for name in term.names}
 
     @property
     def coefficients(self) -> dict[str, float | None]:
         """In the user's units, or None where there is no estimate. A level is named column[level]."""
-        return self.by_name(self.coef) | dict.fromkeys(set(self.left_out + self.separated) - {INTERCEPT})
+        absent = np.isin(self.encoder.names, self.left_out + self.separated)
+        if self.coef.ndim == 2:  # A column that singles out some classes may have an estimate for others.
+            absent = absent & np.isnan(self.inference.std_errors[:, :-1])
+        return self.by_name(np.where(absent, np.array(None), self.coef))
 
     @property
     def std_errors(self) -> dict[str, float | None]:
         """None where there is none, and then a note says why."""
-        return {name: finite(value) for name, value in self.by_name(self.inference.std_errors[:-1]).items()}
+        return {
+            name: finite(value) for name, value in self.by_name(self.inference.std_errors[..., :-1]).items()
+        }
 
     @lazy
     def effects(self) -> dict[str, dict[str, float | None]]:
@@ -140,7 +157,7 @@ class Record:
 
     @property
     def classes(self) -> tuple[str | float, ...]:
-        """The values of the target that count as 0 and 1, if it is classes."""
+        """The values of the target that count as 0, 1 and so on, if it is classes."""
         return tuple(
             int(label) if isinstance(label, float) and label.is_integer() else label
             for label in self.design.target.classes
@@ -187,7 +204,8 @@ class Record:
             path = {"alphas": self.cv.alphas.tolist(), "loss": [finite(loss) for loss in self.cv.loss]}
         return {
             **{name: getattr(self, name) for name in _REPORTED},
-            "intercept_std_error": finite(self.inference.std_errors[-1]),
+            "intercept": listed(self.intercept),
+            "intercept_std_error": listed(self.inference.std_errors[..., -1]),
             **{name: getattr(self.inference, name) for name in _INFERRED},
             **{name: list(getattr(self, name)) for name in ("left_out", "separated")},
             "absorbed": {effect.levels.name: len(effect.levels) for effect in self.absorbed},
@@ -198,6 +216,11 @@ class Record:
             "cv": path,
             "notes": list(self.notes),
         }
+
+
+def listed(values: Any) -> Any:
+    """A number or an array for JSON, which has no NaN, so null stands for it."""
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
 def finite(value: float) -> float | None:

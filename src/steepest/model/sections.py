@@ -15,7 +15,7 @@ from steepest.design.encoding import Design
 from steepest.inference.covariance import Covariance
 from steepest.inference.uncertainty import ERRORS, Inference
 from steepest.model.effects import Effect
-from steepest.model.record import Record, finite
+from steepest.model.record import Record, listed
 from steepest.readers.kinds import Kind
 
 if TYPE_CHECKING:
@@ -33,13 +33,13 @@ def require(condition: object, fault: str) -> None:
 
 
 def inference_content(model: Record) -> dict[str, Any]:
-    found, spread = model.inference, None
+    found, spread, errors = model.inference, None, listed(model.inference.std_errors.T)
     if found.covariance and found.covariance.root.size <= MOST_SAVED:
         spread = {own.name: packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
     return {
         **{name: getattr(found, name) for name in ("errors", "df", "ways", "periods", "lags", "statistics")},
-        "intercept": finite(found.std_errors[-1]),
-        "std_errors": model.std_errors if found.errors else None,
+        "intercept": errors[-1],
+        "std_errors": dict(zip(model.encoder.names, errors, strict=False)) if found.errors else None,
         "spread": spread,
     }
 
@@ -61,7 +61,10 @@ def unpacked(saved: Any) -> Any:
 def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inference:
     errors, names = saved["errors"], encoder.names
     require(errors is None or errors in ERRORS, "its kind of errors is unknown")
-    listed = [saved["std_errors"][name] if errors else None for name in names]
+    given = [
+        saved["std_errors"][name] if errors else np.full_like(saved["intercept"], np.nan, float)
+        for name in names
+    ]
     df, periods, lags = (
         None if saved[name] is None else int(saved[name]) for name in ("df", "periods", "lags")
     )
@@ -75,7 +78,7 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
             and all(part.ndim == 2 and len(part) == width + 1 for part in (spread.root, spread.probe)),
             "its covariance does not match its columns",
         )
-    std_errors = np.array([*listed, saved["intercept"]], np.float64)
+    std_errors = np.array([*given, saved["intercept"]], np.float64).T
     return Inference(
         std_errors=std_errors,
         errors=errors,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from steepest.readers.roles import Choices, Roles
 from steepest.readers.rows import Selection
 from steepest.readers.sources import Table
 from steepest.solvers.objective import Objective
+from steepest.solvers.result import Result
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
@@ -146,8 +147,7 @@ def _fitted(
         notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     model = Model(
         design=design,
-        coef=result.coef[0],
-        intercept=float(result.intercept[0]),
+        **_parameters(result),
         objective=settled,
         solver=result.solver,
         converged=bool(result.converged),
@@ -169,6 +169,14 @@ def _fitted(
     return absorption.added_to(model) if absorption else model, training.roles, training.selection
 
 
+def _parameters(result: Result) -> dict[str, Any]:
+    """Without a penalty, only the classes' differences mean anything, so the first is the baseline."""
+    if len(result.coef) == 1:
+        return {"coef": result.coef[0], "intercept": float(result.intercept[0])}
+    own = {"coef": result.coef, "intercept": result.intercept}
+    return own if result.alpha else {name: values - values[0] for name, values in own.items()}
+
+
 def _column_notes(training: Training, formula: Formula | None) -> list[str]:
     notes, roles = formula.notes() if formula else [], training.roles
     notes += single_level_notes(training.design)
@@ -179,8 +187,8 @@ def _column_notes(training: Training, formula: Formula | None) -> list[str]:
 
 def _own_scores(data: Dataset, moments: Moments | None, fitted: Fitted) -> Values:
     """On the rows used. Least squares has no MAE here, which would take a second reading of a large file."""
-    (coef,), (intercept,) = fitted.coef, fitted.intercept
     if moments is not None:
+        (coef,), (intercept,) = fitted.coef, fitted.intercept
         residual, scatter = np.append(-coef, 1.0), moments.squares(intercept=True)[-1]
         error = (
             max(0.0, residual @ moments.covariance @ residual) + (residual @ moments.mean - intercept) ** 2

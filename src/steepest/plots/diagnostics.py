@@ -93,7 +93,9 @@ class Diagnostics:
             low, high = (shares + 1.92 / sizes + np.outer([-1, 1], half)) / (1 + 3.84 / sizes)
             drawn: list[Artist] = [ax.vlines(centres, low, high, color=BLUE, alpha=0.4, label="95% interval")]
             ax.plot(centres, shares, color=BLUE, ms=5, **DOTS)
-            style.label(ax, "Predicted probability", "Actual share")
+            several = self.family.predictors > 1
+            names = ("Probability of the likeliest class", "Share right") if several else ()
+            style.label(ax, *(names or ("Predicted probability", "Actual share")))
         else:
             drawn = self._dots(ax, mean, y)
             style.label(ax, f"Predicted {self.target}", f"Actual {self.target}")
@@ -150,6 +152,8 @@ class Diagnostics:
     def roc(self, ax: Axes | None) -> Axes:
         if not self.family.has_classes:
             raise InputError(f"A ROC curve needs two classes, and this fit's loss is {self.family.name}.")
+        if self.family.predictors > 1:
+            raise InputError(f"A ROC curve needs two classes, and this fit has {self.family.predictors:,}.")
         (mean, y), weights = self.sample.columns, self.sample.weights
         if y.min() == y.max():
             raise InputError("A ROC curve needs rows of both classes.")

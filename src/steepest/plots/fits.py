@@ -188,7 +188,7 @@ def as_fit(given: Any) -> Fit:
     if (solution := given.solution()) is None:
         raise InputError(f"This {type(given).__name__} is not fitted yet: call fit first.")
     result, objective = solution
-    if len(result.coef) > 1:
+    if len(result.coef) > objective.family.predictors:
         raise InputError(
             f"A picture shows one target, and this fit has {len(result.coef)}. Fit one at a time."
         )

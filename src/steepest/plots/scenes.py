@@ -97,6 +97,8 @@ def of_model(fits: list[Fit], data: Any, y: Any, parameters: Pair, options: dict
 
     fit, paths, cleanup = fits[0], [np.asarray(own.history.path) for own in fits], ExitStack()
     objective, size = fit.model.objective, len(fit.names)
+    if objective.family.predictors > 1:
+        raise InputError("A descent's path is drawn for up to two classes. For more, see plots.loss.")
 
     def keep(blocks: Iterator[Block]) -> tuple[Shape, Spill]:
         spill = cleanup.enter_context(closing(Spill()))

@@ -14,6 +14,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined, Template
 
 from steepest.core.threads import one_blas_thread
+from steepest.inference.summary import INTERCEPT
 from steepest.inference.text import printable
 from steepest.model.importance import shares
 from steepest.model.model import Model
@@ -77,7 +78,9 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
         key=list(zip(model.classes, cycle(COLOURS))) * (model.family.predictors > 1),
         footer=summary.footer,
         notes=notes[:_MOST_NOTES] + more,
-        table=coefficients.table(summary, dict(zip(fit.names, spreads.tolist(), strict=False))),
+        table=coefficients.table(
+            summary, _by_term(model, dict(zip(fit.names, spreads.tolist(), strict=False)))
+        ),
         response=fit.target,
         scale=model.family.link.phrase,
         pictures=list(_pictures(model, misses)),
@@ -87,6 +90,17 @@ def write_report(model: Model, table: Table, selection: Selection, out: Destinat
     )
     with atomic(out) as file:
         file.write(page.encode())
+
+
+def _by_term(model: Model, spreads: dict[str, float]) -> dict[str, float]:
+    """By the summary's names. An intercept is no effect."""
+    if model.family.predictors == 1:
+        return spreads
+    return {
+        f"{label}: {name}": own
+        for label in model.classes
+        for name, own in (spreads | {INTERCEPT: 0.0}).items()
+    }
 
 
 @cache
@@ -111,7 +125,7 @@ def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
         "Grouped residuals" if classes else "Residuals": misses.residuals,
         "Q-Q plot": misses.qq,
     }
-    if classes and np.ptp(misses.sample.columns[1]):
+    if classes and model.family.predictors == 1 and np.ptp(misses.sample.columns[1]):
         pictures["ROC curve"] = misses.roc
     if model.history:
         pictures["Loss curve"] = partial(curves.loss, model)

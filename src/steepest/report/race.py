@@ -63,7 +63,7 @@ def race(
     problem, notes = Problem.of(data, objective, survey(data)), list(best.notes)
 
     def value(result: Result) -> float:
-        return problem.evaluate(problem.from_user(result.coef[0], result.intercept[0])).value
+        return problem.evaluate(problem.from_user(result.coef, result.intercept)).value
 
     least, spread = value(best), problem.moments.deviations()
     # A perfect fit has no loss to measure against, so the floor is that of the fits' own tolerance.

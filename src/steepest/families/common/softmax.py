@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from steepest import families
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.pointwise import Terms
@@ -106,7 +107,8 @@ class Softmax(Family):
         return Assessment(statistics=found, scale=1.0, dispersion=1.0, has_t_tests=False)
 
     def residuals(self, y: ndarray, mean: ndarray) -> ndarray:
-        return (y == np.arange(self.classes)[:, None]) - mean
+        """Classes have no order, so pictures take whether the likeliest is right, and its chance."""
+        return y - mean
 
     def normal_scores(self, y: ndarray, mean: ndarray) -> ndarray:
-        raise NotImplementedError("Classes have no order. Pictures judge the likeliest against the rest.")
+        return families.named(self.name)().normal_scores(y, mean)
