@@ -129,8 +129,8 @@ NEGATIVE = {"a": list("000111222"), "b": list("012012012"), "y": [6, 4, 5, 5, 6,
 
 
 def test_a_negative_variance_is_no_error():
-    model = steepest.fit(NEGATIVE | {"one": [1] * 9}, formula="y ~ 0 + one", errors="cluster:a,b")
-    assert model.std_errors == {"one": None}
+    model = steepest.fit(NEGATIVE, formula="y ~ 1", errors="cluster:a,b")
+    assert np.isnan(errors_of(model)).all()
     assert any("negative variance" in note for note in model.notes)
 
 

@@ -154,6 +154,25 @@ def test_tiny_and_degenerate_groups(seed, errors):
             )
 
 
+@pytest.mark.parametrize("width", [1, 6, 7, 20])
+def test_compiled_sums_of_any_width(width, monkeypatch):
+    monkeypatch.setattr("steepest.data.group_sums.is_worth_compiling", lambda cells: True)
+    monkeypatch.setattr("steepest.data.arrays._THREAD_CELLS", 200)
+    values, store = np.random.default_rng(0).normal(5, size=(300, width + 1)), np.arange(300) % 3
+    groups = steepest.fit(pd.DataFrame(values).add_prefix("x").assign(store=store), by="store")
+    own = values[store == 1]
+    expected = np.linalg.lstsq(np.c_[np.ones(100), own[:, :-1]], own[:, -1])[0]
+    assert_allclose(groups[1].summary().estimates, expected, rtol=1e-9)
+    assert groups._whole.stacked[:-1].all()
+
+
+def test_frequencies_in_each_group():
+    frame = stores().assign(n=np.arange(360) % 4 + 1)
+    found = steepest.fit(frame, **PLAIN, by="store", frequency="n").to_frame()
+    expected = steepest.fit(frame.loc[frame.index.repeat(frame.n)], **PLAIN, by="store").to_frame()
+    pd.testing.assert_frame_equal(found.drop(columns="rows"), expected.drop(columns="rows"), rtol=1e-6)
+
+
 def test_columns_are_read_as_in_the_whole_table(tmp_path):
     """Alone, the first group's dates could be in either order, and its sizes would be numbers."""
     lines = ["shop;day;size;y"] + [f"a;0{at % 9 + 1}/02/2020;{at % 2 + 1};{at % 5 + 1},5" for at in range(20)]
@@ -217,4 +236,6 @@ def test_the_command(tmp_path, monkeypatch):
     lines = run("predict", "m.json", "small.csv", "--keep", "s", "--interval", "0.9").stdout.splitlines()
     assert lines[0] == "s,prediction,lower,upper,mean_lower,mean_upper" and lines[-1] == "C,,,,,"
     assert run("score", "m.json", "small.csv").stdout.startswith("10 rows: R² 0.9")
+    assert run("export", "m.json", "--to", "csv").stdout.startswith("s,term,estimate,std_error")
+    assert "one fit" in run("export", "m.json", "--to", "sql").stderr
     assert "--by" in run("fit", "small.csv", "--by", "s", "--report", "r.html").stderr

@@ -45,7 +45,7 @@ class GroupSums:
 
     counts: ndarray
     sums: ndarray
-    """Groups × (a row for each of d, then the origin) × d with padding."""
+    """Groups × (a row for each of d, then the origin) × d with padding. The lower triangle counts."""
     log_weights: ndarray
     compiled: bool
 
@@ -103,7 +103,9 @@ class GroupSums:
     @np.errstate(all="ignore")
     def moments(self, groups: slice = slice(None)) -> GroupMoments:
         size = self.sums.shape[1] - 2
-        sums = np.ascontiguousarray(self.sums[groups, :, : size + 1].transpose(1, 2, 0))
+        sums = self.sums[groups, :, : size + 1].transpose(1, 2, 0).copy()
+        rows, columns = np.triu_indices(size, 1)
+        sums[rows, columns] = sums[columns, rows]
         weight, first = sums[size, size], sums[size, :size]
         shift = first / np.where(weight > 0, weight, 1)
         scatter = sums[:size, :size] - shift * first[:, None]

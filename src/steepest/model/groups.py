@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from steepest.data.keys import joint_keys
 from steepest.design.effect_levels import label_keys
+from steepest.errors import InputError
 from steepest.inference.distributions import check_level, critical_value, p_values
 from steepest.inference.summary import INTERCEPT, KINDS_OF_ERRORS, frame_library, score_line
 from steepest.inference.text import aligned, printable
@@ -18,7 +19,7 @@ from steepest.model import file, groups_file
 from steepest.model.dispatch import Dispatcher
 from steepest.model.model import Model
 from steepest.readers.names import distinct_names
-from steepest.readers.output import Destination, check_destination
+from steepest.readers.output import Destination, check_destination, write_frames
 from steepest.readers.typed import labels_of
 
 _SHOWN_GROUPS = 30
@@ -146,9 +147,20 @@ class Groups(Mapping[Any, Model]):
         ]
         footer = [f"Held out: {score_line(self.test_scores)}"] if self.test_scores else []
         if more := len(self) - shown.size:
-            footer.insert(0, f"And {more:,} more groups. to_frame() and --json give them all.")
+            footer.insert(0, f"And {more:,} more groups. to_frame(), --json and export give them all.")
         parts = list(map(printable, heading)), aligned(rows, left=2), footer
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+    def write_coefficients(self, out: Destination) -> list[str]:
+        """The table of `to_frame`, to .csv, .tsv, .xlsx or .parquet. Returns notes."""
+        check_destination(out, self._whole.inputs)
+        return write_frames(iter([self._table(0.95)]), out)
+
+    def to_sql(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError(
+            "A query is of one fit. Export the groups' coefficients as csv, or in Python call to_sql on a "
+            "group's model."
+        )
 
     def save(self, path: Destination) -> None:
         check_destination(path, self._whole.inputs)
