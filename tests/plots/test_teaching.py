@@ -45,14 +45,14 @@ def test_the_line_moves_beside_the_path(tmp_path):
     left, right = plots.descent(model := descent(), X, Y, file=tmp_path / "line.gif")
     assert_allclose(left.lines[1].get_ydata(), 0, atol=1e-12)
     assert_allclose(left.lines[-1].get_ydata(), model.predict(left.lines[-1].get_xdata()[:, None]))
-    assert_allclose(right.lines[1].get_xydata(), model.history_.path[:, ::-1])
+    assert_allclose(right.lines[1].get_xydata(), model.history_.path)
     with Image.open(tmp_path / "line.gif") as film:
         assert film.n_frames == 9
 
 
 def test_the_height_of_the_surface_is_the_loss():
     ax = plots.surface(model := descent(alpha=0.3), X, Y)
-    assert_allclose(ax.lines[1].get_data_3d()[2][1:], model.history_.loss)
+    assert_allclose(ax.lines[0].get_data_3d()[2][1:], model.history_.loss)
     with pytest.raises(InputError, match="three dimensions"):
         plots.surface(model, X, Y, ax=pyplot.subplots()[1])
 
@@ -70,10 +70,12 @@ def test_learning_curves_end_at_the_fits_two_losses(against):
     assert_allclose(ends, [squares[:50].mean(), squares[50:].mean()], rtol=1e-3)
 
 
-def test_a_blow_up_is_drawn():
+@pytest.mark.parametrize("update", ["plain", "nesterov"])
+def test_a_blow_up_is_drawn(update):
     with pytest.raises(DivergenceError) as caught:
-        descent(rate=1.0, update="nesterov")
+        descent(rate=1.0, update=update)
     error = caught.value
+    assert len(error.history) > 5
     for given in (error, error.history):
         assert_allclose(plots.loss(given).lines[0].get_ydata(), error.history.loss)
     assert_allclose(plots.path(error, X, Y).lines[1].get_xydata()[:2], error.history.path[:2])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from numpy import ndarray
 
 from steepest.plots import style
@@ -15,6 +15,7 @@ from steepest.plots.heights import Surface
 _GRID = 90
 _LEVELS = 12
 _GROUND = LinearSegmentedColormap.from_list("ground", ["#fffdf2", "#e6eff0", "#bdd1e4"])
+_RELIEF = LinearSegmentedColormap.from_list("relief", ["#fffbe6", "#cfe0ea", "#7fa3c7"])
 
 
 def frame(points: ndarray, optima: ndarray) -> ndarray:
@@ -54,16 +55,15 @@ class Ground:
         return cls(view, surface(grid.reshape(-1, 2)).reshape(_GRID, _GRID), optima)
 
     def raise_in(self, ax: Any) -> None:
-        """As a landscape, with its contours on the floor beneath."""
+        """As a landscape, with the contours on it."""
         heights = np.where(np.isfinite(self.heights), self.heights, np.nan)
         low, high = np.nanmin(heights), np.nanmax(heights)
         x, y = np.meshgrid(*np.linspace(self.view[0], self.view[1], _GRID).T)
-        floor = low - 0.25 * (high - low)
         levels = np.unique(np.nanquantile(heights, np.linspace(0, 1, _LEVELS + 1)[1:-1] ** 2))
-        ax.contour(x, y, heights, levels, offset=floor, colors="#9db1c3", linewidths=0.6, linestyles="solid")
-        looks = {"cmap": _GROUND, "edgecolor": "#7f98b0", "linewidth": 0.25, "alpha": 0.8}
-        ax.plot_surface(x, y, heights, rcount=30, ccount=30, **looks)
-        ax.set(xlim=self.view[:, 0], ylim=self.view[:, 1], zlim=(floor, high))
+        looks = {"cmap": _RELIEF, "norm": PowerNorm(0.5, low, high), "linewidth": 0, "antialiased": False}
+        ax.plot_surface(x, y, heights, rcount=_GRID, ccount=_GRID, zorder=1, **looks)
+        ax.contour(x, y, heights, levels, colors="#6f8aa5", linewidths=0.6, linestyles="solid", zorder=2)
+        ax.set(xlim=self.view[:, 0], ylim=self.view[:, 1], zlim=(low, high))
 
     def draw(self, ax: Axes | None) -> Axes:
         ax, heights = style.axes(ax, (5.6, 5.2), grid=False), np.ma.masked_invalid(self.heights)

@@ -84,8 +84,7 @@ def descent(
         figure = (Figure if file else pyplot.figure)(figsize=(10.4, 4.8), layout="constrained")
         axes = list(figure.subplots(1, 2, width_ratios=(1.15, 1)))
     left, right = axes
-    pair = ("intercept", section.column) if own.model.objective.intercept else None
-    _, trails = draw_scene(fit, data, y, pair if len(own.names) == 1 else None, right, options)
+    _, trails = draw_scene(fit, data, y, None, right, options)
     section.dots(left)
     path = np.asarray(own.history.path)
     low, high = left.get_ylim()

@@ -107,7 +107,7 @@ def _losses(ax: Axes, walks: list[Walk], colours: list[str]) -> None:
     for walk, colour in zip(walks[::-1], colours[::-1], strict=True):
         gaps = walk.gaps / (walk.gaps[0] or 1.0)
         ax.plot(np.clip(gaps, 1e-9, 1e9), color=colour, linewidth=1.5)
-    ax.set(ylim=(1e-5, 1e3), box_aspect=1)
+    ax.set(ylim=(1e-5, 1e3 if any(walk.verdict for walk in walks) else 10), box_aspect=1)
     style.log_scale(ax)
     ax.set_title("Loss above the optimum", loc="left", pad=20, fontsize=12, weight="bold", color=style.INK)
     ax.text(

@@ -97,7 +97,6 @@ def surface(
         for points in group:
             points = points[((scene.view[0] <= points) & (points <= scene.view[1])).all(axis=1).cumprod() > 0]
             heights, marker = height(points), "o" * (len(points) <= 200)
-            ax.plot(*points.T, ax.get_zlim()[0], color=colour, linewidth=0.8, alpha=0.45, zorder=1)
             ax.plot(*points.T, heights, color=colour, linewidth=1.3, marker=marker, ms=2.8, zorder=3)
             ax.plot(*points[:1].T, heights[:1], "o", color="white", mec=style.INK, ms=5.5, zorder=4)
     ax.plot(*scene.optima.T, height(scene.optima), **style.STAR)

@@ -141,8 +141,8 @@ def in_depth(ax: Any, x: str, y: str, z: str) -> None:
         axis.set_pane_color("white")
         axis.line.set_color(EDGE)
     ax.grid(False)
-    ax.view_init(36, -50)
-    ax.set_box_aspect((1, 1, 0.8), zoom=0.9)
+    ax.view_init(38, -50)
+    ax.set_box_aspect((1, 1, 0.6), zoom=0.95)
 
 
 def key_above(ax: Axes, artists: Sequence[Artist]) -> None:

@@ -38,6 +38,8 @@ class Method(ABC):
     """Whether a huge value can still recover, as under a decaying rate."""
     monotone = False
     """Whether any rise in the value proves divergence."""
+    aftermath = 0
+    """Passes that go on after such a rise, so that the history shows the blow-up."""
 
     @abstractmethod
     def step(self, point: Point) -> tuple[Point, float] | None:
@@ -77,7 +79,7 @@ class Descent(NamedTuple):
 def descend(method: Method, point: Point, limits: Limits) -> Descent:
     began, records, held_out = time.perf_counter(), [], list[float]()
     path = [method.describe(point)[0]] if point.x.size <= PATH_SIZE else None
-    best, stop = point, None
+    best, stop, doomed = point, None, 0
     while stop is None:
         before, moved = point, method.step(point)
         point, step = moved or (point, 0.0)
@@ -85,9 +87,11 @@ def descend(method: Method, point: Point, limits: Limits) -> Descent:
         records.append((point.value, norm, step, time.perf_counter() - began))
         if path is not None:
             path.append(parameters)
-        if _ran_away(method, before, point):
-            stop = Stop.DIVERGED
-            break
+        if doomed or _ran_away(method, before, point):
+            doomed += 1
+            shown = doomed > method.aftermath or not method.growth(point) < 1e6
+            stop = Stop.DIVERGED if shown or len(records) == limits.max_iter else None
+            continue
         if limits.judged:
             stop = method.verdict(point, moved is None) or (None if moved else Stop.STALLED)
         if limits.validate:

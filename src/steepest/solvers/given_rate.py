@@ -8,6 +8,7 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.core.settings import Settings
 from steepest.core.update_rules import Plain
+from steepest.data.arithmetic import is_worth_compiling
 from steepest.solvers.convergence import ConvergenceTest
 from steepest.solvers.curvature import Diagonal
 from steepest.solvers.driver import Point
@@ -35,6 +36,7 @@ class GivenRate(ModelMethod):
         self.may_overshoot = callable(settings.rate)
         steady = isinstance(self.updater.rule, Plain) and not (self.updater.batch_size or self.may_overshoot)
         self.monotone = problem.family.is_quadratic and steady
+        self.aftermath = 30 * (self.monotone and not is_worth_compiling(problem.data.shape.cells))
         self._start = np.zeros((problem.family.predictors, problem.size + 1))
         self.floor: float | None = None
         """One chunk's rows are too few to judge growth by, so any loss up to this is let pass."""
