@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -114,7 +115,7 @@ class Formula(Layout):
         def column(name: str) -> ndarray:
             return np.ascontiguousarray(raw.y[:, 0] if name == target else raw.dense[:, places[name]])
 
-        decoded = cache(lambda: self._decode(raw)[1])
+        decoded = cache(lambda: self.decode(raw)[1])
 
         def labels(name: str) -> tuple[Sequence[str], ndarray] | None:
             return (self._categories[name].levels, decoded()[name]) if name in self._categories else None
@@ -127,32 +128,58 @@ class Formula(Layout):
 
     def expand(self, raw: Block, mend: Mend | None = None, averages: bool = False) -> Block:
         """From the design's columns to the formula's."""
-        scope, known = self.scope(raw), {}
+        scope = self.scope(raw)
+
+        @cache
+        def values(factor: Expression) -> list[ndarray]:
+            own = factor.values(scope)
+            return own if mend is None or np.isfinite(own).all() else mend(factor, own)
+
+        made = self.assemble(raw, values, *self.decode(raw), averages)
+        return replace(made, y=self.response.expression.values(scope)[0][:, None])
+
+    def terms_with(self, factors: Sequence[Expression]) -> tuple[Formula, ndarray]:
+        """The formula of the terms that have any of these, and its columns among those of `with_averages`."""
+        products = tuple(own for own in self.products if set(own.factors) & set(factors))
+        part = replace(self, products=products, offsets=tuple(own for own in self.offsets if own in factors))
+        vars(part)["baselines"] = self.baselines  # Other terms may have stated them.
+        kept, places, at = {tuple(term.names) for term in part.terms}, list[int](), 0
+        for term in (*self.dense_terms, *self.flags, *self.sparse_terms):
+            width = term.depth * math.prod(axis.kept.size + 1 for axis in term.axes)
+            places += range(at, at + width) if tuple(term.names) in kept else ()
+            at += width
+        return part, np.array(places, np.intp)
+
+    def assemble(
+        self,
+        raw: Block,
+        values: Callable[[Expression], list[ndarray]],
+        flagged: ndarray,
+        codes: Mapping[str, ndarray],
+        averages: bool,
+    ) -> Block:
+        """These rows with the features that the factors' `values` make. The rest is as `decode` gives it."""
 
         def features(numbers: list[Expression]) -> list[ndarray]:
-            for factor in numbers:
-                if factor not in known:
-                    own = factor.values(scope)
-                    known[factor] = own if mend is None or np.isfinite(own).all() else mend(factor, own)
-            return [
-                reduce(np.multiply, parts or (np.ones(1),))
-                for parts in every(*(known[own] for own in numbers))
-            ]
+            return [reduce(np.multiply, parts or (np.ones(1),)) for parts in every(*map(values, numbers))]
 
         dense = np.empty((len(raw), self.dense), order="F")
         for at, feature in enumerate(own for term in self.dense_terms for own in features(term.numbers)):
             dense[:, at] = feature
-        sparse = self._sparse(raw, features, averages)
+        sparse = self._sparse(raw, features, flagged, codes, averages)
         offset = raw.offset
         for factor in self.offsets:
             offset = features([factor])[0] + (0 if offset is None else offset)
-        y = self.response.expression.values(scope)[0][:, None]
-        return replace(raw, dense=dense, sparse=sparse, offset=offset, y=y)
+        return replace(raw, dense=dense, sparse=sparse, offset=offset)
 
     def _sparse(
-        self, raw: Block, features: Callable[[list[Expression]], list[ndarray]], averages: bool
+        self,
+        raw: Block,
+        features: Callable[[list[Expression]], list[ndarray]],
+        flagged: ndarray,
+        codes: Mapping[str, ndarray],
+        averages: bool,
     ) -> Sparse | None:
-        flagged, codes = self._decode(raw)
         columns, values = np.empty((len(raw), self.entries), np.int32), np.empty((len(raw), self.entries))
         slot = width = len(self.flags)
         columns[:, :slot], values[:, :slot] = np.arange(slot), flagged.T
@@ -176,7 +203,7 @@ class Formula(Layout):
             values.ravel(), np.where(values == 0, np.int32(-1), columns).ravel(), starts, width
         )
 
-    def _decode(self, raw: Block) -> tuple[ndarray, dict[str, ndarray]]:
+    def decode(self, raw: Block) -> tuple[ndarray, dict[str, ndarray]]:
         """Which numbers were missing, and each category's levels, in which the average comes last."""
         count, categories = len(self.flags), self.design.categories
         table = np.zeros((count + len(categories), len(raw)), np.int32)

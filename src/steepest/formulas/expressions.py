@@ -102,6 +102,8 @@ class Expression:
         """Of poly or a spline, which makes this many features, or fewer where knots merge."""
         self.spline: tuple[Spline, Expression] | None = None
         """With what it is a function of."""
+        self.argument: str | None = None
+        """The text of what poly or a spline is a function of."""
         self.is_offset = self.is_logical = self.learns = False
         self.function: str | None = None
         """Set if this is a function of just a column."""
@@ -180,7 +182,8 @@ class Expression:
         if type(degree) is not int or not 1 <= degree <= MOST_DEGREES:
             raise self._refusal(f"poly needs a degree from 1 to {MOST_DEGREES}")
         x, self.degree = self._compile(given["x"]), degree
-        text = f"poly({self._spelt(given['x'])}, {degree}{', raw=True' * bool(raw)})"
+        self.argument = self._spelt(given["x"])
+        text = f"poly({self.argument}, {degree}{', raw=True' * bool(raw)})"
         return text, lambda scope: transforms.poly(scope.means(text), x(scope), degree, bool(raw))
 
     def _spline(self, call: ast.Call, name: str) -> tuple[str, Value]:
@@ -210,7 +213,7 @@ class Expression:
             boundary=None if boundary is None else tuple(boundary),
         )
         x, argument = self._compile(given["x"]), self._spelt(given["x"])
-        self.degree, self.spline = df, (spline, Expression(argument))
+        self.degree, self.spline, self.argument = df, (spline, Expression(argument)), argument
         text = f"{name}({', '.join([argument, *(f'{key}={own}' for key, own in options.items())])})"
         return text, lambda scope: spline.basis(scope.means(text)("knots", list), x(scope))
 

@@ -38,6 +38,18 @@ class Response:
         """Whether predictions are transformed back."""
         return self.expression.function in REVERSIBLE
 
+    @property
+    def relative_doubt(self) -> float:
+        """The standard error of the correction, as a share of the differences that it multiplies."""
+        return self.unit * self.doubt[0] ** 0.5
+
+    def slopes(self, values: ndarray) -> tuple[ndarray, ndarray]:
+        """The first and second derivatives of `back`."""
+        if not self.unit:
+            return 2 * np.maximum(values, 0), 2.0 * (values > 0)
+        first = self.unit * np.exp(self.unit * values) * (1 + self.correction)
+        return first, self.unit * first
+
     def corrected(self, data: Dataset, predictor: Predictor) -> Response:
         """With the correction that this fit's residuals call for. `data` has the formula's features."""
         if not self.goes_back:
@@ -54,17 +66,18 @@ class Response:
         return self.with_sums(sums)
 
     @property
-    def _unit(self) -> float:
+    def unit(self) -> float:
+        """The natural logarithm of the base, if the target is a logarithm, and else 0."""
         return _LOGARITHMS.get(str(self.expression.function), (0.0,))[0]
 
     def terms(self, w: ndarray, r: ndarray) -> ndarray:
         """What the correction needs of each row's weight and residual."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.array([w, w * (np.expm1(self._unit * r) if self._unit else r * r), w * r])
+            return np.array([w, w * (np.expm1(self.unit * r) if self.unit else r * r), w * r])
 
     def with_sums(self, sums: ndarray) -> Response:
         """From the sums of the `terms`, and below them those of their products."""
-        unit = self._unit
+        unit = self.unit
         (weight, total, _), products = sums[0], sums[1:] / sums[0, 0] ** 2
         correction = total / weight
         variance = products[1, 1] - correction * (2 * products[0, 1] - correction * products[0, 0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
-from importlib import import_module, util
+from importlib import util
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.core.options import one_of
 from steepest.inference.distributions import check_level, critical_value, p_values
-from steepest.inference.text import aligned, printable
+from steepest.inference.text import aligned, printable, with_notes
 from steepest.inference.uncertainty import ROBUST, Inference
 
 INTERCEPT = "(intercept)"
@@ -108,7 +108,7 @@ def _instrument_lines(inference: Inference) -> list[str]:
     for term in (name.removeprefix("partial_r2") for name in found if name.startswith("partial_r2[")):
         parts = [f"partial R² {found['partial_r2' + term]:.4f}"]
         if (f := found.get("first_stage_f" + term)) is not None:
-            count, p = found["instruments"], _p(found["first_stage_p_value" + term])
+            count, p = found["instruments"], p_text(found["first_stage_p_value" + term])
             parts.insert(0, f"F {f:.5g} on {count:,.0f} instrument{'s' * (count != 1)}, p {p}")
         if (f := found.get("conditional_f" + term)) is not None:
             parts.append(f"conditional F {f:.5g}")
@@ -116,7 +116,10 @@ def _instrument_lines(inference: Inference) -> list[str]:
     if "cragg_donald" in found:
         lines.append(f"Jointly: Cragg-Donald F {found['cragg_donald']:.5g}")
     if "overid" in found:
-        name, p = "Hansen's J" if inference.errors in ROBUST else "Sargan's χ²", _p(found["overid_p_value"])
+        name, p = (
+            "Hansen's J" if inference.errors in ROBUST else "Sargan's χ²",
+            p_text(found["overid_p_value"]),
+        )
         lines.append(
             f"Overidentification: {name} {found['overid']:.5g} on {found['overid_df']:,.0f} df, p {p}"
         )
@@ -130,8 +133,23 @@ def frame_library(library: str | None) -> str:
     return library
 
 
-def _p(value: float) -> str:
+def p_text(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else "<1e-300" if value < 1e-300 else f"{value:.0e}"
+
+
+def as_frame(
+    keys: Sequence[Any] | ndarray, columns: Mapping[str, Any], library: str | None, key: str = "term"
+) -> Any:
+    """The keys are pandas' index, or Polars' first column."""
+    if frame_library(library) == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame(columns, index=pd.Index(keys, name=key))
+    import polars as pl
+
+    while key in columns:
+        key += "_"
+    return pl.DataFrame({key: keys, **columns}).fill_nan(None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -194,7 +212,7 @@ class Summary:
         for name, symbol in (("f", "F"), ("chi2", "χ²")):
             if name in found and f"{name}_p_value" in found:
                 df = f"{found.get('df_model', 0):,.0f}" + (f" and {self.inference.df or 0:,}" * (name == "f"))
-                p = _p(found[f"{name}_p_value"])
+                p = p_text(found[f"{name}_p_value"])
                 lines.insert(1, f"{symbol} {found[name]:.6g} on {df} df, p {p}")
         lines += _instrument_lines(self.inference)
         return [
@@ -216,7 +234,7 @@ class Summary:
                 tested = (
                     ["–"] * 2
                     if np.isnan(test)
-                    else [format(test, ".2f" if abs(test) < 1e5 else ".0e"), _p(p)]
+                    else [format(test, ".2f" if abs(test) < 1e5 else ".0e"), p_text(p)]
                 )
                 row += (
                     ["–"] * 5
@@ -233,11 +251,9 @@ class Summary:
 
     def to_frame(self, library: str | None = None) -> Any:
         """A row per term, in "pandas" (indexed by term; the default, if it is installed) or "polars"."""
-        library = frame_library(library)
-        columns = {"term": list(self.terms), "estimate": self.estimates, "std_error": self.std_errors}
+        columns = {"estimate": self.estimates, "std_error": self.std_errors}
         columns |= {"statistic": self.test_statistics, "p_value": self.p_values}
-        frame = import_module(library).DataFrame(columns | {"lower": self.lower, "upper": self.upper})
-        return frame.set_index("term") if library == "pandas" else frame.fill_nan(None)
+        return as_frame(self.terms, columns | {"lower": self.lower, "upper": self.upper}, library)
 
     def results(self) -> str:
         """All but the notes."""
@@ -245,8 +261,7 @@ class Summary:
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def __repr__(self) -> str:
-        notes = [f"Note: {printable(note)}" for note in self.notes]
-        return "\n".join([self.results(), *([""] if notes else []), *notes])
+        return with_notes(self.results(), self.notes)
 
     def _repr_html_(self) -> str:
         def safe(text: str) -> str:

@@ -61,3 +61,7 @@ def as_html(
         + f"<ul>{each('li', notes)}</ul>" * bool(notes)
         + "</div>"
     )
+
+
+def with_notes(results: str, notes: Sequence[str]) -> str:
+    return "\n".join([results, *[""] * bool(notes), *(f"Note: {printable(note)}" for note in notes)])

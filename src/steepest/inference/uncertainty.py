@@ -31,6 +31,8 @@ class Inference:
     """Of the whole fit, by name. Those that are undefined are left out."""
     notes: tuple[str, ...] = ()
     covariance: Covariance | None = None
+    bread: Covariance | None = None
+    """The inverse of the information, for leverages, where the errors are robust."""
 
     @property
     def clusters(self) -> int | None:
