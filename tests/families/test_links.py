@@ -173,8 +173,9 @@ def test_tweedie_errors_use_pearsons_dispersion():
     assert model.std_errors["x"] == pytest.approx(0.819426, abs=1e-6)
 
 
-def test_pearsons_dispersion_for_poisson_errors():
-    X, y = drawn(case := {"loss": "poisson", "link": "log"})
+@pytest.mark.parametrize("case", [{"loss": "poisson", "link": "log"}, {"loss": "logistic", "link": "logit"}])
+def test_errors_by_pearsons_dispersion(case):
+    X, y = drawn(case)
     summary = estimator(case).fit(X, y).summary(X, y, errors="pearson")
     peer = sm.GLM(y, sm.add_constant(X), peer_family(**case)).fit(scale="X2", use_t=True, tol=1e-13)
     assert_allclose(summary.std_errors, peer.bse, rtol=1e-6)

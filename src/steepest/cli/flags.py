@@ -72,6 +72,7 @@ columns = together(
     option(
         "--frequency", metavar="COL", help="How many equal rows each stands for, in errors and tests too."
     ),
+    option("--trials", metavar="COL", help="The target counts successes out of this many trials."),
     option("--offset", metavar="COL", help="A known term of the linear predictor."),
     option("--exposure", metavar="COL", help="For Poisson counts: the time or size that each row covers."),
     option(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steepest.data.blocks import COPIES, Block, Sparse
+from steepest.data.blocks import COPIES, TRIALS, Block, Sparse
 from steepest.data.keys import CLUSTER, GROUP, as_ways, joint_keys, number_keys, ordered_keys
 from steepest.design.effect_levels import key_name, keys_in
 from steepest.design.times import times_of
@@ -31,6 +31,9 @@ def block_of(rows: Rows, dense: np.ndarray, sparse: Sparse | None, y: np.ndarray
     if roles.frequency is not None:
         extras[COPIES] = copies = rows.number(roles.frequency)
         weights = copies if weights is None else weights * copies
+    if roles.trials is not None:  # The target becomes the share of successes.
+        extras[TRIALS] = trials = rows.number(roles.trials)
+        y, weights = y / trials, trials if weights is None else weights * trials
     return Block(dense, y[:, None], weights=weights, sparse=sparse, offset=offset, ids=ids, extras=extras)
 
 

@@ -194,6 +194,7 @@ class Design:
     columns: tuple[str, ...] = ()
     """All that the table had, by which a file without a header is read."""
     frequency: str | None = None
+    trials: str | None = None
     absorbed: tuple[tuple[str, ...], ...] = ()
     """The columns of each absorbed effect."""
     derived: Derived | None = None

@@ -30,7 +30,7 @@ def align(table: Table, design: Design) -> list[str]:
 def _by_position(part: Part, design: Design) -> list[str]:
     needed = {design.offset, design.exposure, *(term.column for term in design.terms)}
     needed |= {column for effect in design.absorbed for column in effect}
-    targets = {design.target.column, *design.sources} - needed
+    targets = {design.target.column, design.trials, *design.sources} - needed
     but_target = [column for column in design.columns if column not in targets]
     for names in (list(design.columns), but_target, [column for column in but_target if column in needed]):
         if len(names) == len(part.columns):
@@ -57,11 +57,14 @@ def with_roles(
         trained |= design.sources or {target: design.target.kind}
         if design.weights != weights:
             notes.append(f"There is no column {design.weights!r}, so the scores are not weighted.")
+    trials = design.trials if scoring else None
     frequency = design.frequency if scoring and design.frequency in table.columns else None
     if scoring and design.frequency != frequency:
         notes.append(f"There is no column {design.frequency!r}, so each row counts once in the scores.")
     trained |= {
-        column: Kind("number") for column in (weights, frequency, design.offset, design.exposure) if column
+        column: Kind("number")
+        for column in (weights, frequency, trials, design.offset, design.exposure)
+        if column
     }
     trained |= {column: KEY for effect in design.absorbed for column in effect if column not in trained}
     table.require(list(trained), "The model needs it.")
@@ -79,6 +82,7 @@ def with_roles(
             kinds | ({derived.name: derived.kind} if derived else {}),
             *special,
             frequency=frequency,
+            trials=trials,
             derived=derived,
             absorbed=design.absorbed,
         )
@@ -99,7 +103,7 @@ def with_roles(
                 spelling = before
             elif spelling == PLAIN and before == ",":
                 spelling = None
-            is_term = column not in (weights, frequency, design.offset, design.exposure)
+            is_term = column not in (weights, frequency, trials, design.offset, design.exposure)
             # New rows may leave out the fit's unit, if all do.
             unit = trained[column].unit if is_term else found.unit
             unit = unit if census.evidence[column].units or NEVER_BARE.search(unit) else ""

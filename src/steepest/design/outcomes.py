@@ -17,7 +17,7 @@ from steepest.readers.rows import Rows
 
 
 def check_domain(rows: Rows, column: str, y: np.ndarray, family: Family) -> None:
-    if not family.is_location:
+    if not (family.is_location or rows.roles.trials):  # Successes are checked against their trials.
         needs = f"the {family.name} loss needs {family.domain}"
         rows.refuse(~family.allows(y), column, lambda at: f"{needs}, not {y[at]:g}.")
 
@@ -92,7 +92,7 @@ class Outcomes:
             raise InputError(
                 f"The target {self.column!r} is {classes[0]!r} in every row used. A fit needs two classes."
             )
-        if len(classes) == 2 and not self.family.has_classes:
+        if len(classes) == 2 and not (self.family.has_classes or self.family.takes_trials):
             advice = families.option("has_classes")
             coded = ", taken as 0 and 1" if self.is_classes else ""
             notes.append(f"The target has only the values {listing(classes)}{coded}: consider {advice}.")

@@ -179,6 +179,7 @@ class Survey:
             roles.exposure,
             tuple(columns),
             frequency=roles.frequency,
+            trials=roles.trials,
         )
         if identifiers:
             notes.append(

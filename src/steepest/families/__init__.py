@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from steepest.families.common.family import Family
 
-DEFAULT, FOR_CLASSES = "squared", "logistic"
+DEFAULT, FOR_CLASSES, FOR_TRIALS = "squared", "logistic", "binomial"
+CHANCE_LINKS = ("logit", "probit", "cloglog")
+"""These imply the loss."""
 AUTO = "auto"
 """A table's loss is `DEFAULT`, unless its target turns out to be labels."""
 

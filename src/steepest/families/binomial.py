@@ -16,7 +16,7 @@ from steepest.families.common.scores import Scores
 @dataclass(frozen=True, kw_only=True)
 class Binomial(Chances):
     name, title = "binomial", "Binomial"
-    domain = "a share from 0 to 1"
+    domain = "a share from 0 to 1, or a count with --trials"
     main_score = "d2"
     takes_trials = True
 

@@ -53,6 +53,13 @@ def read_features(
     cleanup: ExitStack,
 ) -> Features:
     """Temporary files last until `cleanup` exits."""
+    if choices.trials is not None:
+        if objective.loss not in (families.AUTO, families.FOR_CLASSES, families.FOR_TRIALS):
+            raise InputError(
+                f"--trials needs --loss {families.FOR_CLASSES}, and the loss is {objective.loss}."
+            )
+        objective = replace(objective, loss=families.FOR_TRIALS)
+        purpose = replace(purpose, family=objective.family, from_moments=False)
     if choices.exposure is not None and not objective.family.takes_exposure:
         needs = families.option("takes_exposure")
         raise InputError(

@@ -56,7 +56,9 @@ def _about(model: Record) -> list[str]:
         lines.append(f"Threshold: {model.threshold:.6g}")
     if model.dispersion is not None and not model.inference.errors:
         lines.append(f"Dispersion k: {model.dispersion:.6g}")
-    roles = {role: getattr(model.design, role) for role in ("weights", "frequency", "offset", "exposure")}
+    roles = {
+        role: getattr(model.design, role) for role in ("weights", "frequency", "trials", "offset", "exposure")
+    }
     if roles["weights"] and model.inference.errors:
         roles["weights"] += " (degrees of freedom count rows, whatever their weights)"
     if roles["frequency"]:

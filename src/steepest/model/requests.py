@@ -52,7 +52,7 @@ def read_formula(
     if choices.target is not None or choices.features is not None:
         raise InputError("A formula names the target and the features, so leave out --target and --features.")
     owners = dict.fromkeys(find_columns(choices.drop or (), columns, "--drop"), "given to --drop")
-    for role in ("weights", "frequency", "offset", "exposure"):
+    for role in ("weights", "frequency", "trials", "offset", "exposure"):
         if (key := getattr(choices, role)) is not None:
             owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
     by = chain.from_iterable(find_combinations(choices.by, columns, "--by"))

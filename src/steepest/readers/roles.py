@@ -42,6 +42,7 @@ class Choices:
     by: Keys = ()
     """Each combination of these has a fit of its own. They are read as the last of the effects."""
     frequency: Key | None = None
+    trials: Key | None = None
     groups: Keys = ()
     clusters: Keys = ()
     """Each is a way of clustering, and A^B is an intersection."""
@@ -74,6 +75,7 @@ class Roles:
     derived: Derived | None = None
     """How the target is computed, if it is not in the table. `kinds` has it, and its columns."""
     frequency: str | None = None
+    trials: str | None = None
     groups: tuple[str, ...] = ()
     """Rows that agree in all of these are held out together."""
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -122,7 +124,7 @@ class Casting:
         self.table, columns = table, table.columns
         self.special = {
             role: find_column(key, columns, f"--{role}")
-            for role in ("target", "weights", "frequency", "offset", "exposure")
+            for role in ("target", "weights", "frequency", "trials", "offset", "exposure")
             if (key := getattr(choices, role)) is not None and not isinstance(key, Derived)
         }
         self.derived = choices.target if isinstance(choices.target, Derived) else None
@@ -189,6 +191,7 @@ class Casting:
             is_padded = census.evidence[column].counts["padded"] and column not in self.categorical
             if (
                 role != "target"
+                or "trials" in special
                 or names[column] in ("nested", "pairs")
                 or (is_padded and not census.evidence[column].words)
             ):

@@ -68,6 +68,8 @@ class Ledger:
     """Those of the weightless rows that have an exposure and a count of 0."""
     uncounted: int = 0
     """And those that have a frequency of 0."""
+    untried: int = 0
+    """And those that have no trials."""
     empty: int = 0
     totals: int = 0
     copies: int = 0
@@ -98,8 +100,13 @@ class Ledger:
             ("Left out {}.", "empty row", self.empty),
             ("Left out {} of totals, footnotes or repeated headings.", "row", self.totals),
             ("Dropped {} with missing values: {}.", "row", self.incomplete),
-            ("Dropped {} of weight 0.", "row", self.weightless - self.unexposed - self.uncounted),
+            (
+                "Dropped {} of weight 0.",
+                "row",
+                self.weightless - self.unexposed - self.untried - self.uncounted,
+            ),
             ("Dropped {} of frequency 0.", "row", self.uncounted),
+            ("Dropped {} with no trials.", "row", self.untried),
             ("Dropped {} with an exposure of 0 and a count of 0.", "row", self.unexposed),
         )
         found = [text.format(counted(count, noun), self.by_column()) for text, noun, count in notes if count]
@@ -241,6 +248,25 @@ def _numbering(rows: Rows, named: frozenset[str]) -> list[str]:
     ]
 
 
+def _checked_trials(rows: Rows, column: str) -> np.ndarray:
+    target = rows.roles.target
+    assert target is not None
+    trials, won = rows.number(column), rows.number(target)
+    rows.refuse(
+        (trials < 0) | (trials % 1 > 0), column, lambda at: f"{trials[at]:g} is not a number of trials."
+    )
+    advice = "For shares, use --loss binomial, and give the trials as --weights."
+    rows.refuse(
+        (won < 0) | (won % 1 > 0),
+        target,
+        lambda at: f"with --trials the target counts successes, and {won[at]:g} is not a count. {advice}",
+    )
+    rows.refuse(
+        won > trials, target, lambda at: f"{won[at]:g} successes cannot come from {trials[at]:g} trials."
+    )
+    return trials
+
+
 def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -> np.ndarray:
     roles, keep = rows.roles, np.ones(len(rows), bool)
     numeric = list(roles.numeric) if rows.typed.gaps else []
@@ -277,6 +303,11 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
         ledger.uncounted += (count := int(np.count_nonzero(keep & (copies == 0))))
         ledger.weightless += count
         keep &= copies > 0
+    if roles.trials is not None:
+        untried = keep & (_checked_trials(rows, roles.trials) == 0)
+        ledger.untried += int(untried.sum())
+        ledger.weightless += int(untried.sum())
+        keep &= ~untried
     if roles.exposure is not None:
         exposure = rows.number(roles.exposure)
         if roles.target in roles.numeric:

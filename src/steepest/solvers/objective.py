@@ -44,6 +44,8 @@ class Objective:
     dispersion: float | None = None
 
     def __post_init__(self) -> None:
+        if self.follows_target and self.link in families.CHANCE_LINKS:
+            object.__setattr__(self, "loss", families.FOR_CLASSES)
         if not self.follows_target:
             families.named(self.loss)
         object.__setattr__(self, "indicators", tuple((int(a), int(b)) for a, b in self.indicators))

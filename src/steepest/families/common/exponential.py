@@ -102,9 +102,7 @@ class Exponential(Family):
     def pearson(self, fit: Solution) -> float:
         """Σ w·(y − μ)² / V(μ)."""
         return fit.total(
-            lambda block, eta: (
-                block.row_weights() @ self.residuals(block.y[:, 0], self.link.inverse(eta)) ** 2
-            )
+            lambda block, eta: block.row_weights() @ self._pearson(block.y[:, 0], self.link.inverse(eta)) ** 2
         )
 
     @property
@@ -113,6 +111,9 @@ class Exponential(Family):
         return self.limits[0] + _TINY, float(np.nextafter(self.limits[1], 0))
 
     def residuals(self, y: ndarray, mean: ndarray) -> ndarray:
+        return self._pearson(y, mean)
+
+    def _pearson(self, y: ndarray, mean: ndarray) -> ndarray:
         return (y - mean) / np.sqrt(np.maximum(self.variance(mean), _TINY))
 
     @np.errstate(all="ignore")

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy import ndarray
 
-from steepest.core import options
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset
 from steepest.data.moments import Moments
 from steepest.data.pointwise import Terms
+from steepest.errors import InputError
 from steepest.families.common.links import IDENTITY, LOG, Link
 from steepest.families.common.scores import Scores
 from steepest.families.common.statistics import Assessment, Solution
@@ -57,8 +57,12 @@ class Family(ABC):
     link_name: str | None = field(default=None, metadata={"option": "link"})
 
     def __post_init__(self) -> None:
-        if self.link_name is not None:
-            options.one_of(f"The {self.name} loss's link", self.link_name, [own.name for own in self.links])
+        if self.link_name is not None and self.link_name not in (own := [link.name for link in self.links]):
+            other = " For least squares under a link, use --loss tweedie --power 0."
+            raise InputError(
+                f"The {self.name} loss's link must be one of {', '.join(map(repr, own))}; "
+                f"got {self.link_name!r}.{other * self.is_quadratic}"
+            )
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
