@@ -68,6 +68,8 @@ class Poisson(Amounts):
     def assess(self, fit: Solution) -> Assessment:
         """Counts that clearly scatter more than Poisson's do widen a new row's bounds, and earn a note."""
         found, moments, df = super().assess(fit), fit.moments, fit.moments.rows - fit.rank
+        if df <= 0:
+            return found
         fractions = fit.total(lambda block, _: int(np.count_nonzero(block.y != np.rint(block.y))), False)
         # The weight of a whole count is a number of copies. That of a rate is its exposure.
         ratio = float(self.pearson(fit) / df * (1 if fractions else moments.rows / moments.weight))

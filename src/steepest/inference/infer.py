@@ -101,7 +101,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
             optimum = replace(optimum, basis=optimum.basis.without(left_out))
         if fit.copies:  # From here on, rows are counted as the statistics count them.
             optimum = replace(optimum, moments=replace(optimum.moments, rows=fit.copies))
-        if optimum.moments.rows <= optimum.basis.rank + fit.freedom.absorbed:
+        if _needs_freedom(fit, errors) and optimum.moments.rows <= optimum.basis.rank + fit.freedom.absorbed:
             return _without(fit, findings.NO_FREEDOM)
         if not optimum.basis.rank:
             return _without(fit, "every column is 0")
@@ -122,6 +122,13 @@ def _moved_back(found: Inference, move: Reordering) -> Inference:
     return replace(found, std_errors=back(found.std_errors), covariance=covariance)
 
 
+def _needs_freedom(fit: Fit, errors: str | None) -> bool:
+    """Counts have a known variance, so even a saturated table of them has classical errors."""
+    family = fit.objective.family
+    estimated = family.is_location or family.weights_are_precisions or fit.tuned
+    return estimated or errors not in (None, "classical")
+
+
 def _obstacle(fit: Fit, errors: str | None) -> str:
     result, size = fit.result, len(fit.names)
     if result.alpha:
@@ -134,7 +141,9 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
         # Only dependent columns could leave degrees of freedom, and then there would be residuals.
         scatter = result.moments.squares(fit.objective.intercept)[-1]
         perfect = result.objective is not None and result.objective[0] <= 1e-12 * scatter
-        if size > planner.UNASKED_ERRORS_COLUMNS or (perfect and result.factor is None):
+        if size > planner.UNASKED_ERRORS_COLUMNS or (
+            perfect and result.factor is None and _needs_freedom(fit, errors)
+        ):
             return findings.NO_FREEDOM
     if (count := fit.objective.family.predictors) > 1 and result.moments:
         return planner.against_class_errors(result.moments.rows, count * (size + 1), errors is not None)
@@ -281,7 +290,7 @@ def _findings(optimum: Optimum, fit: Fit, std_errors: ndarray, found: dict[str, 
     judged[fit.dense :] &= not fit.levels
     perfect = findings.perfection(found.get("r2", 0), optimum.coef, optimum.moments, fit.names, fit.target)
     notes = perfect + findings.inflation(optimum.basis, fit.names, judged)
-    notes += [findings.EXACT] * (not optimum.value)
+    notes += [findings.EXACT] * (not optimum.value and _needs_freedom(fit, None))
     if result.history and not perfect:
         given, best = np.append(result.coef[0], result.intercept), np.append(optimum.coef, optimum.intercept)
         notes += findings.distance(given, best, std_errors, result.solver)
