@@ -126,8 +126,8 @@ def test_classes_are_agreed_though_each_share_has_one(client, tmp_path):
     here, _ = assert_same(client, folder, "good", loss="logistic", errors="hc1", rel=1e-6)
     stochastic = steepest.fit(folder, "good", loss="logistic", solver="minibatch", cluster=client)
     assert stochastic.scores["log_loss"] <= here.scores["log_loss"] * (1 + 1e-6)
-    with pytest.raises(InputError, match="here is a third"):
-        steepest.fit(in_parts(frame.sort_values("town"), tmp_path), "town", loss="logistic", cluster=client)
+    with pytest.raises(InputError, match="numbers or two classes"):
+        steepest.fit(in_parts(frame.sort_values("town"), tmp_path), "town", loss="squared", cluster=client)
 
 
 def test_sparse_text_whose_shares_have_other_columns(client, tmp_path):

@@ -86,7 +86,7 @@ def test_the_cross_validated_path_is_kept_and_saved(tmp_path):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (SHOPS.town, {"loss": "logistic"}, "column 'y'.*two classes.*OneVsRestClassifier"),
+        (SHOPS.index / 3, {"loss": "logistic"}, "column 'y'.*text or whole numbers"),
         ("yes", {"loss": "logistic"}, "'yes' in every row"),
         (np.where(SHOPS.index == 350, -2, 1), {"loss": "poisson"}, "row 351, column 'y'.*0 or more, not -2"),
         (1, {"loss": "poisson", "exposure": "change"}, "column 'change': the exposure"),

@@ -90,19 +90,19 @@ class Target:
     column: str
     kind: Kind
     classes: tuple[str, ...] | tuple[float, ...] = ()
-    """The two that count as 0 and 1, if the target is classes."""
+    """Those that count as 0, 1 and so on, if the target is classes."""
 
     def of(self, rows: Rows) -> np.ndarray:
         if self.kind == CATEGORY:
             levels, codes = rows.typed.labels[self.column]
             given = np.array(levels.to_list(), object)
-            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)[codes]
         else:
             given = rows.number(self.column)
             if not self.classes:
                 return given
-            codes = np.arange(len(rows))
-            y = np.select([given == self.classes[0], given == self.classes[1]], [0.0, 1.0], np.nan)
+            given, codes = np.unique(given, return_inverse=True)
+        numbers = {label: float(number) for number, label in enumerate(self.classes)}
+        y = np.array([numbers.get(label, np.nan) for label in given.tolist()])[codes]
         known = listing(self.classes)
         rows.refuse(
             np.isnan(y),

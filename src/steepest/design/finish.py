@@ -18,7 +18,8 @@ class Finish:
     """The inverse, with −1 for baselines and columns left out."""
     moves: dict[int, tuple[float, float]]
     """For each number with gaps, the provisional value in them and the mean. Its indicator has its number."""
-    flipped: bool
+    ranks: np.ndarray | None
+    """Each provisional class's number, if any changes."""
 
     def block(self, block: Block) -> Block:
         dense, sparse = block.dense, block.sparse
@@ -29,7 +30,8 @@ class Finish:
             gaps = np.flatnonzero(columns < dense.shape[1])
             dense[np.searchsorted(starts, gaps, "right") - 1, columns[gaps]] = means[columns[gaps]]
         sparse = sparse and renumbered(sparse, self.lookup, self.sources.size)
-        return replace(block, dense=dense, sparse=sparse, y=1 - block.y if self.flipped else block.y)
+        y = block.y if self.ranks is None else self.ranks[block.y.astype(np.intp)]
+        return replace(block, dense=dense, sparse=sparse, y=y)
 
     def moments(self, sums: Sums) -> Moments | None:
         """None where filling in the means would cost digits."""

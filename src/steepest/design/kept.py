@@ -66,5 +66,5 @@ class Kept:
         else:
             data = Streamed(shape, finished if self.spill.width else self.spill, self.table.progress)
         cleanup.callback(data.close)
-        flip = finish and finish.flipped and data.is_spilled
+        flip = finish and finish.ranks is not None and data.is_spilled
         return data.view(finish.block) if finish and flip else data

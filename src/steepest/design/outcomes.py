@@ -12,6 +12,7 @@ from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.readers.cells import in_order
 from steepest.readers.kinds import CATEGORY, Kind
+from steepest.readers.limits import MAX_CLASSES
 from steepest.readers.names import listing
 from steepest.readers.rows import Rows
 
@@ -30,13 +31,14 @@ def less_offset(block: Block, family: Family) -> Block:
 
 
 class Outcomes:
-    """Until the end it is not known which class comes second, so `add` gives 1 to the second to appear."""
+    """Until the end it is not known how the classes sort, so `add` numbers them as they appear."""
 
     def __init__(self, column: str, kind: Kind, family: Family, order: Sequence[str] = ()) -> None:
         self.column, self.kind, self.family, self.order = column, kind, family, order
         self.is_classes = family.has_classes or kind == CATEGORY
         self.seen: list = []
-        """The first three distinct values."""
+        """The distinct values: of anything but classes, the first three."""
+        self.rows = 0
 
     def add(self, rows: Rows) -> np.ndarray:
         levels = None
@@ -50,10 +52,20 @@ class Outcomes:
             value = float(values[at]) if levels is None else levels[int(values[at])]
             if value not in self.seen:
                 self.seen.append(value)
-            if len(self.seen) == 3 and self.is_classes:
+            if len(self.seen) == 3 and self._is_refused():
                 raise rows.fault(at, self.column, lambda _: self._too_many())
             same = values == values[at]
             y[same], left = self.seen.index(value), left & ~same
+        self.rows += len(rows)
+        if self.is_classes and left.any():
+            distinct, firsts, places = np.unique(values[left], return_index=True, return_inverse=True)
+            named = (distinct * 1.0).tolist() if levels is None else levels.gather(distinct).to_list()
+            self.seen = list(dict.fromkeys(self.seen + named))
+            if self._is_refused():
+                at = int(np.flatnonzero(left)[firsts[-1]])
+                raise rows.fault(at, self.column, lambda _: self._too_many())
+            numbers = {value: number for number, value in enumerate(self.seen)}
+            y[left] = np.array([numbers[value] for value in named])[places]
         if self.is_classes:
             return y
         check_domain(rows, self.column, values, self.family)
@@ -61,19 +73,26 @@ class Outcomes:
 
     def absorb(self, other: "Outcomes") -> None:
         """Count in the values of later rows."""
-        self.seen = list(dict.fromkeys(self.seen + other.seen))[:3]
-        if len(self.seen) == 3 and self.is_classes:
+        self.seen = list(dict.fromkeys(self.seen + other.seen))[: None if self.is_classes else 3]
+        self.rows += other.rows
+        if self._is_refused():
             raise InputError(f"In the column {self.column!r}, {self._too_many()}")
+
+    def _is_refused(self) -> bool:
+        if not self.is_classes or len(self.seen) < 3:
+            return False
+        fractions = self.kind != CATEGORY and not all(value.is_integer() for value in self.seen)
+        return fractions or len(self.seen) > MAX_CLASSES or not self.family.has_classes
 
     def _too_many(self) -> str:
         if self.family.has_classes:
             return (
-                f"the {self.family.name} loss takes two classes, and here is a third: {listing(self.seen)}. "
-                "For more, wrap steepest.LogisticRegression in scikit-learn's OneVsRestClassifier."
+                f"the {self.family.name} loss takes up to {MAX_CLASSES:,} classes, as text or whole numbers, "
+                f"that each recur, but here are {listing(self.seen)}. Name another target, or another loss."
             )
         return (
             f"the target must be numbers or two classes, but holds {listing(self.seen)}. "
-            "Name another with --target."
+            f"Use {families.option('has_classes')}, or name another with --target."
         )
 
     @property
@@ -82,9 +101,12 @@ class Outcomes:
         return in_order(self.seen, self.order) if self.kind == CATEGORY else sorted(self.seen)
 
     @property
-    def flipped(self) -> bool:
-        """Whether the classes appeared in the other order than they sort."""
-        return self.is_classes and self.seen != self.ordered
+    def ranks(self) -> np.ndarray | None:
+        """Each class's place in that order, unless they appeared in it."""
+        if not self.is_classes or self.seen == self.ordered:
+            return None
+        places = {value: float(place) for place, value in enumerate(self.ordered)}
+        return np.array([places[value] for value in self.seen])
 
     def target(self) -> tuple[Target, list[str]]:
         notes, classes = [], tuple(self.ordered)
@@ -92,6 +114,8 @@ class Outcomes:
             raise InputError(
                 f"The target {self.column!r} is {classes[0]!r} in every row used. A fit needs two classes."
             )
+        if self.is_classes and len(classes) > max(20, self.rows / 2):
+            raise InputError(f"In the column {self.column!r}, {self._too_many()}")
         if len(classes) == 2 and not (self.family.has_classes or self.family.takes_trials):
             advice = families.option("has_classes")
             coded = ", taken as 0 and 1" if self.is_classes else ""

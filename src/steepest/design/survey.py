@@ -200,7 +200,7 @@ class Survey:
         lookup, chosen = np.full(self.width + 1, -1, np.int32), np.concatenate(sources).astype(np.intp)
         lookup[chosen] = np.arange(chosen.size)
         moves = {int(at): (float(self.stand_ins[at]), float(means[at])) for at in flagged}
-        return design, Finish(chosen, lookup, moves, self.outcomes.flipped), notes
+        return design, Finish(chosen, lookup, moves, self.outcomes.ranks), notes
 
 
 def _rounded_outwards(low: float, high: float) -> tuple[float, float] | None:

@@ -23,7 +23,7 @@ def with_average_levels(model: Model) -> Model:
     covariance = inference.covariance.recoded(encoder.with_averages)
     rivals = max(groups, key=len)
     height, width = covariance.root.shape
-    if height - rivals.size < min(0.75 * width, MOST_SAVED / height):
+    if model.family.predictors == 1 and height - rivals.size < min(0.75 * width, MOST_SAVED / height):
         covariance = covariance.narrowed(rivals)
     return replace(model, inference=replace(inference, covariance=covariance))
 

@@ -86,10 +86,25 @@ def _default_family(objective: Objective, has_labels: bool) -> Family:
 
 
 def _settled(objective: Objective, training: Training, data: Dataset) -> Objective:
+    if (count := len(training.design.target.classes)) > 2:
+        _check_for_classes(training.design)
+        objective = replace(objective, classes=count)
     runs = tuple((own.start, own.stop) for own in data.shape.categories)
     return replace(
         objective, loss=training.family.name if objective.follows_target else objective.loss, indicators=runs
     )
+
+
+def _check_for_classes(design: Design) -> None:
+    if design.absorbed:
+        raise InputError(
+            "With over two classes, effects cannot be absorbed, nor groups fitted apart. "
+            "Make those columns categories instead."
+        )
+    if design.offset:
+        raise InputError(
+            "An offset is the same for every class, so with over two it says nothing. Leave it out."
+        )
 
 
 def _check_some(names: list[str], training: Training) -> None:

@@ -1,5 +1,7 @@
 """The summary of a table's model."""
 
+from functools import partial
+
 from steepest.inference.summary import Summary, score_line, solver_line
 from steepest.model.record import Record
 from steepest.readers.names import counted
@@ -16,9 +18,10 @@ def summarise(model: Record, level: float) -> Summary:
             baselines.setdefault(model.objective.intercept + len(terms), []).append(omitted)
         terms |= {name: places[name] for name in term.names}
     subject = model.response + (
-        f" = {model.classes[1]} (against {model.classes[0]})" if model.classes else ""
+        f" = {model.classes[1]} (against {model.classes[0]})" if len(model.classes) == 2 else ""
     )
-    return model.fitted.summary(
+    by_class = partial(model.fitted.class_summary, labels=model.classes)
+    return (model.fitted.summary if model.family.predictors == 1 else by_class)(
         model.inference,
         terms,
         subject,

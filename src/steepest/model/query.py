@@ -65,6 +65,8 @@ def query(model: Record, table: str, dialect: str, keep: Sequence[str]) -> str:
 
 
 def _predictions(model: Record, etas: Sequence[Any]) -> dict[str, Sql]:
+    if len(etas) > 1:
+        return _class_predictions(model, etas)
     (eta,) = etas
     mean: Any = (normal_probability if model.family.link == PROBIT else model.family.link.inverse)(eta)
     found: dict[str, Any] = {"prediction": model.formula.response.back(mean) if model.formula else mean}
@@ -72,6 +74,18 @@ def _predictions(model: Record, etas: Sequence[Any]) -> dict[str, Sql]:
         no, yes = map(exp.convert, model.classes)
         found["class"] = eta.make(lambda own: case([(own, yes), (exp.not_(own), no)]), mean > 0.5)
     return found
+
+
+def _class_predictions(model: Record, etas: Sequence[Any]) -> dict[str, Sql]:
+    """The softmax. Some engines refuse an exponential that underflows."""
+    top = reduce(lambda high, eta: np.maximum(high, eta).named(), etas)
+    powers = [np.exp(np.maximum(eta - top, -700.0)).named() for eta in etas]
+    whole, labels = total(powers).named(), list(map(exp.convert, model.classes))
+    found = {name: own / whole for name, own in zip(model.column_names("prediction"), powers, strict=True)}
+    chosen = top.make(
+        lambda *tests: case(list(zip(tests, labels, strict=True))), *(eta >= top for eta in etas)
+    )
+    return found | {"class": chosen}
 
 
 def _select(stages: Stages, table: str, results: Sequence[tuple[str, Sql]]) -> Any:

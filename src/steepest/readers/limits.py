@@ -7,3 +7,5 @@ MAX_INDEX = 2**26  # of a feature in svmlight text
 MAX_LINE_BYTES = 2**24
 MAX_WORKBOOK_BYTES = 2**30  # unpacked: a sheet cannot be streamed
 MAX_SUMMED = 8_000  # features: past this the first pass leaves all summing to the solver
+MAX_CLASSES = 2000
+"""A target with more distinct values is surely an amount or an identifier."""
