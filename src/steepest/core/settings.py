@@ -32,6 +32,8 @@ class Settings:
     """Whether a given learning rate runs on z-scores."""
     may_penalise: bool = False
     """Whether the user left alpha unset, so that a fit with no optimum may choose one."""
+    dispensable: Any = None
+    """The columns in the order in which dependent ones are left out, where a route must choose."""
     folds: Any = 5
     """How many; or a scikit-learn splitter; or pairs of the positions to train on and to hold out."""
     validation: float | None = None

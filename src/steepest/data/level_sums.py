@@ -62,11 +62,26 @@ def side_by_side(block: Block, out: ndarray) -> ndarray:
     return out
 
 
+def _laid_out(block: Block, origin: ndarray, out: ndarray, compiled: bool) -> ndarray:
+    """The same with padding, less the origin. Rows that are absent get finite numbers."""
+    if compiled and block.dense.flags.c_contiguous and block.is_addressable and not block.sparse:
+        y = read_only(np.ascontiguousarray(block.y[:, 0], np.float64))
+        kernels.by_level.lay_out(read_only(block.dense), y, origin, out)
+        if block.weights is not None and not block.weights.all():
+            out[block.weights == 0] = 0
+        return out
+    out[:, block.width + 1 :] = 0
+    return np.subtract(side_by_side(block, out), origin, out=out)
+
+
 def less_effects(block: Block, effects: ndarray, compiled: bool) -> ndarray:
     """[features, y] and padding, less the effects of each row's levels, which are as wide."""
-    out, begin = np.zeros((len(block), effects.shape[1])), 0
+    out, origin, begin = np.empty((len(block), effects.shape[1])), np.zeros(effects.shape[1]), 0
     for slab in _slabs(block):
-        own, codes = side_by_side(slab, out[begin : (begin := begin + len(slab))]), codes_of(slab)
+        own, codes = (
+            _laid_out(slab, origin, out[begin : (begin := begin + len(slab))], compiled),
+            codes_of(slab),
+        )
         if compiled:
             kernels.by_level.subtract_effects(own, codes, read_only(effects))
         else:
@@ -107,8 +122,8 @@ class LevelSums:
         origin = np.concatenate([self.centre, [-1.0], np.zeros(self.squares.size - size - 1)])
         for slab in _slabs(block) if self.compiled else block.slabs(max(4096, len(self.sums))):
             if room is None:
-                room = np.zeros((2, len(slab), origin.size))
-            z = np.subtract(side_by_side(slab, room[0, : len(slab)]), origin, out=room[1, : len(slab)])
+                room = np.empty((len(slab), origin.size))
+            z = _laid_out(slab, origin, room[: len(slab)], self.compiled)
             weights, codes = read_only(np.ascontiguousarray(slab.row_weights())), codes_of(slab)
             if self.compiled:
                 kernels.by_level.add_rows(z, weights, codes, self.sums, self.squares)

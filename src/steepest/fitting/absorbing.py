@@ -6,6 +6,7 @@ levels from each step. Either way, inference gets demeaned rows.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,7 @@ from steepest.data.dataset import Dataset, own_threads
 from steepest.data.level_sums import first_codes
 from steepest.data.moments import Moments
 from steepest.data.pointwise import Predictor
-from steepest.errors import InputError
+from steepest.errors import ConvergenceWarning, InputError
 from steepest.families.common.family import Family
 from steepest.fitting import checks, notes, planner
 from steepest.fitting.demeaning import Demeaned, demean
@@ -108,9 +109,12 @@ def fit_absorbed(
                 )
             else:
                 found = fit_linked(data, sizes, objective, settings, order)
-            return _finished(found, sizes, objective, settings, names)
+            finished = _finished(found, sizes, objective, settings, names)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
+    if finished.result.shortfall != found.result.shortfall:  # Least squares has given its own warning.
+        warnings.warn(finished.result.shortfall, ConvergenceWarning, stacklevel=6)
+    return finished
 
 
 def _finished(
@@ -136,6 +140,7 @@ def _finished(
     said = [*_column_notes(within, found.culprits, names), *told.notes]
     if not levels.system.converged:
         said.append("The effects did not converge: rows join their levels too weakly. Absorb fewer of them.")
+        told = replace(told, shortfall=said[-1])
     converged, single = result.converged and levels.system.converged, sum(own.single.size for own in stages)
     return Absorbed(
         result=replace(result, notes=tuple(said), shortfall=told.shortfall, converged=converged),

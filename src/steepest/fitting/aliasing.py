@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from steepest.data.dataset import Dataset
 from steepest.data.sums import moments_of
-from steepest.fitting import planner
+from steepest.fitting import large_categories, planner
 from steepest.linalg.dependence import LeftOut
 from steepest.linalg.factor import Factor, factor_of
 from steepest.solvers.result import Result
@@ -18,6 +18,10 @@ def leave_out(data: Dataset, result: Result, intercept: bool, order: ndarray) ->
     moments = result.moments
     if moments is None or result.alpha:
         return result
+    if result.eliminated:
+        found = large_categories.left_out(result, moments, intercept)
+        gone = np.isin(np.arange(moments.columns), found.columns if found else ())
+        return replace(result, coef=np.where(gone, 0.0, result.coef), left_out=found)
     size = moments.columns
     constant, mean = moments.squares(intercept)[:size] == 0, moments.centre(intercept)[:size]
     if moments.rows < size - constant.sum():  # No choice of columns would make effects of these.

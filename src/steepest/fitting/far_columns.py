@@ -50,7 +50,10 @@ class Reordering:
 
         entries = max(0, data.shape.entries - self.count * data.shape.rows)
         return data.view(
-            change, data.shape._replace(dense=self.dense + self.count, sparse=rest.size, entries=entries)
+            change,
+            data.shape._replace(
+                dense=self.dense + self.count, sparse=rest.size, entries=entries, categories=()
+            ),
         )
 
     def parameters(self, values: Any) -> Any:

@@ -58,6 +58,12 @@ def annotate(result: Result, objective: Objective, settings: Settings, names: Se
         notes += [f"So are {len(groups) - _MOST_NAMES:,} more groups of columns."] * (
             len(groups) > _MOST_NAMES
         )
+    if result.eliminated and result.left_out:
+        named = [*constant, *(column for group in result.dependent for column in group)]
+        if rest := np.setdiff1d(result.left_out.columns, named).tolist():
+            notes.append(
+                f"Left out {_listed(rest, names)}, whose effect the levels of other categories include."
+            )
     short = _shortfall(result, objective, settings, names)
     notes += [_cure(result, objective, names)] if result.others or result.chosen else []
     notes += [short] * bool(short)
@@ -66,7 +72,7 @@ def annotate(result: Result, objective: Objective, settings: Settings, names: Se
 
 def _dependence(group: Sequence[int], result: Result, names: Sequence[str] | None) -> str:
     found = f"{_listed(group, names)} are linearly dependent, so the data cannot tell their effects apart."
-    if not (gone := np.intersect1d(group, result.left_out.dependent).tolist() if result.left_out else []):
+    if not (gone := np.intersect1d(group, result.left_out.columns).tolist() if result.left_out else []):
         return found
     return f"{found} Left out {_listed(gone, names)}, whose effect the others include."
 

@@ -7,11 +7,12 @@ import math
 from dataclasses import dataclass, field, replace
 
 from steepest.core.settings import DESCENTS, MAX_ITER, Settings
+from steepest.data.categories import Categories
 from steepest.data.dataset import Dataset, Shape
 from steepest.data.moments import Moments
 from steepest.errors import InputError
 from steepest.solvers.class_curvature import DiagonalByClass, Joint, Kronecker
-from steepest.solvers.curvature import Diagonal, ThroughRows, Whole, WorkingSet
+from steepest.solvers.curvature import Diagonal, Eliminating, ThroughRows, Whole, WorkingSet
 from steepest.solvers.objective import Objective
 
 GRAM_COLUMNS = 20_000
@@ -24,6 +25,8 @@ EFFECT_CELLS = 1 << 28
 """Levels × the other columns. Eliminating the levels holds a few such matrices, of up to 2 GB each."""
 JOINT_PARAMETERS = 3000
 """Past this many classes × columns, their whole Hessian, of 72 MB, is not formed."""
+LARGE_CATEGORY, MOST_ELIMINATED = 32, 12
+"""Past `HESSIAN_COLUMNS`, categories this large are eliminated, up to so many: each two list their pairs."""
 RECALLED_COLUMNS = 1000
 """Up to this, `partial_fit` keeps the whole curvature of past rows, which it factors for every chunk."""
 RESERVOIR_ROWS, RESERVOIR_ROWS_PER_COLUMN, RESERVOIR_CELLS = 8000, 40, 2_000_000
@@ -117,6 +120,23 @@ def _hessian_passes(shape: Shape, hessian: Diagonal) -> float:
     if not isinstance(hessian, Whole):
         return math.inf
     return _gram_cost(shape, min(hessian.sample, shape.rows)) / _pass_cost(shape)
+
+
+def large_categories(shape: Shape) -> Categories | None:
+    """Those to eliminate, if the columns are too many for a whole Hessian and the others would not be."""
+    runs = sorted((run for run in shape.categories if len(run) >= LARGE_CATEGORY), key=len, reverse=True)
+    levels = sum(map(len, runs := runs[:MOST_ELIMINATED]))
+    others = shape.columns - levels
+    fits = others <= HESSIAN_COLUMNS < shape.columns and levels * others <= EFFECT_CELLS
+    return Categories(shape=shape, runs=tuple(runs)) if fits and shape.targets == 1 else None
+
+
+def _eliminating(shape: Shape, objective: Objective) -> list[Route]:
+    family, categories = objective.family, large_categories(shape)
+    if not categories or objective.has_l1 or family.predictors > 1 or family.is_piecewise:
+        return []
+    reason, hessian = "the levels of large categories can be eliminated", Eliminating(categories=categories)
+    return [Route(name="newton", reason=reason, hessian=hessian, polished=True)]
 
 
 def check_absorbable(shape: Shape, levels: int) -> None:
@@ -256,6 +276,19 @@ def path_sources(data: Dataset, objective: Objective) -> list[str]:
 
 def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
     """Routes to try, in order."""
+    direct = settings.solver in ("auto", "newton") or (settings.solver == "exact" and not objective.alpha)
+    eliminating = _eliminating(data.shape, objective) if direct and not settings.validation else []
+    if eliminating and not objective.alpha:
+        # It gives up only where nothing stands for an intercept.
+        return [replace(eliminating[0], name="eliminated"), *eliminating]
+    routes = _by_shape(data, objective, settings, has_gram)
+    if not eliminating:
+        return routes
+    # A ridge lets plain passes prove the optimum, and they are tried first if there are many pairs to list.
+    return routes[:1] * (len(data.shape.categories) > 2 and routes[0].name in ("cg", "lbfgs")) + eliminating
+
+
+def _by_shape(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
     shape, solver = data.shape, settings.solver
     hessian = for_descents(shape, objective)
     if solver not in ("auto", "exact"):

@@ -14,12 +14,13 @@ from steepest.data.moments import Moments
 from steepest.data.sums import moments_of
 from steepest.data.variances import survey
 from steepest.errors import InputError
-from steepest.fitting import checks, classes, no_optimum, notes, planner
+from steepest.fitting import checks, classes, large_categories, no_optimum, notes, planner
 from steepest.fitting.aliasing import leave_out
 from steepest.fitting.cross_validation import cross_validate
 from steepest.fitting.descents import descend_each
 from steepest.fitting.far_columns import Reordering
 from steepest.solvers import dual, exact
+from steepest.solvers.curvature import Eliminating
 from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -41,6 +42,7 @@ def fit(
     `dispensable` lists all the columns in the order in which to leave them out.
     """
     checks.check_request(data.shape, objective, settings)
+    settings = replace(settings, dispensable=dispensable)
     try:
         with own_threads(data):
             checks.check_targets(data, objective.family)
@@ -71,6 +73,7 @@ def _solve_any(
     unsummed = (
         moments is not None and moments.covariance.ndim == 1 and objective.intercept and settings.rate is None
     )
+    unsummed &= not planner.large_categories(data.shape)  # Their other columns all become dense.
     if not (unsummed and moments and (move := Reordering.needed_by(moments, data.shape.dense))):
         return _tune_and_solve(data, objective, settings, moments, start)
     objective = objective.of_columns(move.order, data.shape.columns)
@@ -106,7 +109,12 @@ def solve(
     known = moments if moments is not None and moments.covariance.ndim == 2 else None
     routes = planner.choose(data, objective, settings, has_gram=known is not None)
     for route in routes:
-        if route.name == "float32":
+        if route.name == "eliminated":
+            assert isinstance(route.hessian, Eliminating)
+            result = large_categories.solve(data, route.hessian.categories, objective, settings, moments)
+            if result:
+                return replace(result, reason=route.reason)
+        elif route.name == "float32":
             result = exact.solve_from_float32(data, objective)
         elif route.name == "dual":
             moments = moments or checks.check_moments(survey(data))

@@ -40,7 +40,9 @@ class Covariance:
     def recoded(self, extend: Callable[[ndarray], ndarray]) -> Covariance:
         """For blocks with other sparse columns, whose coefficients `extend` derives from the fit's."""
         root, probe = (np.vstack([extend(part[:-1]), part[-1:]]) for part in (self.root, self.probe))
-        return replace(self, root=root, probe=probe)
+        dense = self.centre.size
+        own = extend(np.append(np.zeros(dense), self.own))[dense:] if self.own.size else self.own
+        return replace(self, root=root, own=own, probe=probe)
 
     def split_at(self, dense: int) -> Covariance:
         """For blocks that hold this many of the same columns as dense ones."""
@@ -58,6 +60,8 @@ class Covariance:
         No row has more than one of the `rivals`, which are sparse columns such as a category's levels. So
         their covariances with each other never count, and what the other columns do not span is `own`.
         """
+        if self.own.size:
+            return self
         others = np.delete(np.arange(len(self.root)), rivals)
         axes, triangle = np.linalg.qr(self.root[others].T)
         root, own = np.empty((len(self.root), axes.shape[1])), np.zeros(len(self.root) - 1)

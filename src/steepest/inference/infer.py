@@ -17,6 +17,7 @@ from steepest.fitting import planner
 from steepest.fitting.classes import as_fitted
 from steepest.fitting.far_columns import Reordering
 from steepest.inference import findings
+from steepest.inference.beside_levels import Narrowed
 from steepest.inference.contrasts import contrasts, with_absent
 from steepest.inference.covariance import Covariance
 from steepest.inference.density import Density
@@ -74,6 +75,15 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         data = data and result.separation.others(data)
         copies = data.reduce(tally_copies, add_each)[0] if data and fit.copies else 0
         return infer(replace(fit, result=own, copies=copies), data, errors)
+    if data is not None and result.eliminated and errors != "hc3":
+        with own_threads(data):
+            narrow = Narrowed.of(data, result, fit.objective.family)
+        names = [fit.names[at] for at in result.eliminated.categories.others]
+        own_fit = replace(fit, result=narrow.result, names=names, dense=len(names), freedom=narrow.freedom)
+        of_others = infer(
+            replace(own_fit, objective=replace(fit.objective, intercept=True)), narrow.data, errors
+        )
+        return narrow.widened(of_others, result, fit.objective.intercept)
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
     if data is not None and not fit.levels and (move := Reordering.needed_by(fit.result.moments, fit.dense)):
@@ -211,13 +221,15 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
     elif errors not in ROBUST:
         root = basis.matrix if assessed.scale == 1 else basis.matrix * assessed.scale**0.5
         notes += assessed.doubts
-        if freedom.rows:  # The test is of the features, and not of the effects.
+        if freedom.rows and not freedom.are_features:  # The test is of the features, and not of the effects.
             found |= wald_test(optimum, np.eye(basis.rank) * assessed.scale**0.5, df)
     else:
         assert data is not None
         has_levels = bool(freedom.rows) or (fit.levels and fit.dense < len(names))
         spent = basis.rank + (freedom.clustered if errors == "cluster" else freedom.absorbed)
-        robust = sandwich(data, optimum, family, errors, spent, fit.lags, fit.dense * has_levels)
+        robust = sandwich(
+            data, optimum, family, errors, spent, fit.lags, fit.dense * has_levels, bool(freedom.rows)
+        )
         if why := _too_few(robust):
             return _without(fit, why)
         if robust.units:  # A single series keeps the degrees of freedom of its rows.

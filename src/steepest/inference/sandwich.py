@@ -55,13 +55,14 @@ def sandwich(
     spent: int,
     lags: int | None = None,
     leading: int = 0,
+    demeaned: bool = False,
 ) -> Sandwich:
     """`spent` is the degrees of freedom that the fit took. `leading` is as in `multiway.repaired_root`."""
     basis, rows = optimum.basis, optimum.moments.rows
     noise = (2 * optimum.value) ** 0.5 if family.is_location else 1.0
     at = Derivatives.at(family, optimum.coef, optimum.intercept, basis.centre, noise)
     slopes, factor = at.slopes, rows / (rows - spent)
-    rooting = _Rooting(data, optimum, family, (optimum.informed_at or at).information)
+    rooting = _Rooting(data, optimum, family, (optimum.informed_at or at).information, demeaned)
     if errors == "hc3":
         meat, left_out = leverage.meat(data, basis, slopes, rooting.curvatures, 10 * rounding(basis))
         found, factor = rooting.of(meat), 1.0
@@ -88,6 +89,8 @@ class _Rooting:
     optimum: Optimum
     family: Family
     curvatures: PerRow
+    demeaned: bool = False
+    """Whether effects have taken the place of the intercept, whose score then tells nothing."""
 
     def floor(self, meat: ndarray) -> float:
         # About what M's diagonal is if the model is right, and what it is for residuals of rounding alone.
@@ -101,6 +104,7 @@ class _Rooting:
     def of(self, meat: ndarray, way: int | None = None) -> Sandwich:
         """`way` is that of its clusters. The meat is overwritten."""
         floor, blur = self.floor(meat), rounding(self.optimum.basis)
+        meat[-1, -1] += self.demeaned * meat.diagonal().max()
         root, lonely = split_rank(meat, floor)
         del meat
         if way is not None and lonely.size and floor:

@@ -4,10 +4,24 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.kernels.compiler import kernel
-from steepest.kernels.simd import WIDTH, fma, load, prefetch, splat, store
+from steepest.kernels.simd import WIDTH, fma, load, load_up_to, prefetch, splat, store
 
 _AHEAD = 12
 """Rows by which a level of the largest category is fetched before it is needed."""
+
+
+@kernel
+def lay_out(dense: ndarray, y: ndarray, origin: ndarray, out: ndarray) -> None:
+    """[dense, y] and padding, less the origin. Dense is in C order."""
+    (rows, width), size = out.shape, dense.shape[1]
+    for i in range(rows):
+        for first in range(0, width, WIDTH):
+            store(
+                out,
+                i * width + first,
+                load_up_to(dense, i * size + first, size - first) - load(origin, first),
+            )
+        out[i, size] += y[i]
 
 
 @kernel

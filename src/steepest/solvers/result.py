@@ -75,6 +75,8 @@ class Result:
     """Of the data, where the solver needed them. Descents know only the variances."""
     curvature: Moments | None = None
     """The same with each row weighted by the loss's curvature, perhaps from a sample."""
+    eliminated: Any = None
+    """Where the levels of large categories were eliminated, what is left of that: an `Eliminated`."""
     factor: Any = None
     """The exact solver's `Factor` of an unpenalised fit, from which standard errors follow."""
     rule_states: tuple[RuleState, ...] = ()
