@@ -114,7 +114,11 @@ objective = together(
     option("--quantile", type=float, metavar="Q", help="For the quantile loss. Default: 0.5, the median."),
     option("--power", type=float, metavar="P", help="Tweedie's: 0, or 1 and up. Default: 1.5."),
     option("--dispersion", type=float, metavar="K", help="The negative binomial's. Default: estimated."),
-    option("--alpha", type=NumberOr("cv", "cv"), help="The penalty's strength, or cv to cross-validate it."),
+    option(
+        "--alpha",
+        type=NumberOr("cv", "cv"),
+        help="The penalty's strength (not the learning rate), or cv to cross-validate it.",
+    ),
     option("--l1-ratio", type=float, metavar="R", help="0 is ridge (the default) and 1 is lasso."),
     option("--folds", type=int, metavar="K", help="For --alpha cv. Default: 5."),
     option("--threshold", type=float, metavar="T", help="Huber's. Default: 1.345 robust deviations."),
