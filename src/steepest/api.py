@@ -1,15 +1,16 @@
 """`steepest.fit` and `steepest.load`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from steepest import families
 from steepest.cluster import open_table
 from steepest.core.options import flag
 from steepest.core.schedules import Rate
-from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
-from steepest.core.update_rules import Update
+from steepest.core.settings import MAX_ITER, TOLERANCE, Auto, Settings, Solver
+from steepest.core.update_rules import RuleName, Update
 from steepest.errors import InputError
+from steepest.families.common.choices import AnyLink, Loss
 from steepest.model import file
 from steepest.model.model import Model
 from steepest.readers.names import find_combinations
@@ -39,10 +40,10 @@ def fit(
     missing: str = "drop",
     test_size: float | None = None,
     groups: Keys | None = None,
-    loss: str = families.AUTO,
-    alpha: float | str | None = None,
+    loss: Loss = families.AUTO,
+    alpha: float | Literal["cv"] | None = None,
     quantile: float | None = None,
-    link: str | None = None,
+    link: AnyLink | None = None,
     power: float | None = None,
     dispersion: float | None = None,
     l1_ratio: float = 0.0,
@@ -51,10 +52,10 @@ def fit(
     fit_intercept: bool = True,
     no_intercept: bool = False,
     errors: str | None = None,
-    solver: str = "auto",
-    learning_rate: Rate | str = "auto",
-    batch_size: int | str = "auto",
-    update: Update | str = "auto",
+    solver: Solver = "auto",
+    learning_rate: Rate | Auto = "auto",
+    batch_size: int | Auto = "auto",
+    update: Update | RuleName | Auto = "auto",
     shuffle: bool = True,
     no_shuffle: bool = False,
     every_update: bool = False,

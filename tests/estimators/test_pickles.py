@@ -93,3 +93,14 @@ def test_a_stream_leaves_its_sample_behind_and_goes_on(loss):
         assert not leaked(model.partial_fit(X[rows], y[rows]), X)
         model = reloaded(model)
     assert apart(model, generated.estimator(loss).fit(X, y)) < 0.05
+
+
+@pytest.mark.parametrize(("loss", "shape"), [("logistic", (2000, 4)), ("squared", (400, 300))])
+def test_a_checkpoint_goes_on_as_if_it_had_not_stopped(loss, shape):
+    X, y = drawn(loss, *shape)
+    first, *rest = np.array_split(np.append(np.arange(100), 100 + y[100:].argsort()), 4)
+    straight, saved = (generated.estimator(loss, checkpoint=True).fit(X[first], y[first]) for _ in range(2))
+    for rows in rest:
+        straight.partial_fit(X[rows], y[rows])
+        saved = reloaded(saved).partial_fit(X[rows], y[rows])
+    assert_allclose(saved.coef_, straight.coef_, rtol=1e-9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from steepest.core import options
 from steepest.core.history import Progress
@@ -11,7 +11,21 @@ from steepest.core.update_rules import Update, rule_of
 from steepest.errors import InputError
 
 DESCENTS = ("gd", "sgd", "minibatch")
-SOLVERS = ("auto", "exact", *DESCENTS, "newton", "lbfgs", "cg", "coordinate", "working-set", "dual-newton")
+Solver = Literal[
+    "auto",
+    "exact",
+    "gd",
+    "sgd",
+    "minibatch",
+    "newton",
+    "lbfgs",
+    "cg",
+    "coordinate",
+    "working-set",
+    "dual-newton",
+]
+SOLVERS = get_args(Solver)
+Auto = Literal["auto"]
 TOLERANCE = 1e-6
 MAX_ITER = 1000
 

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import astuple, dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from steepest.core import options
 from steepest.errors import InputError
@@ -122,6 +122,7 @@ class Adam(Update):
 
 
 RULES = {kind.name: kind for kind in (Plain, Momentum, Nesterov, AdaGrad, RMSProp, Adam)}
+RuleName = Literal["plain", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
 
 
 def rule_of(given: Any) -> Update:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy import ndarray
@@ -14,8 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster
 from steepest.core import options
-from steepest.core.history import History
-from steepest.core.settings import MAX_ITER, TOLERANCE, Settings
+from steepest.core.history import History, Progress
+from steepest.core.schedules import Rate
+from steepest.core.settings import MAX_ITER, TOLERANCE, Auto, Settings, Solver
+from steepest.core.update_rules import RuleName, Update
 from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
@@ -51,17 +53,17 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 @dataclass(repr=False, eq=False)
 class LinearModel(Inferring, BaseEstimator):
-    """A linear predictor fitted to one loss. docs/reference.md describes the parameters."""
+    """A linear predictor fitted to one loss. docstrings.py describes the parameters."""
 
-    solver: str = "auto"
+    solver: Solver = "auto"
     _: KW_ONLY
-    alpha: float | str | None = None
+    alpha: float | Literal["cv"] | None = None
     l1_ratio: float = 0.0
     fit_intercept: bool = True
     standardize: bool = False
-    learning_rate: Any = "auto"
-    batch_size: int | str = "auto"
-    update: Any = "auto"
+    learning_rate: Rate | Auto = "auto"
+    batch_size: int | Auto = "auto"
+    update: Update | RuleName | Auto = "auto"
     shuffle: bool = True
     every_update: bool = False
     max_iter: int = MAX_ITER
@@ -72,7 +74,8 @@ class LinearModel(Inferring, BaseEstimator):
     validation_fraction: float = 0.1
     n_iter_no_change: int = 5
     half_life: float | None = None
-    callback: Any = None
+    checkpoint: bool = False
+    callback: Callable[[Progress], object] | None = None
     verbose: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
@@ -105,9 +108,9 @@ class LinearModel(Inferring, BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """Unlike a copy, a pickle leaves behind all rows, and a fit's large matrices."""
+        """Unlike a copy or a checkpoint, a pickle leaves behind all rows, and a fit's large matrices."""
         state = BaseEstimator.__getstate__(copy(self))
-        if "_seen" in state:
+        if "_seen" in state and not self.checkpoint:
             seen = state["_seen"] = shareable(self._seen)
             state |= {"cv_": seen.result.cv} if "cv_" in state else {}
             if self._seen.result.factor is not None and seen.result.factor is None:
@@ -154,6 +157,7 @@ class LinearModel(Inferring, BaseEstimator):
         )
 
     def _settings(self, **changes: Any) -> Settings:
+        options.flag("checkpoint", self.checkpoint)
         options.flag("warm_start", self.warm_start)
         options.flag("early_stopping", self.early_stopping)
         seed = self.random_state

@@ -1,9 +1,9 @@
 """Logistic regression for any number of classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy import ndarray
@@ -17,6 +17,8 @@ from steepest.data.dataset import Dataset
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.base import LinearModel, all_or_nothing
+from steepest.estimators.docstrings import with_shared
+from steepest.families.common.choices import ChanceLink
 from steepest.families.common.links import LOGIT
 from steepest.families.common.softmax import chances, likeliest
 from steepest.families.logistic import Logistic
@@ -24,18 +26,30 @@ from steepest.fitting.classes import reweighted
 from steepest.solvers.objective import Objective
 
 
+@with_shared
 @dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegression(ClassifierMixin, LinearModel):
     """Logistic regression for classes of any label type, with no penalty unless `alpha` is set.
 
-    The parameters and attributes are those of `LinearRegression`. scikit-learn's C is 1 / (rows · alpha).
-    Three or more classes are fitted together, by the softmax, and `coef_` has a row for each. `class_weight`
-    multiplies each row's weight by its class's: a dict by label, or "balanced" for equal totals.
-    For two classes, `link` may be "logit" (the default), "probit", "cloglog" or "log".
+    Three or more classes are fitted together, by the softmax, and `coef_` has a row for each of `classes_`.
+    scikit-learn's C is 1 / (rows · alpha).
+
+    Parameters
+    ----------
+    link : "logit", "probit", "cloglog" or "log", optional
+        For two classes. By default the logit.
+    class_weight : "balanced" or a dict by label, optional
+        Multiplies each row's weight by its class's. "balanced" makes the totals equal.
+
+    Examples
+    --------
+    >>> model = LogisticRegression().fit([[0], [0], [0], [1], [1]], ["no", "no", "yes", "no", "yes"])
+    >>> model.predict_proba([[0]]).round(2)
+    array([[0.67, 0.33]])
     """
 
-    link: str | None = None
-    class_weight: Any = None
+    link: ChanceLink | None = None
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
 
     _flat = False
 

@@ -12,6 +12,8 @@ from steepest.cluster import is_collection
 from steepest.errors import InputError
 from steepest.estimators import distributed
 from steepest.estimators.base import LinearModel
+from steepest.estimators.docstrings import with_shared
+from steepest.families.common.choices import DEFAULT_GENERALIZED, AnyLink, GeneralizedLoss
 from steepest.families.poisson import Poisson
 
 
@@ -74,16 +76,22 @@ class _WithExposure(RegressorMixin, LinearModel):
         return self._score(X, y, sample_weight, self._known(exposure, offset))
 
 
+@with_shared
 class PoissonRegression(_WithExposure):
     """Poisson regression: the mean of y is exposure · exp(x·θ + b + offset).
 
-    The parameters and attributes are those of `LinearRegression`.
+    Examples
+    --------
+    >>> model = PoissonRegression().fit([[0], [1]], [10, 60], exposure=[5, 10])
+    >>> model.predict([[0], [1]]).round(2)
+    array([2., 6.])
     """
 
     def _family_options(self) -> dict[str, Any]:
         return {"loss": Poisson.name}
 
 
+@with_shared
 @dataclass(repr=False, eq=False, kw_only=True)
 class GeneralizedLinearRegression(_WithExposure):
     """As `PoissonRegression`, with a choice of loss and link.
@@ -98,10 +106,16 @@ class GeneralizedLinearRegression(_WithExposure):
         Tweedie's: the variance grows as this power of the mean. 0, or 1 and up; by default 1.5.
     dispersion : float, optional
         The negative binomial's k, in the variance μ + k·μ². By default it is estimated, as `dispersion_`.
+
+    Examples
+    --------
+    >>> model = GeneralizedLinearRegression(loss="gamma").fit([[0], [0], [1], [1]], [1, 3, 4, 8])
+    >>> model.predict([[0], [1]]).round(2)
+    array([2., 6.])
     """
 
-    loss: str = Poisson.name
-    link: str | None = None
+    loss: GeneralizedLoss = DEFAULT_GENERALIZED
+    link: AnyLink | None = None
     power: float | None = None
     dispersion: float | None = None
 

@@ -12,8 +12,11 @@ from steepest.core.schedules import InverseTime
 from steepest.errors import DivergenceError
 from steepest.estimators import distributed, inputs
 from steepest.estimators.base import LinearModel
+from steepest.estimators.docstrings import with_shared
+from steepest.families.common.choices import LocationLoss
 
 
+@with_shared
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     """Linear regression that needs no scaling and no tuning.
@@ -22,44 +25,20 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
 
     Parameters
     ----------
-    solver : "auto", "exact", "gd", "sgd", "minibatch", "newton", "lbfgs", "cg" or "coordinate"
-    loss : "squared", "huber" or "quantile"
+    loss : "squared", "huber" or "quantile", default "squared"
     quantile : float, optional
         For the quantile loss: the share of targets under the fit. By default 0.5, the median.
     threshold : float, optional
-        Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale.
-    alpha : float or "cv"
-        Not the learning rate, which textbooks call α: that is `learning_rate`.
-        The penalty's strength; "cv" chooses it by cross-validation over `folds`.
-    folds : int, a scikit-learn splitter, or pairs of training and held-out positions
-        A number deals out long runs of neighbouring rows.
-    l1_ratio : float
-        0 for ridge, 1 for the lasso.
-    standardize : bool
-        Penalise the coefficients of z-scores, and run a given learning rate on z-scores.
-    learning_rate : "auto", a number, or a function of the count of updates so far
-        A given rate is obeyed to the letter.
-    update : "auto", "plain", "momentum", "nesterov", "adagrad", "rmsprop", "adam", or as `Adam(beta1=0.8)`
-        The rule by which "gd", "sgd" and "minibatch" step. With no rate, `learning_rate_` is the one chosen.
-    shuffle : bool
-        If False, "sgd" and "minibatch" take the rows in order.
-    every_update : bool
-        Keep a point in `history_.path` for each update, and not only for each pass.
-    max_iter, tol
-        Passes over the data, and how near the optimal objective to stop, relatively. None runs them all.
-    callback : function, optional
-        Called after each pass. A true result stops the fit.
-    cluster : "local", an address or a Dask client, optional
-        Where to fit. Dask arrays and frames go to Dask's current client by default.
+        Where Huber's loss turns from square to straight. By default, 1.345 × the residuals' robust scale,
+        which `threshold_` gives.
 
-    Attributes
-    ----------
-    coef_, intercept_ : in the units of the data
-    solver_, converged_, n_iter_, history_, notes_ : what ran, how it went, and what it found
-    alpha_, cv_, threshold_ : the penalty used, the cross-validated path, and Huber's threshold
+    Examples
+    --------
+    >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).predict([[3]])
+    array([7.])
     """
 
-    loss: str = families.DEFAULT
+    loss: LocationLoss = families.DEFAULT
     threshold: float | None = None
     quantile: float | None = None
 

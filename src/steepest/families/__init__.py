@@ -8,15 +8,17 @@ from __future__ import annotations
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
     from steepest.families.common.family import Family
 
-DEFAULT, FOR_CLASSES, FOR_TRIALS = "squared", "logistic", "binomial"
+DEFAULT: Final = "squared"
+FOR_CLASSES = "logistic"
+FOR_TRIALS = "binomial"
 CHANCE_LINKS = ("logit", "probit", "cloglog")
 """These imply the loss."""
-AUTO = "auto"
+AUTO: Final = "auto"
 """A table's loss is `DEFAULT`, unless its target turns out to be labels."""
 
 
