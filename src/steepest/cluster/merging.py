@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 
 from steepest.data.sums import Sums
 from steepest.design.survey import Survey
-from steepest.readers.limits import MAX_SUMMED
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -29,7 +28,7 @@ def joined(left: Survey, right: Survey) -> Survey:
     both.weight, both.absent = left.weight + right.weight, left.absent + right.absent
     # Sums over gaps that were filled with other stand-ins do not add up, so the solver makes its own.
     alike = not (right.absent * (right.stand_ins - left.stand_ins)).any()
-    both.summing &= right.summing and alike and both.width <= MAX_SUMMED
+    both.summing &= right.summing and alike and both.width <= both.most_summed
     if both.summing and left.sums and right.sums:
         both.sums = left.sums + (_moved(right.sums, places, both.width) if right.levels else right.sums)
     else:

@@ -13,7 +13,7 @@ from steepest.readers.cells import ABSENT, BLANK, MISSING_LEVEL, in_order
 from steepest.readers.evidence import MANY, Evidence, examine_text
 from steepest.readers.formats.margins import TOTAL
 from steepest.readers.kinds import kind_name
-from steepest.readers.limits import MAX_LEVELS
+from steepest.readers.limits import MAX_DISTINCT, MAX_LEVELS
 from steepest.readers.names import listing
 from steepest.readers.typed import Labels
 from steepest.readers.words import are_words
@@ -67,7 +67,7 @@ class Levels:
         )
         self.rows[codes] += rows
         self.weights[codes] += weights
-        if len(known) > MAX_LEVELS:
+        if len(known) > (min(MAX_DISTINCT, MAX_LEVELS) if self.is_mostly_distinct else MAX_LEVELS):
             self.check_limit()
             self.hashes = np.empty(0, np.uint64)
             self._sketch(pl.Series(list(known)))
@@ -98,10 +98,14 @@ class Levels:
         return self.is_identifier and self.filled < 1.1 * self.count and self.count > 1000
 
     def check_limit(self) -> None:
-        if len(self.codes) > MAX_LEVELS and not self.is_identifier:
+        if (self.hashes is not None or len(self.codes) > MAX_LEVELS) and not self.is_identifier:
+            within = not self.forced and self.count <= MAX_LEVELS >= len(self.codes)
             raise InputError(
-                f"The column {self.column!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
-                "Group its levels, or leave it out with --drop."
+                f"The column {self.column!r} has about {self.count:,} levels, and begins like an identifier. "
+                "Name it in --absorb or --categorical, or leave it out with --drop."
+                if within
+                else f"The column {self.column!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+                "Absorb it with --absorb, group its levels, or leave it out with --drop."
             )
 
     def term(self, baseline: bool, first: str | None = None) -> tuple[Category, np.ndarray]:

@@ -26,7 +26,7 @@ from steepest.design.outcomes import Outcomes, less_offset
 from steepest.design.summing import RunningSums
 from steepest.errors import InputError
 from steepest.families.common.family import Family
-from steepest.readers.limits import MAX_SUMMED
+from steepest.readers.limits import MAX_SUMMED, MAX_SUMMED_LEVELS
 from steepest.readers.names import listing
 from steepest.readers.roles import Roles
 from steepest.readers.rows import Rows
@@ -65,6 +65,10 @@ class Survey:
         self._running = RunningSums(in_memory)
 
     @property
+    def most_summed(self) -> int:
+        return MAX_SUMMED_LEVELS if self.levels else MAX_SUMMED
+
+    @property
     def sums(self) -> Sums | None:
         return self._running.total()
 
@@ -87,7 +91,7 @@ class Survey:
         block = replace(block, sparse=sparse)
         self._add_totals(block, rows.typed.sums)
         self.effects = [own.add(rows, block.extras[key_name(at)]) for at, own in enumerate(self.effects)]
-        self.summing &= block.width <= MAX_SUMMED
+        self.summing &= block.width <= self.most_summed
         if self.summing:
             self._running.add(block)
         else:

@@ -16,6 +16,7 @@ from steepest.design.encoding import Design
 from steepest.design.preparation import Purpose, Training, prepare
 from steepest.errors import InputError
 from steepest.families.common.family import Family
+from steepest.fitting import planner
 from steepest.model.requests import check_categories, read_formula
 from steepest.readers.limits import MAX_SUMMED
 from steepest.readers.roles import Choices
@@ -140,7 +141,7 @@ def _by_formula(
     if (
         purpose.from_moments
         and training.family.is_quadratic
-        and not training.effects
+        and not (training.effects or planner.large_categories(data.shape))
         and 0 < data.shape.columns <= MAX_SUMMED
     ):
         compiled = is_worth_compiling(data.shape.cells, once=True)
