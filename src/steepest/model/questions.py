@@ -1,0 +1,110 @@
+"""Wald tests of a model's coefficients: of a hypothesis, and of each term or column as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from steepest.core.options import one_of
+from steepest.errors import InputError
+from steepest.inference.hypotheses import restrictions
+from steepest.inference.summary import INTERCEPT, errors_line
+from steepest.inference.verdicts import Verdict, Verdicts
+from steepest.model.parameters import LOST, Parameters, terms_of
+from steepest.model.record import Record
+from steepest.readers.names import listing
+
+WALD = "Wald test"
+
+
+def _why_singular(model: Record) -> str:
+    if clusters := model.inference.clusters:
+        return f"{clusters:,} clusters cannot tell so many coefficients apart"
+    return "the errors are 0, or follow from each other"
+
+
+def judge(model: Record, text: str) -> Verdict:
+    parameters = Parameters.with_errors(model, "tests")
+    estimates, terms = parameters.estimates, terms_of(model)
+    known: dict[str, Sequence[int]] = {
+        name: [] for term in model.encoder.terms if (name := getattr(term, "omitted", None))
+    }
+    for name, term in terms.items():
+        kept = [own for own in term.names if own not in model.left_out]
+        known[name] = parameters.places(kept or term.names).tolist()
+    known |= {name: [at] for name, at in zip(parameters.shown, parameters.places(parameters.shown), strict=True)}
+    if INTERCEPT in known:
+        known = dict.fromkeys(("intercept", "Intercept", "(Intercept)"), known[INTERCEPT]) | known
+    return _judge(parameters, *restrictions(text, known, estimates.values.size), text.strip())
+
+
+def judge_zeros(model: Record, names: Sequence[str], subject: str) -> Verdict:
+    """That these coefficients are all 0."""
+    parameters = Parameters.with_errors(model, "tests")
+    matrix = np.zeros((len(names), len(parameters.names)))
+    matrix[range(len(names)), parameters.places(names)] = 1
+    return _judge(parameters, matrix, np.zeros(len(names)), subject)
+
+
+def _judge(parameters: Parameters, matrix: np.ndarray, target: np.ndarray, text: str) -> Verdict:
+    model, estimates = parameters.model, parameters.estimates
+    named = [parameters.names[at] for at in np.flatnonzero(matrix.any(axis=0) & (estimates.probe != 0))]
+    for absent, why in ((model.left_out, "left out"), (model.separated, "separated")):
+        if own := [name for name in named if name in absent]:
+            raise InputError(f"There is no estimate to test for {listing(own)}: {why}, as the fit's notes say.")
+    if estimates.lacks(matrix).any():
+        raise InputError(f"There is no standard error for {listing(named)}, as the fit's notes say.")
+    if estimates.loses(matrix.any(axis=0)[None]).any():
+        raise InputError(LOST)
+    gaps = estimates.combined(matrix, target)
+    if np.isnan(wald := gaps.wald()):
+        raise InputError(f"The hypothesis {text!r} cannot be tested: {_why_singular(model)}.")
+    single = {}
+    if len(matrix) == 1:
+        single = {"estimate": float(gaps.values[0]), "std_error": float(np.linalg.norm(gaps.root))}
+    return Verdict.of(wald, len(matrix), model.inference.df, hypothesis=text, method=WALD, **single)
+
+
+def judge_each(model: Record, each: str) -> Verdicts:
+    """A term is judged without the interactions that contain it (type II), so no baseline or origin matters.
+
+    That is the statistic of it and them together, less theirs alone (Fox, 2016, section 8.2.5).
+    """
+    one_of("each", each, ("term", "column"))
+    parameters, terms = Parameters.with_errors(model, "tests"), terms_of(model)
+    estimates, subjects = parameters.estimates, dict[str, tuple[list[str], list[str]]]()
+    products = [term for term in terms.values() if len(term.factors) > 1]
+    for name, term in terms.items():
+        if each == "term":
+            above = [own for other in products if term.factors < other.factors for own in other.names]
+            subjects[name] = term.names, above
+        else:
+            for column in term.columns:
+                subjects.setdefault(column, ([], []))[0].extend(term.names)
+    tests, short, lost, singular = {}, [], [], []
+    for name, groups in subjects.items():
+        own, higher = (at[estimates.probe[at] == 0] for at in map(parameters.places, groups))
+        both, wald = estimates.take(np.append(own, higher)), np.nan
+        short += [name] * (own.size < len(groups[0]))
+        if both.loses(np.ones((1, both.values.size))).any():
+            lost.append(name)
+        elif own.size:
+            wald = both.wald() - estimates.take(higher).wald()
+            singular += [name] * bool(np.isnan(wald))
+        tests[name] = Verdict.of(wald, own.size, model.inference.df, hypothesis=name, method=WALD)
+    notes = {
+        "Each term is tested without the interactions that contain it (type II).": any(
+            above for _, above in subjects.values()
+        ),
+        f"Coefficients with no estimate or no error are not tested, in {listing(short)}.": short,
+        f"No test for {listing(singular)}: {_why_singular(model)}.": singular,
+        f"No test for {listing(lost)}. {LOST}": lost,
+    }
+    freedom = "" if model.inference.df is None else f"; F tests on {model.inference.df:,} residual df"
+    return Verdicts(
+        heading=[f"Wald tests of each {each}, for {model.response}", errors_line(model.inference) + freedom],
+        label=each.capitalize(),
+        tests=tests,
+        notes=[note for note, applies in notes.items() if applies],
+    )
