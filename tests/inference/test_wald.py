@@ -64,6 +64,34 @@ def test_likelihoods_get_chi_squared_tests(table, y, loss, fit):
     assert (found.statistic, found.p_value) == pytest.approx((ratio, stats.chi2.sf(ratio, 7)))
 
 
+def test_several_classes_are_tested_together(table, tmp_path):
+    rows = table.assign(k=np.array(list("pqr"))[np.minimum(table.n, 2)], code=np.minimum(table.n, 2))
+    small, large = (reloaded(steepest.fit(rows, formula=f"k ~ {own}"), tmp_path) for own in ("x", "x + g"))
+    peers = [smf.mnlogit(f"code ~ {own}", rows).fit(disp=0, tol=1e-12) for own in ("x", "x + g")]
+    names = [f"{label}: {name}" for label in "qr" for name in respelt(peers[1])]
+    covariance, values = peers[1].cov_params().to_numpy(), peers[1].params.to_numpy().T.ravel()
+    assert_allclose(large.covariance().loc[names, names], covariance, rtol=1e-4, atol=1e-8)
+    own = np.array(["g[" in name for name in names])
+    wald = values[own] @ np.linalg.solve(covariance[own][:, own], values[own])
+    assert [large.tests()["g"].statistic, large.test("g").statistic] == pytest.approx([wald] * 2, rel=1e-4)
+    assert large.test("r: x = q: x").estimate == pytest.approx(values[-1] - values[7], rel=1e-4)
+    assert steepest.anova(small, large).statistic == pytest.approx(2 * (peers[1].llf - peers[0].llf))
+    assert_allclose(large.ratios().to_frame().estimate[names], np.exp(values), rtol=1e-3)
+    for ask in (large.margins, large.residuals):
+        with pytest.raises(InputError, match="two classes"):
+            ask(rows)
+
+
+def test_a_groups_model_answers_as_if_fitted_alone(table, tmp_path):
+    saved, rows = str(tmp_path / "m.json"), table[table.h == "v"]
+    groups, alone = steepest.fit(table, formula="y ~ x + g", by="h", out=saved), steepest.fit(rows, formula="y ~ x + g")
+    for ask in (lambda own: own.tests().to_frame(), lambda own: own.covariance(), lambda own: own.diagnostics(rows), lambda own: own.margins(rows).to_frame()):
+        assert_allclose(ask(groups["v"]), ask(alone), rtol=1e-6, atol=1e-12)
+    assert "a model for each group" in CliRunner().invoke(main, ["test", saved]).stderr
+    with pytest.raises(InputError, match="group's own"):
+        groups.write_predictions(table, tmp_path / "p.csv", diagnostics=True)
+
+
 def test_no_baseline_changes_a_test_and_a_column_takes_all_its_terms(table):
     one, other = (steepest.fit(table, formula=f"y ~ z * {g}") for g in ("g", "C(g, 'd')"))
     assert_allclose(one.tests().to_frame(), other.tests().to_frame())

@@ -66,7 +66,7 @@ def _deviance(model: Record) -> float:
 
 
 def _by_wald(small: Record, large: Record, subject: str) -> Verdict:
-    inner, outer = (set(Parameters(own).shown) - set(own.left_out) for own in (small, large))
+    inner, outer = (set(own.shown) - set(own.named(own.model.left_out)) for own in map(Parameters, (small, large)))
     if not inner <= outer or set(small.design.absorbed) != set(large.design.absorbed):
         raise InputError(
             "Without classical errors of a likelihood, the test is that the added coefficients are 0. So "

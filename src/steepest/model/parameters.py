@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,7 +69,10 @@ def why_no_covariance(model: Record, needs: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """In the order of `encoder.names`, and then the intercept."""
+    """In the order of `encoder.names`, and then the intercept.
+
+    With over two classes, each but the first has such a run, of its differences from the first.
+    """
 
     model: Record
 
@@ -78,33 +82,44 @@ class Parameters:
             raise InputError(why)
         return cls(model)
 
+    def named(self, names: Sequence[str]) -> list[str]:
+        """Each class's parameters for these columns."""
+        if self.model.family.predictors == 1:
+            return list(names)
+        return [f"{label}: {name}" for label in self.model.classes[1:] for name in names]
+
     @lazy
     def names(self) -> list[str]:
-        return [*self.model.encoder.names, INTERCEPT]
+        return self.named([*self.model.encoder.names, INTERCEPT])
 
     @lazy
     def _places(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names)}
 
-    def places(self, names: Any) -> ndarray:
+    def places(self, names: Sequence[str]) -> ndarray:
         return np.array([self._places[name] for name in names], np.intp)
 
     @lazy
     def shown(self) -> list[str]:
         """In the summary's order."""
         own = [name for term in self.model.encoder.terms for name in term.names]
-        return [INTERCEPT] * self.model.objective.intercept + own
+        return self.named([INTERCEPT] * self.model.objective.intercept + own)
 
     @lazy
     def estimates(self) -> Estimates:
         model, covariance = self.model, self.model.inference.covariance
         assert covariance is not None
         root, own, probe = _of_parameters(covariance, model.encoder.fitted_columns())
+        values, errors = np.column_stack([model.fitted.coef, model.fitted.intercept]), model.inference.std_errors
+        if (count := len(values)) > 1:
+            runs = (part.reshape(len(part), count, -1)[:, 1:].swapaxes(0, 1) for part in (root, probe))
+            root, probe = (part.reshape(len(self.names), -1) for part in runs)
+            values, errors, own = values[1:] - values[0], errors[1:], np.zeros(len(root))
         # The probe is only rounding where there is an error, and is not always more where there is none.
-        lacking = np.isnan(model.inference.std_errors)
+        lacking, probe = np.isnan(errors).ravel(), probe.sum(axis=1)
         anything = np.random.default_rng(0).uniform(1, 2, lacking.size)
         return Estimates(
-            values=np.append(model.coef, model.intercept),
+            values=values.ravel(),
             root=root,
             own=own,
             probe=np.where(lacking, np.where(np.abs(probe) > 1e-100, probe, anything), 0.0),
@@ -121,7 +136,7 @@ class Parameters:
 def _of_parameters(covariance: Covariance, columns: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """Its root, own part and probe for these columns, and for the predictor where all of them are 0."""
     dense, rows = covariance.centre.size, np.append(columns, -1)
-    root, probe = covariance.root[rows], covariance.probe[rows].sum(axis=1)
+    root, probe = covariance.root[rows], covariance.probe[rows]
     root[-1] -= covariance.centre @ root[:dense]
     probe[-1] -= covariance.centre @ probe[:dense]
     own = np.pad(covariance.own, (dense, 1))[rows] if covariance.own.size else np.zeros(rows.size)

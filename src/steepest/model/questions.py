@@ -27,12 +27,12 @@ def _why_singular(model: Record) -> str:
 def judge(model: Record, text: str) -> Verdict:
     parameters = Parameters.with_errors(model, "tests")
     estimates, terms = parameters.estimates, terms_of(model)
-    known: dict[str, Sequence[int]] = {
-        name: [] for term in model.encoder.terms if (name := getattr(term, "omitted", None))
-    }
-    for name, term in terms.items():
-        kept = [own for own in term.names if own not in model.left_out]
-        known[name] = parameters.places(kept or term.names).tolist()
+    baselines = [name for term in model.encoder.terms if (name := getattr(term, "omitted", None))]
+    known: dict[str, Sequence[int]] = {name: [] for name in (*baselines, *parameters.named(baselines))}
+    groups = {name: [name] for name in model.encoder.names} | {name: own.names for name, own in terms.items()}
+    for name, names in groups.items():
+        kept = [own for own in names if own not in model.left_out]
+        known[name] = parameters.places(parameters.named(kept or names)).tolist()
     known |= {name: [at] for name, at in zip(parameters.shown, parameters.places(parameters.shown), strict=True)}
     if INTERCEPT in known:
         known = dict.fromkeys(("intercept", "Intercept", "(Intercept)"), known[INTERCEPT]) | known
@@ -51,7 +51,7 @@ def _judge(parameters: Parameters, matrix: np.ndarray, target: np.ndarray, text:
     model, estimates = parameters.model, parameters.estimates
     named = [parameters.names[at] for at in np.flatnonzero(matrix.any(axis=0) & (estimates.probe != 0))]
     for absent, why in ((model.left_out, "left out"), (model.separated, "separated")):
-        if own := [name for name in named if name in absent]:
+        if own := [name for name in named if name in parameters.named(absent)]:
             raise InputError(f"There is no estimate to test for {listing(own)}: {why}, as the fit's notes say.")
     if estimates.lacks(matrix).any():
         raise InputError(f"There is no standard error for {listing(named)}, as the fit's notes say.")
@@ -83,7 +83,8 @@ def judge_each(model: Record, each: str) -> Verdicts:
             for column in term.columns:
                 subjects.setdefault(column, ([], []))[0].extend(term.names)
     tests, short, lost, singular = {}, [], [], []
-    for name, groups in subjects.items():
+    for name, parts in subjects.items():
+        groups = [parameters.named(own) for own in parts]
         own, higher = (at[estimates.probe[at] == 0] for at in map(parameters.places, groups))
         both, wald = estimates.take(np.append(own, higher)), np.nan
         short += [name] * (own.size < len(groups[0]))
