@@ -25,9 +25,14 @@ def _table(rows):
 
 def _compare(table, title, formula, loss, fit):
     model, peer = steepest.fit(table, formula=formula, loss=loss), fit(formula, table).fit(disp=0)
-    own, other = measure(lambda: model.margins(table)), measure(lambda: peer.get_margeff(dummy="d0" in formula))
+    own, other = (
+        measure(lambda: model.margins(table)),
+        measure(lambda: peer.get_margeff(dummy="d0" in formula)),
+    )
     found, expected = own.result, other.result
-    np.testing.assert_allclose([found.estimates, found.std_errors], [expected.margeff, expected.margeff_se], 1e-4)
+    np.testing.assert_allclose(
+        [found.estimates, found.std_errors], [expected.margeff, expected.margeff_se], 1e-4
+    )
     report(title, own, {"statsmodels": other}, lambda _: 1.0, 10)
 
 

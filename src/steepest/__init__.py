@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from steepest.estimators.generalized import PoissonRegression as PoissonRegression
     from steepest.estimators.regressor import LinearRegression as LinearRegression
     from steepest.export.model_table import table as table
+    from steepest.model.nesting import anova as anova
     from steepest.optimize import check_gradient as check_gradient
     from steepest.optimize import maximize as maximize
     from steepest.optimize import minimize as minimize
@@ -40,6 +41,7 @@ _HOMES = {
     "LinearRegression": "estimators.regressor",
     "LogisticRegression": "estimators.classifier",
     "PoissonRegression": "estimators.generalized",
+    "anova": "model.nesting",
     "check_gradient": "optimize",
     "compare": "report.comparison",
     "fit": "api",

@@ -22,7 +22,9 @@ def table():
     t = pd.DataFrame({"x": rng.normal(50, 2, n), "z": rng.normal(size=n), "firm": rng.integers(0, 40, n)})
     t = t.assign(g=rng.choice(list("abcdefg"), n), h=rng.choice(["u", "v"], n))
     eta = 0.1 * (t.x - 50) + 0.3 * t.z * (t.g == "b") + 0.3 * (t.g == "c")
-    return t.assign(y=eta + rng.normal(size=n), n=rng.poisson(np.exp(eta)), b=1 * (rng.logistic(size=n) < eta))
+    return t.assign(
+        y=eta + rng.normal(size=n), n=rng.poisson(np.exp(eta)), b=1 * (rng.logistic(size=n) < eta)
+    )
 
 
 def respelt(peer):
@@ -40,7 +42,10 @@ def test_least_squares_agrees_with_statsmodels(table, right, errors, tmp_path):
     kind = {"classical": "nonrobust", "cluster:firm": "cluster"}.get(errors, errors.upper())
     more = {"cov_kwds": {"groups": table.firm}} if kind == "cluster" else {}
     peer = smf.ols(f"y ~ {right}", table).fit(cov_type=kind, use_t=True, **more)
-    model, names = reloaded(steepest.fit(table, formula=f"y ~ {right}", errors=errors), tmp_path), respelt(peer)
+    model, names = (
+        reloaded(steepest.fit(table, formula=f"y ~ {right}", errors=errors), tmp_path),
+        respelt(peer),
+    )
     assert_allclose(model.covariance().loc[names, names], peer.cov_params(), rtol=1e-6, atol=1e-12)
     found = model.test("g[b] = g[c] = g[a], 2*x - z/2 = 0.1")
     expected = peer.f_test("g[T.b] = g[T.c], g[T.c] = 0, 2*x - 0.5*z = 0.1")
@@ -84,8 +89,16 @@ def test_several_classes_are_tested_together(table, tmp_path):
 
 def test_a_groups_model_answers_as_if_fitted_alone(table, tmp_path):
     saved, rows = str(tmp_path / "m.json"), table[table.h == "v"]
-    groups, alone = steepest.fit(table, formula="y ~ x + g", by="h", out=saved), steepest.fit(rows, formula="y ~ x + g")
-    for ask in (lambda own: own.tests().to_frame(), lambda own: own.covariance(), lambda own: own.diagnostics(rows), lambda own: own.margins(rows).to_frame()):
+    groups, alone = (
+        steepest.fit(table, formula="y ~ x + g", by="h", out=saved),
+        steepest.fit(rows, formula="y ~ x + g"),
+    )
+    for ask in (
+        lambda own: own.tests().to_frame(),
+        lambda own: own.covariance(),
+        lambda own: own.diagnostics(rows),
+        lambda own: own.margins(rows).to_frame(),
+    ):
         assert_allclose(ask(groups["v"]), ask(alone), rtol=1e-6, atol=1e-12)
     assert "a model for each group" in CliRunner().invoke(main, ["test", saved]).stderr
     with pytest.raises(InputError, match="group's own"):
@@ -101,13 +114,22 @@ def test_no_baseline_changes_a_test_and_a_column_takes_all_its_terms(table):
 
 @pytest.mark.parametrize(
     ("small", "large"),
-    [("x", "x + g"), ("1", "z * g"), ("z", "bs(z, df=5)"), ("g", "0 + g + z"), ("z", "z + C(firm)"), ("0 + z", "z")],
+    [
+        ("x", "x + g"),
+        ("1", "z * g"),
+        ("z", "bs(z, df=5)"),
+        ("g", "0 + g + z"),
+        ("z", "z + C(firm)"),
+        ("0 + z", "z"),
+    ],
 )
 def test_anova_agrees_with_statsmodels_in_either_order(table, small, large):
     expected = sm.stats.anova_lm(*(smf.ols(f"y ~ {own}", table).fit() for own in (small, large))).iloc[1]
     models = [steepest.fit(table, formula=f"y ~ {own}") for own in (small, large)]
     for found in (steepest.anova(*models), steepest.anova(*models[::-1])):
-        assert [found.df, found.statistic, found.p_value] == pytest.approx([*expected[["df_diff", "F", "Pr(>F)"]]])
+        assert [found.df, found.statistic, found.p_value] == pytest.approx(
+            [*expected[["df_diff", "F", "Pr(>F)"]]]
+        )
 
 
 def test_absorbed_effects_are_tested_as_their_dummies_are(table):
@@ -185,7 +207,9 @@ def test_a_large_category_is_tested_from_a_small_file(tmp_path):
     rows = pd.DataFrame({"x": rng.normal(size=6000), "g": np.arange(6000) % 600, "y": rng.normal(size=6000)})
     rows["h"] = rng.choice(list("abc"), 6000)
     small, large = (steepest.fit(rows, formula=f"y ~ x + h {own}") for own in ("", "+ C(g)"))
-    assert reloaded(large, tmp_path).tests()["g"].statistic == pytest.approx(steepest.anova(small, large).statistic)
+    assert reloaded(large, tmp_path).tests()["g"].statistic == pytest.approx(
+        steepest.anova(small, large).statistic
+    )
     assert (tmp_path / "m.json").stat().st_size < 200_000
     robust = steepest.fit(rows, formula="y ~ x + C(g)", errors="hc1")
     assert robust.tests()["g"].statistic > 0

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import steepest
-from steepest.cli import flags
+from steepest.cli import flags, inquiries
 from steepest.cli.compare import compare
 from steepest.cli.hand_over import export
 from steepest.cli.terminal import print_json, print_notes, working
@@ -66,6 +66,7 @@ def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
 )
 @click.option("--keep", metavar="A,B", multiple=True, help="Copy these columns of the input to the output.")
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds of this level, such as 0.95.")
+@click.option("--diagnostics", is_flag=True, help="Add residuals, leverage and Cook's distance.")
 @flags.new_rows
 def predict(model_file: str, data: tuple[str, ...], out: str, **keywords: Any) -> None:
     """Predict every row of a table, in order."""
@@ -118,7 +119,8 @@ def show(model_files: tuple[str, ...], to: str | None, terms: tuple[str, ...], a
         _print_model(models[0], as_json)
 
 
-main.add_command(compare)
+for command in (compare, *inquiries.COMMANDS):
+    main.add_command(command)
 main.add_command(export)
 
 

@@ -249,6 +249,10 @@ class Design:
         """The columns in the order in which dependent ones go: numbers first, and later ones first."""
         return np.lexsort([-np.arange(len(self.names)), np.arange(len(self.names)) >= self.dense])
 
+    def fitted_columns(self) -> np.ndarray:
+        """Those among the columns of `with_averages` that are no average."""
+        return np.arange(len(self.names))
+
     def rivals(self) -> list[np.ndarray]:
         """Groups of the columns of `with_averages`, of which no row has two."""
         at, groups = self.dense + len(self._flags), []

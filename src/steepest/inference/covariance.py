@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy import ndarray
@@ -28,6 +28,11 @@ class Covariance:
     noise: float = 0.0
     """The dispersion of a new row of weight 1: its variance over the family's at that mean."""
     usual_weight: float = 1.0
+    rest: ndarray | None = field(default_factory=lambda: np.empty((0, 0)))
+    """A root of what `own` is the diagonal of, with a row for each fitted column where that is not 0.
+
+    It is empty if there is no more to it than the diagonal, and None if it was not kept.
+    """
 
     def variance(self, block: Block) -> ndarray:
         variance = squared_norms(block, self.root, self.centre)
@@ -54,19 +59,32 @@ class Covariance:
         centre = np.pad(self.centre[:dense], (0, max(0, dense - self.centre.size)))
         return replace(self, centre=centre, root=root, probe=probe)
 
-    def narrowed(self, rivals: ndarray) -> Covariance:
+    def narrowed(self, rivals: ndarray, fitted: ndarray) -> Covariance:
         """The same variances from a root as narrow as the other columns are few.
 
         No row has more than one of the `rivals`, which are sparse columns such as a category's levels. So
         their covariances with each other never count, and what the other columns do not span is `own`.
+        Only tests need the `rest`, which classical errors leave diagonal. `fitted` are the columns that do
+        not follow from others.
         """
         if self.own.size:
             return self
-        others = np.delete(np.arange(len(self.root)), rivals)
+        others = np.setdiff1d(np.append(fitted, len(self.root) - 1), rivals)
+        others = others[self.root[others].any(axis=1)]
         axes, triangle = np.linalg.qr(self.root[others].T)
-        root, own = np.empty((len(self.root), axes.shape[1])), np.zeros(len(self.root) - 1)
+        root, own = self.root @ axes, np.zeros(len(self.root) - 1)
         root[others] = triangle.T
+
+        def beyond(rows: ndarray) -> ndarray:
+            return self.root[rows] - root[rows] @ axes.T
+
         for part in np.array_split(rivals, rivals.size // 256 + 1):
-            root[part] = self.root[part] @ axes
-            own[part] = ((self.root[part] - root[part] @ axes.T) ** 2).sum(axis=1)
-        return replace(self, root=root, own=own[self.centre.size :])
+            own[part] = (beyond(part) ** 2).sum(axis=1)
+        rows = np.intersect1d(rivals[own[rivals] > 0], fitted)
+        # One product with a random vector shows whether their correlations are those of the identity.
+        trial, mix = np.random.default_rng(0).normal(size=rows.size), np.zeros(len(root))
+        mix[rows] = trial / np.sqrt(own[rows])
+        mix = mix @ self.root - (mix @ root) @ axes.T
+        is_diagonal = np.allclose((self.root @ mix)[rows] / np.sqrt(own[rows]), trial, rtol=0, atol=1e-7)
+        rest = np.empty((0, 0)) if is_diagonal else beyond(rows)
+        return replace(self, root=root, own=own[self.centre.size :], rest=rest)

@@ -125,11 +125,14 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
 
 
 def _moved_back(found: Inference, move: Reordering) -> Inference:
-    back, covariance = move.inverse.parameters, found.covariance and found.covariance.split_at(move.dense)
-    covariance = covariance and replace(
-        covariance, root=back(covariance.root.T).T, probe=back(covariance.probe.T).T
-    )
-    return replace(found, std_errors=back(found.std_errors), covariance=covariance)
+    back = move.inverse.parameters
+
+    def moved(own: Covariance) -> Covariance:
+        own = own.split_at(move.dense)
+        return replace(own, root=back(own.root.T).T, probe=back(own.probe.T).T)
+
+    covariance, bread = (own and moved(own) for own in (found.covariance, found.bread))
+    return replace(found, std_errors=back(found.std_errors), covariance=covariance, bread=bread)
 
 
 def _needs_freedom(fit: Fit, errors: str | None) -> bool:
@@ -260,6 +263,9 @@ def _at(optimum: Optimum, fit: Fit, data: Dataset | None, errors: str) -> Infere
         statistics=defined(found),
         notes=tuple(notes),
         covariance=covariance,
+        bread=replace(covariance, root=basis.matrix, probe=basis.probe(robust.lonely[:, :0]))
+        if errors in ROBUST and not freedom.rows
+        else None,
     )
 
 

@@ -86,7 +86,9 @@ class Verdicts(Mapping[str, Verdict]):
 
     def to_frame(self, library: str | None = None) -> Any:
         """As `Summary.to_frame`."""
-        columns = {name: [getattr(own, name) for own in self.values()] for name in ("df", "statistic", "p_value")}
+        columns = {
+            name: [getattr(own, name) for own in self.values()] for name in ("df", "statistic", "p_value")
+        }
         return as_frame(list(self), columns, library)
 
     def to_dict(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class Estimates:
         values, root, total = self.values[~apart], self.root[~apart], 0.0
         if apart.any():
             rows = np.column_stack([self.root[apart], self.values[apart]]) / np.sqrt(self.own[apart, None])
-            triangle = np.linalg.qr(np.vstack([rows, np.eye(width, width + 1)]), "r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([rows, np.eye(width, width + 1)]), "r"))
             root = solve_triangular(triangle[:-1, :-1], root.T, trans="T").T
             values, total = values - root @ triangle[:-1, -1], triangle[-1, -1] ** 2
         if not values.size:

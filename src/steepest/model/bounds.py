@@ -10,7 +10,7 @@ from steepest.design.encoding import Surprises
 from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.inference.distributions import check_level, critical_value
-from steepest.inference.findings import NO_ERRORS
+from steepest.model.parameters import why_no_covariance
 from steepest.model.record import Record
 from steepest.readers.names import counted
 
@@ -26,15 +26,7 @@ class Bounds:
                 "categories instead, with --categorical."
             )
         if model.inference.covariance is None:
-            why = [note for note in model.notes if note.startswith(NO_ERRORS)] or [
-                "It was fitted without them."
-            ]
-            if model.inference.errors:
-                raise InputError(
-                    "This model has too many coefficients for its file to hold their covariance, which "
-                    "intervals need. The model that steepest.fit returns can give them."
-                )
-            raise InputError(f"Intervals need the model's standard errors. {why[0]}")
+            raise InputError(why_no_covariance(model, "intervals"))
         self.model, self.level, self.covariance = model, level, model.inference.covariance
         self.fields = bound_names(model.family)
         self.names = [name for field in self.fields for name in model.column_names(field)]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from steepest.design.encoding import Design
+from steepest.inference.covariance import Covariance
 from steepest.model.model import Model
 from steepest.model.scoring import score_table
 from steepest.model.sections import MOST_SAVED
@@ -20,12 +21,18 @@ def with_average_levels(model: Model) -> Model:
     inference, encoder = model.inference, model.encoder
     if inference.covariance is None or not (groups := encoder.rivals()):
         return model
-    covariance = inference.covariance.recoded(encoder.with_averages)
     rivals = max(groups, key=len)
-    height, width = covariance.root.shape
-    if model.family.predictors == 1 and height - rivals.size < min(0.75 * width, MOST_SAVED / height):
-        covariance = covariance.narrowed(rivals)
-    return replace(model, inference=replace(inference, covariance=covariance))
+
+    def recoded(own: Covariance) -> Covariance:
+        own = own.recoded(encoder.with_averages)
+        height, width = own.root.shape
+        is_worth_it = model.family.predictors == 1 and height - rivals.size < min(
+            0.75 * width, MOST_SAVED / height
+        )
+        return own.narrowed(rivals, encoder.fitted_columns()) if is_worth_it else own
+
+    covariance, bread = (own and recoded(own) for own in (inference.covariance, inference.bread))
+    return replace(model, inference=replace(inference, covariance=covariance, bread=bread))
 
 
 def with_test_scores(model: AnyModel, table: Table, roles: Roles, selection: Selection) -> AnyModel:

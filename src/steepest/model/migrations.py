@@ -15,6 +15,9 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
         _respell(content)
     clusters = content["inference"].pop("clusters")
     content["inference"] |= {"ways": [] if clusters is None else [clusters], "periods": None, "lags": None}
+    content["inference"]["bread"] = None
+    if spread := content["inference"]["spread"]:
+        spread["rest"] = None
     for term in content["design"]["terms"]:
         term["span"] = None
     return content

@@ -15,11 +15,15 @@ import polars as pl
 
 from steepest.cluster import open_table
 from steepest.core.history import History
+from steepest.core.options import count as whole_number
 from steepest.errors import InputError
-from steepest.inference.summary import Summary
+from steepest.inference.summary import Summary, as_frame, frame_library
+from steepest.inference.verdicts import Verdict, Verdicts
 from steepest.model import file, predicting, scoring
 from steepest.model.fitted import Intervals
-from steepest.model.presentation import summarise
+from steepest.model.influence import Diagnosis, most_influential, numbered
+from steepest.model.parameters import Parameters
+from steepest.model.presentation import ratios, summarise
 from steepest.model.record import Record
 from steepest.model.scoring import Evaluation
 from steepest.readers.output import Destination, check_destination, write_frames
@@ -74,6 +78,7 @@ class Model(Record):
         keep: Keys = (),
         interval: float | None = None,
         missing: str = "fill",
+        diagnostics: bool = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> list[str]:
@@ -84,7 +89,14 @@ class Model(Record):
         with self.open_table(data, reading, progress) as table:
             check_destination(out, [*table.paths, *self.inputs])
             more, notes = predicting.predict(
-                self, table, missing, keep, lambda frames: write_frames(frames, out), interval, out
+                self,
+                table,
+                missing,
+                keep,
+                lambda frames: write_frames(frames, out),
+                interval,
+                out,
+                Diagnosis(self, interval) if diagnostics else None,
             )
         return notes + more
 
@@ -129,6 +141,80 @@ class Model(Record):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    def covariance(self, library: str | None = None) -> Any:
+        """Of the summary's terms, in its order, as a frame like `Summary.to_frame`'s. NaN stands for none."""
+        return Parameters.with_errors(self, "covariances").covariance(library)
+
+    def test(self, hypothesis: str) -> Verdict:
+        """The Wald test of equations such as "a = b, c = 0". A category's name stands for all its levels."""
+        from steepest.model.questions import judge
+
+        return judge(self, hypothesis)
+
+    def tests(self, each: str = "term") -> Verdicts:
+        """A Wald test of each "term" as a whole, or of each "column" with all the terms that use it."""
+        from steepest.model.questions import judge_each
+
+        return judge_each(self, each)
+
+    def ratios(self, level: float = 0.95) -> Summary:
+        """Odds, rate or hazard ratios with their intervals, or those of a logarithmic target."""
+        return ratios(self, level)
+
+    def margins(
+        self,
+        data: Any,
+        *,
+        columns: Keys | None = None,
+        level: float = 0.95,
+        missing: str | None = None,
+        progress: Progress | None = None,
+        **reading: Any,
+    ) -> Summary:
+        """Each column's effect on the prediction, averaged over these rows, with its error."""
+        from steepest.model.marginal_effects import margins
+
+        with self.open_table(data, reading, progress) as table:
+            return margins(self, table, columns, level, missing)
+
+    def residuals(self, data: Any, *, missing: str = "fill", **reading: Any) -> np.ndarray:
+        """Each row's target less its mean, on the scale of the fit. NaN where a value is missing."""
+        own = Diagnosis(self, only_residuals=True)
+        return self._diagnosed(own, data, (), missing, reading, partial(_gather, ["residual"], 0))[0]
+
+    def diagnostics(
+        self, data: Any, *, keep: Keys = (), library: str | None = None, missing: str = "fill", **reading: Any
+    ) -> Any:
+        """A frame of each row's prediction, residual, leverage and Cook's distance, by its number from 1."""
+        found = self._diagnosed(
+            Diagnosis(self), data, keep, missing, reading, lambda own: pl.concat(numbered(own))
+        )
+        return _by_row(found, library)
+
+    def influential(
+        self,
+        data: Any,
+        count: int = 10,
+        *,
+        keep: Keys = (),
+        library: str | None = None,
+        missing: str = "fill",
+        **reading: Any,
+    ) -> Any:
+        """The rows of `diagnostics` with the largest Cook's distance. No others are held in memory."""
+        if (own := Diagnosis(self)).why_no_leverage:
+            raise InputError(own.why_no_leverage)
+        best = partial(most_influential, whole_number("count", count, 1))
+        return _by_row(self._diagnosed(own, data, keep, missing, reading, best), library)
+
+    def _diagnosed(
+        self, own: Diagnosis, data: Any, keep: Keys, missing: str, reading: dict[str, Any], consume: Any
+    ) -> Any:
+        with self.open_table(data, reading, reading.pop("progress", None)) as table:
+            found, notes = predicting.predict(self, table, missing, keep, consume, predictions=own)
+        _warn(notes, depth=4)
+        return found
 
     def save(self, path: Destination) -> None:
         check_destination(path, self.inputs)
@@ -178,6 +264,18 @@ def _gather(names: Sequence[str], room: int, frames: Iterator[pl.DataFrame]) -> 
                 arrays[column.name][:begin] = values[:0] if held is None else held[:begin]
             arrays[column.name][begin:end] = values
     return [arrays[name][:end] if name in arrays else None for name in names]
+
+
+def _by_row(frame: pl.DataFrame, library: str | None) -> Any:
+    if frame_library(library) == "polars":
+        return frame
+    numbers, *others = frame.get_columns()
+    return as_frame(
+        numbers.to_numpy().astype(np.int64),
+        {own.name: own.to_numpy() for own in others},
+        library,
+        numbers.name,
+    )
 
 
 def _warn(notes: list[str], depth: int) -> None:

@@ -11,7 +11,7 @@ from steepest.design.encoding import Category, Number
 from steepest.errors import InputError
 from steepest.inference.uncertainty import ROBUST
 from steepest.inference.verdicts import Verdict
-from steepest.model.parameters import Parameters, terms_of, why_no_covariance
+from steepest.model.parameters import Parameters, scale_of, terms_of, why_no_covariance
 from steepest.model.questions import judge_zeros
 from steepest.model.record import Record
 from steepest.readers.names import listing
@@ -49,7 +49,7 @@ def anova(small: Record, large: Record) -> Verdict:
     if (df := round(before["df_residual"] - after["df_residual"])) <= 0:
         raise InputError("Both models fit the same things, so there is nothing to test.")
     if large.inference.df is not None:
-        gain = (_deviance(small) - _deviance(large)) / large.scale
+        gain = (_deviance(small) - _deviance(large)) / scale_of(large)
         return Verdict.of(gain, df, large.inference.df, hypothesis=subject, method="F test")
     gain = _deviance(small) - _deviance(large)
     if small.dispersion != large.dispersion:
@@ -66,7 +66,9 @@ def _deviance(model: Record) -> float:
 
 
 def _by_wald(small: Record, large: Record, subject: str) -> Verdict:
-    inner, outer = (set(own.shown) - set(own.named(own.model.left_out)) for own in map(Parameters, (small, large)))
+    inner, outer = (
+        set(own.shown) - set(own.named(own.model.left_out)) for own in map(Parameters, (small, large))
+    )
     if not inner <= outer or set(small.design.absorbed) != set(large.design.absorbed):
         raise InputError(
             "Without classical errors of a likelihood, the test is that the added coefficients are 0. So "
@@ -91,8 +93,12 @@ def _check_same_problem(small: Record, large: Record) -> None:
 
     for (trait, one), other in zip(traits(small).items(), traits(large).values(), strict=True):
         if one != other:
-            shown = (" ".join(str(part) for part in own if part is not None) or "none" for own in (one, other))
-            raise InputError(f"Nested models have the same {trait}, and these have {' against '.join(shown)}.")
+            shown = (
+                " ".join(str(part) for part in own if part is not None) or "none" for own in (one, other)
+            )
+            raise InputError(
+                f"Nested models have the same {trait}, and these have {' against '.join(shown)}."
+            )
 
 
 def _check_same_rows(small: Record, large: Record) -> None:
@@ -136,7 +142,9 @@ def _null_deviance(model: Record) -> float:
 def _outside(small: Record, large: Record) -> list[str]:
     """The terms of one model that no term of the other spans."""
     labels = {own.column for own in large.design.categories}.union(*large.design.absorbed)
-    inner, outer = ({own.text: own for own in model.formula.factors} if model.formula else {} for model in (small, large))
+    inner, outer = (
+        {own.text: own for own in model.formula.factors} if model.formula else {} for model in (small, large)
+    )
 
     def spans(wide: str, narrow: str) -> bool:
         """Any function of a category is spanned by it, and a line or a lower poly by a poly or a spline."""

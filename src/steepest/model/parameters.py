@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -15,8 +15,10 @@ from steepest.errors import InputError
 from steepest.inference.covariance import Covariance
 from steepest.inference.findings import NO_ERRORS
 from steepest.inference.summary import INTERCEPT, as_frame
-from steepest.inference.wald import Estimates
 from steepest.model.record import Record
+
+if TYPE_CHECKING:
+    from steepest.inference.wald import Estimates
 
 LOST = (
     "This model's file does not hold the covariances among the levels of its largest category. "
@@ -52,6 +54,12 @@ def terms_of(model: Record) -> dict[str, Term]:
             for name in term.names[bool(formula) :]:
                 add([name], [term.column if isinstance(term, Number) else name], [name])
     return {name: own for name, own in found.items() if own.names}
+
+
+def scale_of(model: Record) -> float:
+    """The dispersion that classical errors take."""
+    found = model.inference.statistics
+    return found["residual_error"] ** 2 if "residual_error" in found else found.get("dispersion", 1.0)
 
 
 def why_no_covariance(model: Record, needs: str) -> str:
@@ -107,10 +115,15 @@ class Parameters:
 
     @lazy
     def estimates(self) -> Estimates:
+        from steepest.inference.wald import Estimates  # Predictions need not wait for SciPy.
+
         model, covariance = self.model, self.model.inference.covariance
         assert covariance is not None
         root, own, probe = _of_parameters(covariance, model.encoder.fitted_columns())
-        values, errors = np.column_stack([model.fitted.coef, model.fitted.intercept]), model.inference.std_errors
+        values, errors = (
+            np.column_stack([model.fitted.coef, model.fitted.intercept]),
+            model.inference.std_errors,
+        )
         if (count := len(values)) > 1:
             runs = (part.reshape(len(part), count, -1)[:, 1:].swapaxes(0, 1) for part in (root, probe))
             root, probe = (part.reshape(len(self.names), -1) for part in runs)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from steepest.core.options import one_of
+from steepest.data.blocks import Block
 from steepest.design.encoding import Surprises
 from steepest.design.matching import align, with_roles
 from steepest.families.common.softmax import likeliest
@@ -37,6 +38,7 @@ def predict(
     consume: Callable[[Iterator[pl.DataFrame]], T],
     interval: float | None = None,
     out: Destination | None = None,
+    predictions: "Predictions | None" = None,
 ) -> tuple[T, list[str]]:
     """Hand frames of the kept columns and the predictions to `consume`. Returns its result, and notes.
 
@@ -45,7 +47,8 @@ def predict(
     selection, first_notes = new_rows(missing), align(table, model.design)
     if carry := [] if keep == () else find_columns(keep, table.columns, "--keep"):
         table.require(carry, "--keep needs it in every part.")
-    predictions = predictions_of(model, interval)
+    predictions = predictions or predictions_of(model, interval)
+    selection = replace(selection, keeps_all=predictions.needs_target)
 
     def on(roles: Roles, share: Table, take: Callable[[Iterator[pl.DataFrame]], T]) -> tuple[T, tuple]:
         ledger, surprises = Ledger(), Surprises()
@@ -75,23 +78,32 @@ def predict(
         return result, first_notes + notes + ledger.notes() + surprises.notes() + predictions.notes(surprises)
 
     return with_roles(
-        table, model.design, False, run, weighted=interval is not None and model.family.weights_are_precisions
+        table,
+        model.design,
+        predictions.needs_target,
+        run,
+        weighted=interval is not None and model.family.weights_are_precisions,
     )
 
 
 class Predictions:
     """The columns that a model gives for some rows."""
 
+    needs_target = False
+
     def __init__(self, model: Record, interval: float | None) -> None:
         self.model, self.bounds = model, None if interval is None else Bounds(model, interval)
 
     def of(self, rows: Rows, met: Surprises) -> list[pl.Series]:
-        model, block = self.model, self.model.encode(rows, met)
+        block = self.model.encode(rows, met)
+        return self.at(block, self.model.for_new_rows.linear_predictor(block), met)
+
+    def at(self, block: Block, eta: np.ndarray, met: Surprises) -> list[pl.Series]:
+        model = self.model
         if model.unspanned:
             met.unspanned += int(
                 (np.abs(model.unspanned.linear_predictor(replace(block, offset=None))) > 1e-6).sum()
             )
-        eta = model.for_new_rows.linear_predictor(block)
         return _columns(model, eta, self.bounds.of(block, eta[0], met) if self.bounds else [])
 
     def empty(self) -> list[pl.Series]:

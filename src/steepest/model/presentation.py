@@ -2,6 +2,9 @@
 
 from functools import partial
 
+from steepest.errors import InputError
+from steepest.families.common.links import LOG
+from steepest.inference.restated import Ratios
 from steepest.inference.summary import Summary, score_line, solver_line
 from steepest.model.record import Record
 from steepest.readers.names import counted
@@ -32,6 +35,20 @@ def summarise(model: Record, level: float) -> Summary:
         absent=dict.fromkeys(model.left_out, "left out") | dict.fromkeys(model.separated, "separated"),
         scores=_scores(model),
     )
+
+
+def ratios(model: Record, level: float) -> Summary:
+    family, summary = model.family, summarise(model, level)
+    if (response := model.formula and model.formula.response) and response.unit and not family.link.phrase:
+        return Ratios.of(summary, "Ratio", response.unit)
+    if not (label := family.link.ratio):
+        raise InputError(
+            f"Ratios need a logit or a logarithm, and this model's link is {family.link.name}. "
+            "Its margins give the effects in the target's units."
+        )
+    if family.link == LOG and (family.weights_are_precisions or family.limits[1] == 1):
+        label = "Mean ratio" if family.weights_are_precisions else "Risk ratio"
+    return Ratios.of(summary, label)
 
 
 def _about(model: Record) -> list[str]:

@@ -33,7 +33,9 @@ def judge(model: Record, text: str) -> Verdict:
     for name, names in groups.items():
         kept = [own for own in names if own not in model.left_out]
         known[name] = parameters.places(parameters.named(kept or names)).tolist()
-    known |= {name: [at] for name, at in zip(parameters.shown, parameters.places(parameters.shown), strict=True)}
+    known |= {
+        name: [at] for name, at in zip(parameters.shown, parameters.places(parameters.shown), strict=True)
+    }
     if INTERCEPT in known:
         known = dict.fromkeys(("intercept", "Intercept", "(Intercept)"), known[INTERCEPT]) | known
     return _judge(parameters, *restrictions(text, known, estimates.values.size), text.strip())
@@ -52,10 +54,12 @@ def _judge(parameters: Parameters, matrix: np.ndarray, target: np.ndarray, text:
     named = [parameters.names[at] for at in np.flatnonzero(matrix.any(axis=0) & (estimates.probe != 0))]
     for absent, why in ((model.left_out, "left out"), (model.separated, "separated")):
         if own := [name for name in named if name in parameters.named(absent)]:
-            raise InputError(f"There is no estimate to test for {listing(own)}: {why}, as the fit's notes say.")
+            raise InputError(
+                f"There is no estimate to test for {listing(own)}: {why}, as the fit's notes say."
+            )
     if estimates.lacks(matrix).any():
         raise InputError(f"There is no standard error for {listing(named)}, as the fit's notes say.")
-    if estimates.loses(matrix.any(axis=0)[None]).any():
+    if estimates.loses(np.atleast_2d(matrix.any(axis=0))).any():
         raise InputError(LOST)
     gaps = estimates.combined(matrix, target)
     if np.isnan(wald := gaps.wald()):

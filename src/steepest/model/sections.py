@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,8 @@ _PACKED = {"float64": "<f8", "int64": "<i8"}
 _OF_EFFECT = ("values", "average", "separated", "sets")
 MOST_SAVED = 2_500_000
 """Numbers in the covariance's root: 27 MB of text. Past it, a model file gives no intervals."""
+_MOST_SAVED_FOR_TESTS = 250_000
+"""And in its `rest`, which is large where the file is otherwise small, and which predictions do not need."""
 
 
 def require(condition: object, fault: str) -> None:
@@ -33,15 +35,22 @@ def require(condition: object, fault: str) -> None:
 
 
 def inference_content(model: Record) -> dict[str, Any]:
-    found, spread, errors = model.inference, None, listed(model.inference.std_errors.T)
-    if found.covariance and found.covariance.root.size <= MOST_SAVED:
-        spread = {own.name: packed(getattr(found.covariance, own.name)) for own in fields(Covariance)}
+    found, errors = model.inference, listed(model.inference.std_errors.T)
     return {
         **{name: getattr(found, name) for name in ("errors", "df", "ways", "periods", "lags", "statistics")},
         "intercept": errors[-1],
         "std_errors": dict(zip(model.encoder.names, errors, strict=False)) if found.errors else None,
-        "spread": spread,
+        "spread": _covariance_content(found.covariance),
+        "bread": _covariance_content(found.bread),
     }
+
+
+def _covariance_content(found: Covariance | None) -> dict[str, Any] | None:
+    if found is None or found.root.size > MOST_SAVED:
+        return None
+    if found.rest is not None and found.rest.size > _MOST_SAVED_FOR_TESTS:
+        found = replace(found, rest=None)
+    return {own.name: packed(getattr(found, own.name)) for own in fields(Covariance)}
 
 
 def packed(value: np.ndarray | float) -> Any:
@@ -53,7 +62,7 @@ def packed(value: np.ndarray | float) -> Any:
 
 def unpacked(saved: Any) -> Any:
     if not isinstance(saved, dict):
-        return float(saved)
+        return None if saved is None else float(saved)
     name = "int64" if "int64" in saved else "float64"
     return np.frombuffer(base64.b64decode(saved[name]), _PACKED[name]).reshape(saved["shape"])
 
@@ -69,15 +78,6 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
         None if saved[name] is None else int(saved[name]) for name in ("df", "periods", "lags")
     )
     statistics = {str(name): float(value) for name, value in saved["statistics"].items()}
-    spread = saved["spread"] and Covariance(**{name: unpacked(own) for name, own in saved["spread"].items()})
-    if spread:
-        width = len(encoder.with_averages(np.zeros(len(names))))
-        require(
-            spread.centre.shape == (encoder.dense,)
-            and spread.own.shape in ((0,), (width - encoder.dense,))
-            and all(part.ndim == 2 and len(part) == width + 1 for part in (spread.root, spread.probe)),
-            "its covariance does not match its columns",
-        )
     std_errors = np.array([*given, saved["intercept"]], np.float64).T
     return Inference(
         std_errors=std_errors,
@@ -87,8 +87,23 @@ def read_inference(saved: dict[str, Any], encoder: Design | Formula) -> Inferenc
         periods=periods,
         lags=lags,
         statistics=statistics,
-        covariance=spread or None,
+        covariance=_read_covariance(saved["spread"], encoder),
+        bread=_read_covariance(saved["bread"], encoder),
     )
+
+
+def _read_covariance(saved: dict[str, Any] | None, encoder: Design | Formula) -> Covariance | None:
+    if not saved:
+        return None
+    found = Covariance(**{name: unpacked(own) for name, own in saved.items()})
+    width = len(encoder.with_averages(np.zeros(len(encoder.names))))
+    require(
+        found.centre.shape == (encoder.dense,)
+        and found.own.shape in ((0,), (width - encoder.dense,))
+        and all(part.ndim == 2 and len(part) == width + 1 for part in (found.root, found.probe)),
+        "its covariance does not match its columns",
+    )
+    return found
 
 
 def labels_content(levels: EffectLevels) -> list[Any]:

@@ -54,6 +54,8 @@ class Selection:
     holdout: Holdout | None = None
     held_out: bool = False
     """Which side of the split to give."""
+    keeps_all: bool = False
+    """Whether rows stay that lack a target or have no weight, as they do where there is no target."""
 
 
 @dataclass
@@ -167,7 +169,7 @@ def read_rows(
         if roles.derived:
             rows, undefined = with_target(rows, roles, absent)
         keep = _keep(rows, selection, ledger, absent)
-        if undefined is not None:
+        if undefined is not None and not selection.keeps_all:
             _refuse_undefined(rows, keep & undefined)
         if roles.target is not None and table.evidence is None:  # Or the whole table has been checked.
             totals.add(typed.numbers, place)
@@ -182,7 +184,7 @@ def read_rows(
                 ledger.unclustered[column] += count
         copies = None if roles.frequency is None else rows.number(roles.frequency)
         ledger.copies += 0 if copies is None else int(copies.sum())
-        if roles.weights is not None and roles.target is not None:
+        if roles.weights is not None and roles.target is not None and not selection.keeps_all:
             logs = np.log(rows.number(roles.weights))
             ledger.log_weights += float((logs if copies is None else logs * copies).sum())
         if len(rows):
@@ -269,6 +271,8 @@ def _checked_trials(rows: Rows, column: str) -> np.ndarray:
 
 def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -> np.ndarray:
     roles, keep = rows.roles, np.ones(len(rows), bool)
+    if selection.keeps_all and selection.missing != "error":
+        return keep
     numeric = list(roles.numeric) if rows.typed.gaps else []
     first = len(roles.dense) if selection.missing == "fill" else 0
     gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
@@ -317,6 +321,8 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
             keep &= ~unexposed
         wrong = exposure < 0 if roles.target is None else exposure <= 0
         rows.refuse(keep & wrong, roles.exposure, lambda at: f"the exposure {exposure[at]:g} is not above 0.")
+    if selection.keeps_all:
+        return np.ones(len(rows), bool)
     if selection.holdout:
         other = keep & (selection.holdout.holds(rows) != selection.held_out)
         ledger.other_side += int(np.count_nonzero(other))
