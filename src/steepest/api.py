@@ -1,6 +1,6 @@
 """`steepest.fit` and `steepest.load`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from steepest import families
@@ -13,6 +13,7 @@ from steepest.errors import InputError
 from steepest.families.common.choices import AnyLink, Loss
 from steepest.model import file
 from steepest.model.model import Model
+from steepest.penalties import stated
 from steepest.readers.names import find_combinations
 from steepest.readers.output import Destination, check_destination
 from steepest.readers.reading import Reading
@@ -47,6 +48,10 @@ def fit(
     power: float | None = None,
     dispersion: float | None = None,
     l1_ratio: float = 0.0,
+    alphas: int | Sequence[float] | None = None,
+    unpenalised: Keys = (),
+    penalty_weights: str | Mapping[str, float] | Sequence[str] = (),
+    bounds: str | Mapping[str, tuple[float | None, float | None]] | Sequence[str] = (),
     threshold: float | None = None,
     standardize: bool | None = None,
     fit_intercept: bool = True,
@@ -119,12 +124,16 @@ def fit(
         exposure=exposure,
         missing=missing,
         test_size=test_size,
+        unpenalised=unpenalised,
+        penalty_weights=penalty_weights,
+        bounds=bounds,
         groups=() if groups is None else groups,
     )
     scaled = True if standardize is None else standardize
     objective = Objective(
         loss=loss,
-        alpha=0.0 if alpha is None else alpha,
+        alpha=stated.alpha(alpha, alphas),
+        alphas=alphas,
         l1_ratio=l1_ratio,
         intercept=fit_intercept and not no_intercept,
         standardize=scaled,
@@ -145,7 +154,7 @@ def fit(
         tol=tol,
         seed=seed,
         z_scores=bool(standardize),
-        may_penalise=alpha is None,
+        may_penalise=alpha is None and alphas is None,
         folds=folds,
         callback=callback,
     )

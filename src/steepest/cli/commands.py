@@ -129,4 +129,8 @@ def _print_model(model: Model | Groups, as_json: bool) -> None:
         print_json(model.to_dict())
     else:
         click.echo((model if isinstance(model, Mapping) else model.summary()).results())
+        if not isinstance(model, Mapping) and model.path and not model.cv:
+            from steepest.model.presentation import path_table
+
+            click.echo("\n" + path_table(model.path, model.encoder.names))
     print_notes(model.notes)

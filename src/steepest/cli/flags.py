@@ -19,18 +19,29 @@ class Program(click.Group):
 
 
 class NumberOr(click.ParamType):
-    """A number, or one word that stands for `meaning`."""
+    """A number, or a word that stands for `meaning`, or one of more such words."""
 
-    def __init__(self, word: str, meaning: object) -> None:
-        self.word, self.meaning, self.name = word, meaning, f"number|{word}"
+    def __init__(self, word: str, meaning: object, **more: object) -> None:
+        self.words = {word: meaning, **more}
+        self.name = "|".join(["number", *self.words])
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if str(value).lower() == self.word:
-            return self.meaning
+        if (word := str(value).lower()) in self.words:
+            return self.words[word]
         try:
             return float(value)
         except ValueError:
-            self.fail(f"{value!r} is neither a number nor {self.word!r}.", param, ctx)
+            self.fail(f"{value!r} is neither a number nor {' nor '.join(map(repr, self.words))}.", param, ctx)
+
+
+class Alphas(click.ParamType):
+    name = "A,B,C"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return [float(part) for part in str(value).replace(",", " ").split()]
+        except ValueError:
+            self.fail(f"{value!r} is not a list of numbers, such as 1,0.1,0.01.", param, ctx)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -116,10 +127,14 @@ objective = together(
     option("--dispersion", type=float, metavar="K", help="The negative binomial's. Default: estimated."),
     option(
         "--alpha",
-        type=NumberOr("cv", "cv"),
-        help="The penalty's strength (not the learning rate), or cv to cross-validate it.",
+        type=NumberOr("cv", "cv", path="path"),
+        help="The penalty's strength (not the learning rate); cv cross-validates it, path fits at many.",
     ),
+    option("--alphas", type=Alphas(), help="The strengths for cv (the default with them) or path."),
     option("--l1-ratio", type=float, metavar="R", help="0 is ridge (the default) and 1 is lasso."),
+    option("--unpenalised", metavar="A,B", multiple=True, help="Features that the penalty leaves alone."),
+    option("--penalty-weights", metavar="A=W,B=W", multiple=True, help="Multiply these features' penalties."),
+    option("--bounds", metavar="LIMITS", multiple=True, help='On coefficients, as in "price<=0,0<=ads<=1".'),
     option("--folds", type=int, metavar="K", help="For --alpha cv. Default: 5."),
     option("--threshold", type=float, metavar="T", help="Huber's. Default: 1.345 robust deviations."),
     option(

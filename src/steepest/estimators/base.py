@@ -32,6 +32,7 @@ from steepest.fitting.checks import find_bad_value
 from steepest.fitting.online import Seen, partial_fit
 from steepest.fitting.sharing import shareable
 from steepest.model.fitted import Fitted
+from steepest.penalties import stated
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
 
@@ -59,6 +60,9 @@ class LinearModel(Inferring, BaseEstimator):
     _: KW_ONLY
     alpha: float | Literal["cv"] | None = None
     l1_ratio: float = 0.0
+    alphas: Any = None
+    penalty_weights: Any = None
+    bounds: Any = None
     fit_intercept: bool = True
     standardize: bool = False
     learning_rate: Rate | Auto = "auto"
@@ -112,7 +116,7 @@ class LinearModel(Inferring, BaseEstimator):
         state = BaseEstimator.__getstate__(copy(self))
         if "_seen" in state and not self.checkpoint:
             seen = state["_seen"] = shareable(self._seen)
-            state |= {"cv_": seen.result.cv} if "cv_" in state else {}
+            state |= _path_attributes(seen.result) if "cv_" in state else {}
             if self._seen.result.factor is not None and seen.result.factor is None:
                 state["_fitted"] = self._with_summaries()
         return state
@@ -120,7 +124,8 @@ class LinearModel(Inferring, BaseEstimator):
     @property
     def penalty(self) -> str | None:
         """In scikit-learn's words. By "l1", `SelectFromModel` knows to keep the columns that a lasso does."""
-        return {0: "l2", 1: "l1"}.get(self.l1_ratio, "elasticnet") if self.alpha else None  # type: ignore[call-overload]
+        names: dict[float, str] = {0: "l2", 1: "l1"}
+        return names.get(self.l1_ratio, "elasticnet") if stated.alpha(self.alpha, self.alphas) else None
 
     def _family_options(self) -> dict[str, Any]:
         """The loss, and the options of its family."""
@@ -128,7 +133,10 @@ class LinearModel(Inferring, BaseEstimator):
 
     def _objective(self) -> Objective:
         return Objective(
-            alpha=0.0 if self.alpha is None else self.alpha,
+            alpha=stated.alpha(self.alpha, self.alphas),
+            alphas=self.alphas,
+            penalty_weights=self.penalty_weights,
+            bounds=self.bounds,
             l1_ratio=self.l1_ratio,
             intercept=self.fit_intercept,
             standardize=self.standardize,
@@ -172,7 +180,7 @@ class LinearModel(Inferring, BaseEstimator):
             "tol": self.tol,
             "seed": seed if isinstance(seed, int | np.integer) else _draw_seed(seed),
             "z_scores": self.standardize,
-            "may_penalise": self.alpha is None,
+            "may_penalise": self.alpha is None and self.alphas is None,
             "folds": self.folds,
             "validation": self.validation_fraction if self.early_stopping else None,
             "patience": self.n_iter_no_change,
@@ -294,7 +302,11 @@ class LinearModel(Inferring, BaseEstimator):
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
         self.history_ = result.history if len(result.history) > 1 else (*result.history, History())[0]
         self.learning_rate_ = result.learning_rate
-        self.alpha_, self.cv_, self.notes_ = result.alpha, result.cv, list(result.notes)
+        self.alpha_: Any = result.alpha
+        if len(result.paths) > 1:
+            self.alpha_ = np.array([path.alphas[path.chosen] for path in result.paths])
+        self.notes_ = list(result.notes)
+        self.path_, self.cv_ = _path_attributes(result).values()
         self.threshold_, self.reason_ = None, result.reason
         if nuisance := self._objective().family.nuisance:
             setattr(self, f"{nuisance}_", result.parameter)
@@ -357,6 +369,12 @@ class LinearModel(Inferring, BaseEstimator):
         if suspect and find_bad_value(rows):
             raise InputError(find_bad_value(whole, self._names))
         return eta
+
+
+def _path_attributes(result: Result) -> dict[str, Any]:
+    """For several targets, each is a tuple."""
+    path = result.paths if len(result.paths) > 1 else result.path
+    return {"path_": path, "cv_": result.cv and path}
 
 
 def _draw_seed(random_state: Any) -> int:

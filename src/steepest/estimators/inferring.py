@@ -219,6 +219,8 @@ def _of_target(result: Result, target: int) -> Result:
     return replace(
         result,
         coef=result.coef[own],
+        paths=(paths := result.paths[own]),
+        alpha=float(paths[0].alphas[paths[0].chosen]) if paths else result.alpha,
         intercept=result.intercept[own],
         objective=None if result.objective is None else result.objective[own],
         moments=moments and moments.select(np.arange(moments.columns), target),

@@ -73,10 +73,11 @@ def check_request(objective: Objective, settings: Settings) -> None:
             "Effects can be absorbed in least squares and in losses with one link, but not with the "
             f"{objective.loss} loss. Make the columns categories instead, with --categorical."
         )
-    if objective.has_l1 or objective.cross_validated or settings.solver not in ("auto", "newton"):
+    if not objective.has_smooth_penalty or objective.has_path or settings.solver not in ("auto", "newton"):
         raise InputError(
             f"With absorbed effects, the {objective.loss} loss takes the solver 'auto' and, as a penalty, "
-            "only a ridge with a given alpha. For more, make the columns categories, with --categorical."
+            "only a ridge with a given alpha and no bounds. "
+            "For more, make the columns categories, with --categorical."
         )
 
 

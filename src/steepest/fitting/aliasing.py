@@ -13,8 +13,10 @@ from steepest.linalg.factor import Factor, factor_of
 from steepest.solvers.result import Result
 
 
-def leave_out(data: Dataset, result: Result, intercept: bool, order: ndarray) -> Result:
-    """The same fitted values. `order` lists the columns, those to give up first."""
+def leave_out(
+    data: Dataset, result: Result, intercept: bool, order: ndarray, box: ndarray | None = None
+) -> Result:
+    """The same fitted values. `order` lists the columns, those to give up first. A box of bounds is kept."""
     moments = result.moments
     if moments is None or result.alpha:
         return result
@@ -28,6 +30,7 @@ def leave_out(data: Dataset, result: Result, intercept: bool, order: ndarray) ->
         return result
     if (factor := result.factor) is None:
         unexamined = planner.HESSIAN_COLUMNS < size <= planner.UNASKED_ERRORS_COLUMNS
+        unexamined |= box is not None and size <= planner.HESSIAN_COLUMNS
         if result.dependent or unexamined:
             factor = factor_of(data, moments if moments.covariance.ndim == 2 else moments_of(data), intercept)
         else:
@@ -38,5 +41,7 @@ def leave_out(data: Dataset, result: Result, intercept: bool, order: ndarray) ->
         return replace(result, dependent=())
     left_out = LeftOut.of(factor, constant, mean, order)
     coef = left_out.without(result.coef.T).T
+    if box is not None and not np.array_equal(np.clip(coef, *box), coef):
+        return replace(result, dependent=factor.dependent)
     intercepts = result.intercept - (coef - result.coef) @ mean
     return replace(result, coef=coef, intercept=intercepts, dependent=factor.dependent, left_out=left_out)

@@ -29,15 +29,20 @@ def check_request(shape: Shape, objective: Objective, settings: Settings) -> Non
         raise InputError("There are no rows to fit.")
     if settings.solver == "exact":
         if not objective.has_closed_form:
-            what = "an L1 penalty" if objective.family.is_quadratic else f"the {objective.loss} loss"
+            what = "an L1 penalty" if objective.has_l1 else "a fit with bounds"
+            what = what if objective.family.is_quadratic else f"the {objective.loss} loss"
             raise InputError(
                 f"The solver 'exact' cannot serve {what}, which has no closed form: "
                 "choose 'auto', 'gd', 'sgd' or 'minibatch'."
             )
         if settings.validation:
             raise InputError("The solver 'exact' makes no passes for early stopping to end: choose another.")
-    if objective.cross_validated and shape.targets > 1:
-        raise InputError("alpha='cv' takes one target. For several, use scikit-learn's MultiOutputRegressor.")
+    lower = None if objective.bounds is None else objective.bounds[0]
+    for name, own in (("penalty_weights", objective.penalty_weights), ("Each side of bounds", lower)):
+        if own is not None and own.ndim and (count := own.size) != shape.columns:
+            raise InputError(
+                f"{name} needs a number for each of the {shape.columns:,} columns, and has {count:,}."
+            )
 
 
 def check_moments(moments: Moments) -> Moments:

@@ -81,13 +81,16 @@ def fit_present(
         np.moveaxis(out, axis, 0)[present] = np.moveaxis(values, axis, 0)
         return out
 
-    cv, count = result.cv, np.count_nonzero(~present)
+    count = np.count_nonzero(~present)
     note = f"{count:,} of the classes {'have' if count > 1 else 'has'} no weight, and so a probability of 0."
     return replace(
         result,
         coef=widened(result.coef, 0),
         intercept=widened(result.intercept, 0, NEVER),
-        cv=cv and replace(cv, coefs=widened(cv.coefs, 1), intercepts=widened(cv.intercepts, 1, NEVER)),
+        paths=tuple(
+            replace(own, coefs=widened(own.coefs, 1), intercepts=widened(own.intercepts, 1, NEVER))
+            for own in result.paths
+        ),
         present=present,
         chosen=result.chosen and replace(result.chosen, classes=present.size),
         notes=(*result.notes, note),

@@ -91,8 +91,9 @@ def conclude(method: ModelMethod, descent: Descent, route: Route, final: bool = 
     parameters, updater = problem.to_user(point.x), method.updater
     if problem.intercept and final:
         constant = np.flatnonzero(problem.squares == 0)
-        parameters[:, -1] += parameters[:, constant] @ problem.centre[constant]
-        parameters[:, constant] = 0
+        nearest = problem.penalty.clip(np.zeros(problem.size))[constant]
+        parameters[:, -1] += (parameters[:, constant] - nearest) @ problem.centre[constant]
+        parameters[:, constant] = nearest
     unpenalised = problem.penalty.is_zero or method.has_no_optimum
     stop = Stop.AT_EDGE if final and problem.rows_at_edge(point.x) else stop
     return Result(
@@ -123,7 +124,9 @@ def combine(results: list[Result]) -> Result:
         intercept=np.hstack([result.intercept for result in results]),
         converged=all(result.converged for result in results),
         n_iter=max(result.n_iter for result in results),
-        history=tuple(result.history[0] for result in results),
+        history=tuple(own for result in results for own in result.history),
+        paths=tuple(own for result in results for own in result.paths),
+        alpha=max(result.alpha for result in results),
         rule_states=tuple(state for result in results for state in result.rule_states),
         objective=np.array([result.objective for result in results]).ravel(),
         stop=next((result for result in results if not result.converged), results[0]).stop,

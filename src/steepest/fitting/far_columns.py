@@ -63,13 +63,18 @@ class Reordering:
         return values.reshape(-1, self.order.size + 1)[:, np.append(self.order, -1)].reshape(values.shape)
 
     def result(self, result: Result) -> Result:
-        order, places, cv = self.order, np.argsort(self.order), result.cv
+        order, places = self.order, np.argsort(self.order)
         return replace(
             result,
             coef=result.coef[:, order],
             history=tuple(replace(own, path=self.parameters(own.path)) for own in result.history),
             dependent=tuple(tuple(sorted(places[list(group)].tolist())) for group in result.dependent),
-            cv=cv and replace(cv, coefs=cv.coefs[..., order]),
+            paths=tuple(
+                replace(
+                    own, coefs=own.coefs[..., order], units=None if own.units is None else own.units[order]
+                )
+                for own in result.paths
+            ),
             moments=result.moments and result.moments.select(order),
             curvature=result.curvature and result.curvature.select(order),
             factor=None,

@@ -4,15 +4,21 @@ import numpy as np
 from numpy import ndarray
 
 from steepest.data.moments import Moments
+from steepest.penalties.elastic_net import Penalty
 from steepest.solvers.objective import Objective
-from steepest.solvers.result import CrossValidation
+from steepest.solvers.result import AlphaPath, CrossValidation
 
 
 def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: float, count: int) -> ndarray:
     """From a penalty that leaves no column in to one that barely touches any, whatever their units."""
-    unit = objective.penalty(moments, 1.0)
-    squares, tall = moments.squares(objective.intercept)[:-1], moments.rows > 2 * moments.columns
-    live = squares > 0
+    if isinstance(objective.alphas, tuple):
+        return np.array(objective.alphas)
+    unit, count = objective.penalty(moments, 1.0), objective.alphas or count
+    squares, tall = (
+        moments.squares(objective.intercept)[: moments.columns],
+        moments.rows > 2 * moments.columns,
+    )
+    live = (squares > 0) & (unit.l1 + unit.l2 > 0)
     if not (gradient[live].any()):
         return np.ones(1)
     top, bottom = 0.0, np.inf
@@ -32,10 +38,17 @@ def grid(moments: Moments, objective: Objective, gradient: ndarray, curvature: f
     return np.geomspace(top, bottom, count)
 
 
+def lasso_pull(penalty: Penalty, gradient: ndarray, coef: ndarray) -> ndarray:
+    """How hard the loss pulls each column away from the fit under an overwhelming penalty."""
+    return np.abs(np.atleast_2d(penalty.scaled(0).subgradient(gradient, coef))).max(axis=0)
+
+
 def path_of(
     alphas: ndarray, losses: ndarray, weights: ndarray, coefs: ndarray, intercepts: ndarray
-) -> CrossValidation:
-    """`weights` are the folds'."""
+) -> AlphaPath:
+    """`weights` are the folds', of which there may be none."""
+    if not weights.size:
+        return AlphaPath(alphas=alphas, coefs=coefs, intercepts=intercepts)
     assert weights.all(), "A data set's blocks must number their rows as in the whole."
     loss = losses @ weights / weights.sum()
     return CrossValidation(alphas=alphas, fold_losses=losses, loss=loss, coefs=coefs, intercepts=intercepts)

@@ -5,6 +5,7 @@ If few rows are to blame, the others are fitted without them. If many are, a pen
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -17,6 +18,7 @@ from steepest.data.keys import GROUP
 from steepest.data.moments import Moments
 from steepest.data.variances import survey
 from steepest.fitting import checks, planner, separated_classes, separating
+from steepest.penalties.elastic_net import Penalty
 from steepest.solvers.driver import Stop
 from steepest.solvers.objective import Objective
 from steepest.solvers.result import Result
@@ -33,7 +35,8 @@ _VANISHED = 1e-7, 1e-4, 0.1
 def is_possible(objective: Objective, settings: Settings) -> bool:
     """A given rate, or a stop that the user set, is obeyed wherever it leads."""
     free = settings.rate is None and settings.tol is not None and not settings.validation
-    return free and bool(objective.family.no_optimum) and not objective.alpha
+    plain = objective.family.predictors == 1 or not (objective.alpha or objective.bounds is not None)
+    return free and plain and bool(objective.family.no_optimum) and not objective.penalises_all
 
 
 def solve_around(
@@ -49,13 +52,17 @@ def solve_around(
 
     found, first, moments = Separation(), None, moments or checks.check_moments(survey(data))
     finder = separating if objective.family.predictors == 1 else separated_classes
+    penalty = objective.penalty(moments, float(bool(objective.alpha)))
+    allowed = partial(_allowed, penalty, moments.deviations())
     for _ in range(_MOST_ROUNDS):
         others = found.others(data)
         # Sparse columns are the usual culprits, and one pass finds them. Dense ones wait for a sign.
-        if not (rays := finder.by_columns(others, objective, dense=False) if data.shape.sparse else []):
+        if not (
+            rays := allowed(finder.by_columns(others, objective, dense=False) if data.shape.sparse else [])
+        ):
             result = solve(others, objective, settings, None if found.rays else moments, start)
             first = first if found.rays else result
-            if not (rays := _rays(others, objective, result, aside)):
+            if not (rays := _rays(others, objective, result, aside, allowed)):
                 # No penalty helps where every target is the same.
                 if result.stop is Stop.NO_OPTIMUM and (
                     found.rays or moments.mean[-1] not in objective.family.limits
@@ -69,12 +76,17 @@ def solve_around(
                     else separated_classes.moderated(data, found, result)
                 )
                 return replace(
-                    result, coef=coef, intercept=intercept, moments=moments, separation=found, others=result
+                    result,
+                    coef=penalty.clip(coef),
+                    intercept=intercept,
+                    moments=moments,
+                    separation=found,
+                    others=result,
                 )
         if (found := separating.extended(found, data, rays)).share > _MOST_SHARE:
             break
-    if settings.may_penalise:
-        ridge = replace(objective, alpha="cv", l1_ratio=0.0)
+    if settings.may_penalise and not objective.alpha:
+        ridge = replace(objective, alpha="cv", l1_ratio=0.0, penalty_weights=None)
         ridge = (
             ridge if ridge.standardize else replace(ridge, penalty_weights=_typical_sizes(data, moments) ** 2)
         )
@@ -86,7 +98,27 @@ def solve_around(
     return replace(result, separation=found, converged=False, stop=Stop.NO_OPTIMUM)
 
 
-def _rays(data: Dataset, objective: Objective, result: Result, solve: separating.Solve) -> list[Ray]:
+def _allowed(penalty: Penalty, deviations: ndarray, rays: list[Ray]) -> list[Ray]:
+    """As much of each as no penalty or bound stands in the way of."""
+    if penalty.is_zero:
+        return rays
+    (falls, rises), kept = penalty.is_open, []
+    for ray in rays:
+        coef = ray.direction.coef
+        if ray.by_column:
+            coef = coef * np.where(coef > 0, rises, falls)
+        if coef.any() and penalty.is_flat_along(coef * deviations):
+            kept.append(replace(ray, direction=ray.direction._replace(coef=coef)))
+    return kept
+
+
+def _rays(
+    data: Dataset,
+    objective: Objective,
+    result: Result,
+    solve: separating.Solve,
+    allowed: Callable[[list[Ray]], list[Ray]],
+) -> list[Ray]:
     """Rows that have run very far have no curvature left, which only a whole Hessian would notice."""
     if objective.family.predictors > 1:
         return (
@@ -97,9 +129,9 @@ def _rays(data: Dataset, objective: Objective, result: Result, solve: separating
     whole = result.curvature is not None and result.curvature.covariance.ndim == 2
     if result.stop is Stop.CALLBACK or (whole and result.stop is not Stop.NO_OPTIMUM):
         return []
-    rays = separating.by_columns(data, objective, dense=True) if data.shape.dense else []
+    rays = allowed(separating.by_columns(data, objective, dense=True)) if data.shape.dense else []
     for loss in _VANISHED if result.stop is Stop.NO_OPTIMUM else _VANISHED[:1]:
-        rays = rays or separating.by_projection(data, objective, result, loss, solve)
+        rays = rays or allowed(separating.by_projection(data, objective, result, loss, solve))
     return rays
 
 

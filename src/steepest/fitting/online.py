@@ -73,8 +73,11 @@ def partial_fit(
 ) -> Seen | None:
     """Learn from one more chunk. A chunk whose weights are all zero changes nothing."""
     checks.check_request(data.shape, objective, settings)
-    if objective.cross_validated or settings.validation:
-        raise InputError("partial_fit cannot hold rows out, as alpha='cv' and early stopping must: use fit.")
+    if objective.has_path or settings.validation:
+        raise InputError(
+            "partial_fit cannot hold rows out or go back to them, as alpha='cv', alpha='path' and early "
+            "stopping must: use fit."
+        )
     if settings.solver not in ("auto", "exact", *DESCENTS):
         raise InputError(
             f"The solver {settings.solver!r} needs all the rows at once: for partial_fit, choose 'auto'."
@@ -157,18 +160,21 @@ def _exactly(
             before * fading**0.5, replace(past, weight=fading * past.weight), root, chunk
         )
     rows = incremental_qr.stand_in(root, total, objective.intercept)
-    result = (_with_l1 if objective.has_l1 else incremental_qr.solve)(rows, total, objective)
+    result = (incremental_qr.solve if objective.has_smooth_penalty else _with_kinks)(rows, total, objective)
     if total.blur > _ROUGH:
         result = replace(result, converged=False)
     return Seen(result=result, chunks=seen.chunks + 1 if seen else 1, root=root)
 
 
-def _with_l1(rows: Block, moments: Moments, objective: Objective) -> Result:
+def _with_kinks(rows: Block, moments: Moments, objective: Objective) -> Result:
     """An ordinary fit to the stand-in rows, in the units that the penalty is stated in."""
     unit, size = moments.deviations() if objective.standardize else 1.0, np.sqrt(len(rows))
     data = Arrays(Block(rows.dense * (size / unit), rows.y * size), 1)
-    result = solve(data, replace(objective, intercept=False, standardize=False), Settings(), None, None)
-    coef, centre = result.coef / unit, moments.centre(objective.intercept)
+    penalty = objective.penalty(moments)
+    bounds = None if penalty.bounds is None else penalty.bounds * unit
+    own = replace(objective, intercept=False, standardize=False, bounds=bounds)
+    result = solve(data, own, Settings(), None, None)
+    coef, centre = penalty.moved(np.zeros(1), result.coef / unit), moments.centre(objective.intercept)
     bias = centre[moments.columns :] - coef @ centre[: moments.columns]
     return Result(
         coef=coef,
@@ -302,7 +308,7 @@ def _descend_on(
     )
     method = make_method(problem, settings, route, None, **test)
     first = method.begin(x)
-    descent = descend(method, first if first.value < method.null.value else method.null, limits)
+    descent = descend(method, min(method.featureless, first, key=lambda own: own.value), limits)
     return method, descent, kept.anchored(problem, descent.point.x)
 
 
@@ -387,7 +393,7 @@ def _past(seen: Seen | None, rows: Dataset, objective: Objective, target: int, o
         return seen.pasts[target] if seen else None
     if (result := seen.result).moments is None:
         return None
-    then = Problem.of(rows, replace(objective, alpha=result.alpha), result.moments.of_target(target))
+    then = Problem.of(rows, objective.at(result.alpha), result.moments.of_target(target))
     x, curvature = then.from_user(result.coef[own], result.intercept[own]), result.curvature or then.moments
     gradient = np.zeros(x.shape)
     gradient[:, :-1] = -then.penalty.l1 * np.sign(x[:, :-1])

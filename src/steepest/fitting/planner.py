@@ -171,7 +171,7 @@ def _joint_passes(shape: Shape, classes: int) -> float:
 def _by_class(shape: Shape, objective: Objective, joint: bool) -> Diagonal:
     """An L1 penalty cannot be applied along the Kronecker product's axes."""
     shared = hessian_for(shape, generous=True)
-    if not isinstance(shared, Whole) or (objective.has_l1 and not joint):
+    if not isinstance(shared, Whole) or not (objective.has_smooth_penalty or joint):
         return DiagonalByClass()
     if joint:
         return Joint(sample=shared.sample, drift=shared.drift)
@@ -268,7 +268,7 @@ def rows_held(route: Route, shape: Shape) -> int:
 def path_sources(data: Dataset, objective: Objective) -> list[str]:
     """What a cross-validated path may come from, in order: "rows", "summaries" or "refits"."""
     shape, few_rows, quadratic = data.shape, has_few_rows(data), objective.family.is_quadratic
-    by_rows = quadratic and few_rows and not objective.l1_ratio and shape.rows <= DUAL_PATH_ROWS
+    by_rows = quadratic and few_rows and objective.is_plain_ridge and shape.rows <= DUAL_PATH_ROWS
     sparing = few_rows and objective.l1_ratio and shape.columns > 4 * shape.rows
     summed = quadratic and shape.columns <= HESSIAN_COLUMNS and not sparing
     return ["rows"] * by_rows + ["summaries" if summed else "refits"]
@@ -299,12 +299,13 @@ def _by_shape(data: Dataset, objective: Objective, settings: Settings, has_gram:
         ]
     if not objective.family.is_quadratic:
         return iterative(data, objective)
-    if objective.has_l1:
+    if not objective.has_smooth_penalty:
         cheap = shape.rows > shape.columns and _gram_cost(
             shape, shape.rows
         ) < 25 * shape.targets * _pass_cost(shape)
         few = has_gram or cheap or shape.columns <= (FEW_COLUMNS if data.in_memory else HESSIAN_COLUMNS)
-        gram = Route(name="coordinate", reason="an L1 penalty on few columns needs only their Gram matrix")
+        what = "an L1 penalty on few columns needs" if objective.has_l1 else "bounds on few columns need"
+        gram = Route(name="coordinate", reason=f"{what} only their Gram matrix")
         return [gram] * few + iterative(data, objective)
 
     direct, cost = _direct(data, objective, has_gram)
@@ -350,7 +351,7 @@ def _by_name(data: Dataset, objective: Objective, settings: Settings, hessian: D
         opens = settings.rate is None and (name == "gd" or settings.rule)
         return [replace(asked, patience=_patience(shape, settings) if opens else 0)]
     if name == "cg" and not objective.has_closed_form:
-        raise needs("the squared loss with no L1 penalty")
+        raise needs("the squared loss with no L1 penalty and no bounds")
     if name in ("cg", "lbfgs"):
         alone = replace(asked, hessian=Diagonal() if family.predictors == 1 else DiagonalByClass())
         if not isinstance(hessian, Whole) or settings.tol is None:
@@ -364,12 +365,14 @@ def _by_name(data: Dataset, objective: Objective, settings: Settings, hessian: D
             return [replace(asked, hessian=joint, polished=True)]
         raise needs(f"up to {JOINT_PARAMETERS:,} classes × columns" if name == "newton" else "two classes")
     if name == "dual-newton":
-        if not (objective.alpha and not objective.l1_ratio and data.in_memory and shape.rows <= GRAM_COLUMNS):
-            raise needs(f"a ridge penalty, and up to {GRAM_COLUMNS:,} rows in memory")
+        if not (objective.is_plain_ridge and data.in_memory and shape.rows <= GRAM_COLUMNS):
+            raise needs(
+                f"a ridge penalty on every column, no bounds, and up to {GRAM_COLUMNS:,} rows in memory"
+            )
         return [replace(asked, hessian=ThroughRows())]
-    if name == "working-set" and not objective.has_l1:
-        raise needs("an L1 penalty", "newton")
-    if name == "working-set" or (objective.has_l1 and shape.columns > HESSIAN_COLUMNS):
+    if name == "working-set" and objective.has_smooth_penalty:
+        raise needs("an L1 penalty or bounds", "newton")
+    if name == "working-set" or (objective.is_selective and shape.columns > HESSIAN_COLUMNS):
         return [replace(asked, hessian=few)]
     if shape.columns > GRAM_COLUMNS:
         raise needs(f"an L1 penalty, or at most {GRAM_COLUMNS:,} columns")
@@ -386,7 +389,7 @@ def _direct(data: Dataset, objective: Objective, has_gram: bool) -> tuple[list[R
     shape, found, cost, cheapest = data.shape, [], math.inf, "the normal equations are cheapest"
     if shape.columns <= GRAM_COLUMNS:
         found, cost = [Route(name="exact", reason=cheapest)], _gram_cost(shape, shape.rows)
-    if has_few_rows(data):
+    if has_few_rows(data) and (objective.penalises_all or not objective.alpha):
         dual = Route(name="dual", reason="there are fewer rows than columns")
         return [dual, *found], _rows_gram_cost(shape) + _factor_cost(shape.rows) + 10 * _pass_cost(shape)
     tall = shape.dense > FLOAT32_COLUMNS and shape.rows >= 2 * shape.dense and not shape.sparse
@@ -419,14 +422,15 @@ def _iterative(data: Dataset, objective: Objective) -> list[Route]:
     many = Route(name="lbfgs", reason="there are too many columns for Newton's method")
     if objective.family.predictors > 1:
         return _for_classes(shape, objective)
-    if objective.has_l1 and cost > 10:
-        reason = "an L1 penalty leaves most of the many columns out"
+    if objective.is_selective and cost > 10:
+        what = "an L1 penalty leaves" if objective.has_l1 else "bounds may leave"
+        reason = f"{what} most of the many columns out"
         few = Route(name="working-set", reason=reason, hessian=WorkingSet(most_columns=WORKING_SET_COLUMNS))
         # Sparse columns are seldom much correlated, and slow to gather.
         return [replace(many, budget=200), few] if shape.entries > shape.cells / 2 else [few]
     reason = "there is no closed form, and few enough columns for Newton's method"
     last = Route(name="newton", reason=reason, hessian=hessian, polished=True) if cost < math.inf else many
-    if objective.alpha and not objective.l1_ratio and has_few_rows(data):
+    if objective.is_plain_ridge and has_few_rows(data):
         passes = (_rows_gram_cost(shape) + 6 * _factor_cost(shape.rows)) / _pass_cost(shape) + 25
         reason = "there is no closed form, and there are fewer rows than columns"
         if passes < 1000:
@@ -434,7 +438,7 @@ def _iterative(data: Dataset, objective: Objective) -> list[Route]:
             return [replace(many, budget=passes)] * (passes >= 100) + [dual, last]
     if objective.alpha and 60 < cost < math.inf:
         return [replace(many, budget=8 * cost), last]
-    if not objective.alpha and HESSIAN_COLUMNS < shape.columns <= LAST_RESORT_COLUMNS:
+    if not objective.penalises_all and HESSIAN_COLUMNS < shape.columns <= LAST_RESORT_COLUMNS:
         reason = "the columns are too nearly dependent for a diagonal to show the optimum"
         return [
             many,

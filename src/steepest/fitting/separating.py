@@ -186,7 +186,10 @@ def moderated(
         return replace(block, y=np.where(y == lowest, y + gap, y - gap)[:, None])
 
     faint = replace(
-        objective.settled(1e-9, others.parameter), l1_ratio=0.0, intercept=False, standardize=True
+        objective.unrestricted().settled(1e-9, others.parameter),
+        l1_ratio=0.0,
+        intercept=False,
+        standardize=True,
     )
     (amounts,) = solve(rows.view(with_half_events), faint).coef
     coef, intercept = fit.coef.copy(), fit.intercept.copy()

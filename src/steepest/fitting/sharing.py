@@ -39,5 +39,5 @@ def _light(result: Result) -> Result:
         curvature=light(result.curvature),
         factor=result.factor if whole else None,
         others=result.others and _light(result.others),
-        cv=None if result.chosen else result.cv,
+        paths=() if result.chosen else result.paths,
     )

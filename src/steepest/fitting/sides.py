@@ -57,6 +57,10 @@ class Listed(Folds):
         return (self.bits[fold, int(held_out)][ids >> 3] & (128 >> (ids & 7))) > 0
 
 
+NO_FOLDS = Listed(np.empty((0, 2, 0), np.uint8), 0, False)
+"""Of a path that is not cross-validated."""
+
+
 def folds_of(data: Dataset, settings: Settings, has_classes: bool) -> Folds:
     if not isinstance(count := settings.folds, int):
         return _listed(data, settings.folds)

@@ -16,8 +16,8 @@ from steepest.data.variances import survey
 from steepest.errors import InputError
 from steepest.fitting import checks, classes, large_categories, no_optimum, notes, planner
 from steepest.fitting.aliasing import leave_out
-from steepest.fitting.cross_validation import cross_validate
-from steepest.fitting.descents import descend_each
+from steepest.fitting.cross_validation import paths_over_alpha
+from steepest.fitting.descents import combine, descend_each, one_target
 from steepest.fitting.far_columns import Reordering
 from steepest.solvers import dual, exact
 from steepest.solvers.curvature import Eliminating
@@ -55,7 +55,7 @@ def fit(
                 run = partial(no_optimum.solve_around, _solve_any, moments=moments)
             result = classes.fit_present(run, data, objective, settings, start)
             if dispensable is not None:
-                result = leave_out(data, result, objective.intercept, dispensable)
+                result = leave_out(data, result, objective.intercept, dispensable, objective.bounds)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
     result = notes.annotate(replace(result, culprits=no_optimum.culprits(result)), objective, settings, names)
@@ -92,14 +92,18 @@ def _solve_any(
 def _tune_and_solve(
     data: Dataset, objective: Objective, settings: Settings, moments: Moments | None, start: ndarray | None
 ) -> Result:
-    if not objective.cross_validated:
+    if not objective.has_path:
         return solve(data, objective, settings, moments, start)
-    path, moments = cross_validate(data, objective, settings, moments)
-    best = int(path.loss.argmin())
-    if start is None and settings.solver in ("auto", "exact"):
-        start = np.column_stack([np.atleast_2d(path.coefs[best]), path.intercepts[best]])
-    chosen = replace(objective, alpha=float(path.alphas[best]))
-    return replace(solve(data, chosen, settings, moments, start), cv=path)
+    (paths, moments), results = paths_over_alpha(data, objective, settings, moments), []
+    units = np.where(objective.are_indicators(moments.columns), 1.0, moments.deviations())
+    for target, path in enumerate(paths):
+        first = start if start is None or len(paths) == 1 else start[target : target + 1]
+        if first is None and settings.solver in ("auto", "exact"):
+            first = np.column_stack([np.atleast_2d(path.coefs[path.chosen]), path.intercepts[path.chosen]])
+        chosen = objective.at(path.alphas[path.chosen])
+        result = solve(one_target(data, target), chosen, settings, moments.of_target(target), first)
+        results.append(replace(result, paths=(replace(path, units=units),)))
+    return results[0] if len(results) == 1 else replace(combine(results), moments=moments)
 
 
 def solve(
@@ -121,8 +125,8 @@ def solve(
             result = dual.solve(data, moments, objective)
         elif route.name in ("exact", "coordinate") and settings.solver != "coordinate":
             moments = known = known or checks.check_moments(moments_of(data))
-            if objective.has_l1:
-                result = exact.solve_with_l1(known, objective)
+            if not objective.has_smooth_penalty:
+                result = exact.solve_with_kinks(known, objective)
             else:
                 result = exact.solve(data, known, objective, planner.refined_to(data))
         else:

@@ -86,6 +86,7 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         return narrow.widened(of_others, result, fit.objective.intercept)
     if obstacle := _obstacle(fit, errors):
         return _without(fit, obstacle)
+    fit = replace(fit, objective=fit.objective.unrestricted())
     if data is not None and not fit.levels and (move := Reordering.needed_by(fit.result.moments, fit.dense)):
         names, dense = [fit.names[at] for at in move.order], move.dense + move.count
         moved = replace(fit, result=move.result(fit.result), names=names, dense=dense)
@@ -146,6 +147,9 @@ def _obstacle(fit: Fit, errors: str | None) -> str:
     result, size = fit.result, len(fit.names)
     if result.alpha:
         return "a penalty biases the estimates on purpose, so intervals around them would mislead"
+    if (held := np.flatnonzero(fit.objective.is_at_bound(result.coef))).size:
+        which = ", ".join(fit.names[at] for at in held[:3]) + f" and {held.size - 3:,} more" * (held.size > 3)
+        return f"the usual intervals fail where a coefficient is at its bound, as for {which}"
     if fit.objective.family.no_errors:
         return fit.objective.family.no_errors
     if not result.converged:

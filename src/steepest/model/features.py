@@ -17,6 +17,7 @@ from steepest.design.preparation import Purpose, Training, prepare
 from steepest.errors import InputError
 from steepest.families.common.family import Family
 from steepest.fitting import planner
+from steepest.model.named_penalties import with_named
 from steepest.model.requests import check_categories, read_formula
 from steepest.readers.limits import MAX_SUMMED
 from steepest.readers.roles import Choices
@@ -54,6 +55,18 @@ def read_features(
     cleanup: ExitStack,
 ) -> Features:
     """Temporary files last until `cleanup` exits."""
+    found = _read(table, choices, objective, purpose, formula, cleanup)
+    return replace(found, objective=with_named(found.objective, choices, found.encoder))
+
+
+def _read(
+    table: Table,
+    choices: Choices,
+    objective: Objective,
+    purpose: Purpose,
+    formula: str | None,
+    cleanup: ExitStack,
+) -> Features:
     if choices.trials is not None:
         if objective.loss not in (families.AUTO, families.FOR_CLASSES, families.FOR_TRIALS):
             raise InputError(

@@ -20,7 +20,7 @@ from steepest.readers.kinds import Kind
 from steepest.readers.limits import MAX_INDEX
 from steepest.readers.output import Destination, atomic
 from steepest.solvers.objective import Objective
-from steepest.solvers.result import CrossValidation
+from steepest.solvers.result import AlphaPath, CrossValidation
 
 T = TypeVar("T")
 FORMAT, VERSION = "steepest-model", 2
@@ -40,7 +40,7 @@ def check_name(path: Destination) -> None:
 
 
 def content_of(model: Record) -> dict[str, Any]:
-    design, cv, weights = model.design, model.cv, model.objective.penalty_weights
+    design, path = model.design, model.path
     types = {kind: name for name, kind in _TERMS.items()}
     terms = [{"type": types[type(term)], **asdict(term)} for term in design.terms]
     content: dict[str, Any] = {
@@ -51,12 +51,11 @@ def content_of(model: Record) -> dict[str, Any]:
         "left_out": model.left_out,
         "separated": model.separated,
         "probe": None if model.probe is None else model.probe.tolist(),
-        "objective": asdict(model.objective)
-        | {"penalty_weights": None if weights is None else weights.tolist()},
+        "objective": _arrays(asdict(model.objective)),
         "design": {**{own.name: getattr(design, own.name) for own in fields(design)}, "terms": terms},
         "formula": model.formula and sections.formula_content(model.formula),
         "inference": sections.inference_content(model),
-        "cv": cv and {name: listed(part) for name, part in asdict(cv).items()},
+        "path": path and _arrays(asdict(path)),
         **{name: getattr(model, name) for name in ("scores", "test_scores", "na", "notes")},
     }
     content["design"]["target"] = asdict(design.target)
@@ -74,6 +73,15 @@ def dump(content: dict[str, Any], path: Destination) -> None:
     content["checksum"] = _checksum(json.dumps(content, default=np.generic.item))
     with atomic(path) as file:
         file.write(json.dumps(content, indent=1, allow_nan=False, default=np.generic.item).encode() + b"\n")
+
+
+def _arrays(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: listed(part) if isinstance(part, np.ndarray) else part for name, part in parts.items()}
+
+
+def _path(saved: dict[str, Any]) -> AlphaPath:
+    parts = {name: np.array(part, np.float64) for name, part in saved.items() if part is not None}
+    return (CrossValidation if "loss" in parts else AlphaPath)(**parts)
 
 
 def _checksum(text: str) -> str:
@@ -135,7 +143,7 @@ def fields_of(content: dict[str, Any]) -> dict[str, Any]:
         np.isfinite(encoder.with_averages(coef)).all() and np.isfinite(intercept).all(),
         "a number is not finite",
     )
-    objective, cv = Objective(**content["objective"]), content["cv"]
+    objective = Objective(**content["objective"])
     require(
         len(target.classes) == (objective.classes or 2)
         or not (target.classes or objective.family.has_classes),
@@ -159,7 +167,7 @@ def fields_of(content: dict[str, Any]) -> dict[str, Any]:
         "formula": formula,
         "inference": sections.read_inference(content["inference"], encoder),
         "objective": objective,
-        "cv": cv and CrossValidation(**{name: np.array(part, np.float64) for name, part in cv.items()}),
+        "path": content["path"] and _path(content["path"]),
         "scores": dict(content["scores"]),
         "test_scores": content["test_scores"] and dict(content["test_scores"]),
         "na": tuple(map(str, content["na"])),

@@ -108,7 +108,7 @@ def _shared(features: Features, table: Table) -> Model:
         formula=features.formula and replace(features.formula, design=design),
         coef=np.zeros(size),
         intercept=0.0,
-        objective=replace(features.objective, alpha=0.0),
+        objective=features.objective.at(0.0),
         solver="exact",
         converged=True,
         n_iter=1,
@@ -127,7 +127,7 @@ def _is_plain(features: Features, errors: str) -> bool:
     special = learns or features.objective.alpha or design.pairs or _has_instruments(features)
     special = special or any(term.flagged for term in design.numbers) or len(training.effects) > 1
     return (
-        features.objective.family.is_quadratic
+        features.objective.has_closed_form
         and not (special or training.roles.frequency)
         and errors in group_errors.KINDS
         and len(training.roles.ways) < 2

@@ -46,7 +46,7 @@ def staged(features: Features, settings: Settings, errors: str | None) -> Staged
         """The effects are those of the structural equation, in which instruments have the coefficient 0."""
         stage, coef = first_stage(rows, moments, columns, True), np.zeros((1, moments.columns))
         second, encoder = stage.second_stage(), own.encoder
-        result = fit(second, objective, settings, names=encoder.names, dispensable=encoder.dispensable())
+        result = fit(second, own.objective, settings, names=encoder.names, dispensable=encoder.dispensable())
         coef[:, columns.regressors] = result.coef
         solved.append((stage, second, result))
         return replace(result, coef=coef)
@@ -104,7 +104,7 @@ def without_instruments(features: Features) -> tuple[Columns, Features]:
     training = replace(training, design=design, roles=replace(training.roles, features=used, kinds=kinds))
     return columns, replace(
         features,
-        objective=replace(features.objective, indicators=()),
+        objective=replace(features.objective.of_columns(columns.regressors, len(whole.names)), indicators=()),
         training=training,
         formula=replace(whole, design=design, products=products),
     )

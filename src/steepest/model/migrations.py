@@ -7,6 +7,7 @@ from typing import Any
 
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     content |= {"left_out": (), "separated": (), "probe": None, "copies": 0}
+    content["path"] = content.pop("cv")
     content["design"]["derived"] = None
     content["effects"] = content["design"]["absorbed"] = []
     if content["formula"] is not None:

@@ -2,12 +2,17 @@
 
 from functools import partial
 
+import numpy as np
+
 from steepest.errors import InputError
 from steepest.families.common.links import LOG
 from steepest.inference.restated import Ratios
 from steepest.inference.summary import Summary, score_line, solver_line
+from steepest.inference.text import printable
+from steepest.model.named_penalties import described
 from steepest.model.record import Record
 from steepest.readers.names import counted
+from steepest.solvers.result import AlphaPath
 
 
 def summarise(model: Record, level: float) -> Summary:
@@ -71,7 +76,10 @@ def _about(model: Record) -> list[str]:
         if model.cv:
             count, folds = model.cv.fold_losses.shape
             line += f"; the best of {counted(count, 'value')} in {folds}-fold cross-validation"
+        elif model.path:
+            line += f"; the last of a path of {counted(model.path.alphas.size, 'value')}"
         lines.append(line)
+    lines += described(objective, model.encoder.names)
     if model.threshold is not None:
         lines.append(f"Threshold: {model.threshold:.6g}")
     if model.dispersion is not None and not model.inference.errors:
@@ -91,3 +99,18 @@ def _scores(model: Record) -> list[str]:
     if test is not None:
         return [f"Rows used: {score_line(own)}", f"Held out:  {score_line(test)}"]
     return [] if model.inference.errors and "r2" in model.inference.statistics else [score_line(own)]
+
+
+def path_table(path: AlphaPath, names: list[str]) -> str:
+    """The first alpha, the last, and those at which features enter or leave."""
+    used = (path.coefs != 0).reshape(path.alphas.size, -1, len(names)).any(axis=1)
+    lines, before = [f"{'alpha':>10}  {'In use':>7}  Change"], np.zeros(len(names), bool)
+    for at, (alpha, now) in enumerate(zip(path.alphas, used, strict=True)):
+        changes = [
+            f"{'+' if now[own] else '-'}{printable(names[own])}" for own in np.flatnonzero(now != before)
+        ]
+        if changes or at in (0, len(used) - 1):
+            more = f" and {len(changes) - 4:,} more" * (len(changes) > 4)
+            lines.append(f"{alpha:>10.4g}  {now.sum():>7,}  {', '.join(changes[:4])}{more}".rstrip())
+        before = now
+    return "\n".join(lines)

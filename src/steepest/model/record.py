@@ -16,7 +16,7 @@ from steepest.model.effects import Effect, count_surprises
 from steepest.model.fitted import Fitted
 from steepest.readers.rows import Rows
 from steepest.solvers.objective import Objective
-from steepest.solvers.result import CrossValidation
+from steepest.solvers.result import AlphaPath, CrossValidation, validated
 
 if TYPE_CHECKING:
     from steepest.formulas.encoder import Formula
@@ -61,10 +61,14 @@ class Record:
     scores: Values = field(default_factory=dict)
     """On the rows used."""
     test_scores: Values | None = None
-    cv: CrossValidation | None = None
+    path: AlphaPath | None = None
     na: tuple[str, ...] = ()
     """The user's markers of a missing value, which hold for new rows too."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def cv(self) -> CrossValidation | None:
+        return validated(self.path)
 
     @property
     def encoder(self) -> Design | Formula:
@@ -197,6 +201,12 @@ class Record:
         """On the rows used. Losses with a link have other `scores`."""
         return self.scores.get("r2")
 
+    def _path_by_term(self) -> dict[str, Any] | None:
+        if (path := self.path) is None or self.cv:
+            return None
+        coefs = dict(zip(self.encoder.names, np.moveaxis(path.coefs, -1, 0).tolist(), strict=True))
+        return {"alphas": path.alphas.tolist(), "intercepts": path.intercepts.tolist(), "coefficients": coefs}
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         path = None
@@ -214,6 +224,7 @@ class Record:
             "l1_ratio": self.objective.l1_ratio,
             "classes": list(self.classes) or None,
             "cv": path,
+            "path": self._path_by_term(),
             "notes": list(self.notes),
         }
 

@@ -106,7 +106,11 @@ def _fitted(
                 names=encoder.names,
                 dispensable=encoder.dispensable(),
             )
-        if better := estimable.other_baselines(design, encoder.names, result, purpose.baselines):
+        # A bound on a level is measured from its baseline, which must then stay.
+        pinned = objective.bounds is not None and np.isfinite(objective.bounds[:, data.shape.dense :]).any()
+        if not pinned and (
+            better := estimable.other_baselines(design, encoder.names, result, purpose.baselines)
+        ):
             return _fitted(table, *request, {**purpose.baselines, **better})
         settled = (result.chosen or objective).settled(float(result.alpha), result.parameter)
         own_scores = partial(
@@ -143,6 +147,8 @@ def _fitted(
         notes.append(
             "--groups does nothing without --alpha cv or --test-size. For errors, see --errors cluster."
         )
+    if objective.penalty_weights is not None and not objective.alpha:
+        notes.append("--unpenalised and --penalty-weights do nothing without --alpha. Try --alpha cv.")
     if objective.l1_ratio and not objective.alpha:
         notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
     model = Model(
@@ -159,7 +165,7 @@ def _fitted(
         rows_held_out=ledger.other_side,
         copies=ledger.copies,
         scores=scores,
-        cv=result.cv,
+        path=result.path,
         na=table.reading.na,
         notes=tuple(notes),
         history=result.history[0] if result.history else None,

@@ -45,7 +45,7 @@ class Penalty:
 
     def is_flat_along(self, direction: ndarray) -> bool:
         """Whether the coefficients could go this way for ever. Its elements are in comparable units."""
-        slight = 1e-6 * np.abs(direction).max(initial=0)
+        slight = 1e-3 * np.abs(direction).max(initial=0)
         falls, rises = self.is_open
         return bool((((direction >= -slight) | falls) & ((direction <= slight) | rises)).all())
 
@@ -66,6 +66,11 @@ class Penalty:
         lower = np.where(kinked & (coef > 0), np.maximum(lower, 0), lower)
         upper = np.where(kinked & (coef < 0), np.minimum(upper, 0), upper)
         return np.where(held, coef, lower), np.where(held, coef, upper)
+
+    def is_crossed(self, coef: ndarray, step: ndarray) -> bool:
+        """Whether the step would take any coefficient past a kink."""
+        there = coef + step
+        return bool((((coef * there < 0) & (self.l1 > 0)) | (self.clip(there) != there)).any())
 
     def moved(self, coef: ndarray, step: ndarray) -> ndarray:
         """coef + step, which lands exactly on any bound that it was meant to reach."""

@@ -13,9 +13,11 @@ from steepest.plots.diagnostics import predicted, qq, residuals, roc  # noqa: E4
 from steepest.plots.learning_curves import learning  # noqa: E402
 from steepest.plots.lines import descent, line  # noqa: E402
 from steepest.plots.paths import animate, path, surface  # noqa: E402
+from steepest.plots.shrinkage import coefficients  # noqa: E402
 
 __all__ = [
     "animate",
+    "coefficients",
     "cross_validation",
     "descent",
     "learning",

@@ -17,7 +17,7 @@ from steepest.errors import DivergenceError, InputError
 from steepest.model.fitted import Fitted
 from steepest.optimize import Outcome
 from steepest.solvers.objective import Objective
-from steepest.solvers.result import CrossValidation
+from steepest.solvers.result import AlphaPath, CrossValidation, validated
 
 if TYPE_CHECKING:
     from steepest.model.model import Model
@@ -40,9 +40,13 @@ class Fit:
     names: list[str]
     target: str
     history: History
-    cv: CrossValidation | None
+    path: AlphaPath | None
     value: float | None
     """J, where it is known."""
+
+    @property
+    def cv(self) -> CrossValidation | None:
+        return validated(self.path)
 
     @property
     def is_table(self) -> bool:
@@ -160,7 +164,7 @@ def _unfinished(history: History, name: str, estimator: Any = None, objective: A
     start = np.zeros((1, 1)) if history.path is None else history.path[:1]
     model = Fitted(objective=objective or Objective(), coef=start[:, :-1], intercept=start[:, -1])
     known: dict[str, Any] = {"source": estimator, "names": _names_of(estimator), "history": history}
-    return Fit(**known, solver=name, model=model, target="", cv=None, value=None)
+    return Fit(**known, solver=name, model=model, target="", path=None, value=None)
 
 
 def as_fit(given: Any) -> Fit:
@@ -177,7 +181,7 @@ def as_fit(given: Any) -> Fit:
             names=given.encoder.names,
             target=given.response,
             history=given.history or History(),
-            cv=given.cv,
+            path=given.path,
             value=error and error**2 / 2,
         )
     if not hasattr(given, "solution"):
@@ -203,7 +207,7 @@ def as_fit(given: Any) -> Fit:
         names=_names_of(given),
         target="",
         history=given.history_,
-        cv=result.cv,
+        path=result.path,
         value=None if result.objective is None else float(result.objective[0]),
     )
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
@@ -49,6 +50,10 @@ class Choices:
     time: Key | None = None
     lags: int | None = None
     """Of the `time`, over which errors may be correlated."""
+    unpenalised: Any = ()
+    penalty_weights: Any = ()
+    bounds: Any = ()
+    """These three go by the names of features, which are known only once the table has been read."""
 
     def __post_init__(self) -> None:
         options.one_of("missing", self.missing, MISSING_RULES)

@@ -23,6 +23,7 @@ from steepest.errors import InputError
 from steepest.extras import require_plot_extra
 from steepest.inference.text import aligned, as_html, printable
 from steepest.model.features import read_features
+from steepest.penalties import stated
 from steepest.readers.names import counted
 from steepest.readers.output import Destination, atomic
 from steepest.readers.reading import Reading
@@ -161,6 +162,7 @@ def compare(
         data, target = _as_table(data, target)
     choices, scaled = _build(Choices, keywords, target=target), standardize is not False
     keywords.setdefault("loss", families.AUTO)
+    keywords["alpha"] = stated.alpha(keywords.get("alpha"), keywords.get("alphas"))
     objective = _build(Objective, keywords, intercept=fit_intercept and not no_intercept, standardize=scaled)
     passes = (_GIVEN_RATE_PASSES if rates else MAX_ITER) if max_iter is None else max_iter
     z_scores = bool(standardize) if rates else scaled

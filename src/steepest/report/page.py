@@ -19,7 +19,7 @@ from steepest.inference.text import printable
 from steepest.model.importance import shares
 from steepest.model.model import Model
 from steepest.model.overview import overview
-from steepest.plots import curves
+from steepest.plots import curves, shrinkage
 from steepest.plots.diagnostics import MOST_DOTS, Diagnostics
 from steepest.plots.fits import as_fit, table_reader
 from steepest.plots.style import COLOURS
@@ -39,6 +39,7 @@ _ADVICE = {
     "Q-Q plot": "Dots that leave the line are outliers, or tails unlike those that the loss assumes.",
     "ROC curve": "The nearer the top left corner, the better the model tells the classes apart.",
     "Loss curve": "The objective after each pass over the data, on a log scale.",
+    "Coefficient path": "A stronger penalty, to the right, shrinks the coefficients. The largest are named.",
     "Cross-validation": "The penalty was chosen where the loss on unseen rows is least.",
 }
 
@@ -129,6 +130,8 @@ def _pictures(model: Model, misses: Diagnostics) -> Iterator[Picture]:
         pictures["ROC curve"] = misses.roc
     if model.history:
         pictures["Loss curve"] = partial(curves.loss, model)
+    if model.path:
+        pictures["Coefficient path"] = partial(shrinkage.coefficients, model)
     if model.cv:
         pictures["Cross-validation"] = partial(curves.cross_validation, model)
     for title, draw in pictures.items():

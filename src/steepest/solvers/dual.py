@@ -1,5 +1,6 @@
 """Least squares and ridge with more columns than rows, through the rows' Gram matrix: θ = Zᵀ·(ZZᵀ)⁺·y."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -76,24 +77,24 @@ class DualPath:
 
     def __init__(self, blocks: list[Block], objective: Objective, moments: Moments, threads: int) -> None:
         unweighted, self.intercept = [replace(block, weights=None) for block in blocks], objective.intercept
-        self.z = scaled_rows(unweighted, replace(objective, alpha=1.0), moments, 1.0, threads)
-        self.gram, self.y = self.z.gram, np.concatenate([block.y[:, 0] for block in blocks])
+        self.z = scaled_rows(unweighted, objective.at(1.0), moments, 1.0, threads)
+        self.gram, self.y = self.z.gram, np.concatenate([block.y for block in blocks])
 
-    def fit(self, weights: ndarray, alphas: ndarray) -> tuple[ndarray, ndarray]:
-        """Each row's dual coefficient at each alpha, and the predictor at the centre."""
+    def fit(self, weights: ndarray, alphas: ndarray) -> Iterator[tuple[ndarray, ndarray]]:
+        """For each target: each row's dual coefficient at each alpha, and the predictor at the centre."""
         live = np.flatnonzero(weights)
-        shares, gram, y = weights[live] / weights.sum(), self.gram[np.ix_(live, live)], self.y[live]
-        mean, level = gram @ shares * self.intercept, shares @ y * self.intercept
+        shares, gram = weights[live] / weights.sum(), self.gram[np.ix_(live, live)]
+        mean, roots = gram @ shares * self.intercept, np.sqrt(shares)
         gram -= mean[:, None] + (mean - mean @ shares)
-        roots = np.sqrt(shares)
         values, vectors = np.linalg.eigh(gram * roots * roots[:, None])
-        along = (roots * (y - level)) @ vectors
-        duals = np.zeros((weights.size, alphas.size))
-        duals[live] = roots[:, None] * (
-            vectors @ (along[:, None] / (np.maximum(values, 0)[:, None] + alphas))
-        )
-        duals[live] -= shares[:, None] * duals.sum(axis=0) * self.intercept
-        return duals, level - mean @ duals[live]
+        for y in self.y[live].T:
+            level, duals = shares @ y * self.intercept, np.zeros((weights.size, alphas.size))
+            along = (roots * (y - level)) @ vectors
+            duals[live] = roots[:, None] * (
+                vectors @ (along[:, None] / (np.maximum(values, 0)[:, None] + alphas))
+            )
+            duals[live] -= shares[:, None] * duals.sum(axis=0) * self.intercept
+            yield duals, level - mean @ duals[live]
 
     def parameters(self, duals: ndarray, levels: ndarray) -> tuple[ndarray, ndarray]:
         """The coefficients and intercept at each alpha."""

@@ -38,11 +38,11 @@ def lower_bound(problem: Problem, model: Quadratic, steps: bool = True) -> float
         return np.append(gradient, [weighted.sum() * problem.intercept, total]), excess
 
     sums, excess = problem.data.reduce(summarise, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
-    sums, coef = sums / problem.weight, (x + step)[:, :-1]
+    sums, coef = sums / problem.weight, (there := problem.moved(x, step))[:, :-1]
     value = float(sums[-1]) + problem.penalty.value(coef)
     if not whole:  # The step may have left columns out, and the penalty must bound what they could gain.
         gradient = sums[None, :-1] + np.append(problem.penalty.l2 * coef, 0)
         sure = replace(model.hessian.fallback(), flattest=0.0)
-        value -= Quadratic(sure, x + step, max(value, model.value), gradient).gap
+        value -= Quadratic(sure, there, max(value, model.value), gradient).gap
     # The dual is concave, and 0 at u = 0. So multipliers that are scaled back inside keep this much of it.
     return value / excess

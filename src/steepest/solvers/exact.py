@@ -49,14 +49,15 @@ def solve(data: Dataset, moments: Moments, objective: Objective, allowed: float 
     return replace(found, dependent=factor.dependent, factor=kept)
 
 
-def solve_with_l1(moments: Moments, objective: Objective) -> Result | None:
+def solve_with_kinks(moments: Moments, objective: Objective) -> Result | None:
     """By coordinate descent on the Gram matrix. None if that is too coarse to settle the matter."""
     size, penalty, centre = moments.columns, objective.penalty(moments), moments.centre(objective.intercept)
     (gram, cross), squares = (
         moments.normal_equations(objective.intercept),
         moments.squares(objective.intercept),
     )
-    fits = [coordinate_descent.minimise(gram, own, penalty, np.zeros(size)) for own in cross]
+    start = penalty.clip(np.zeros(size))
+    fits = [coordinate_descent.minimise(gram, own - gram @ start, penalty, start) for own in cross]
     coef = np.array([coef for coef, _ in fits])
     loss = 0.5 * squares[size:] + ((0.5 * coef @ gram - cross) * coef).sum(axis=1)
     value = np.maximum(loss, 0) + [penalty.value(own) for own in coef]

@@ -46,7 +46,7 @@ class GivenRate(ModelMethod):
         self.updater.state, self.floor = state or self.updater.state, floor
 
     def begin(self, x: ndarray | None) -> Evaluation:
-        self._start = self.zero if x is None else x
+        self._start = self.problem.within_bounds(self.zero if x is None else x)
         # Only batch descent steps on the starting gradient.
         if self.updater.batch_size and self.problem.family.is_settled:
             return Evaluation(self._start, np.nan, np.full(self._start.shape, np.nan))

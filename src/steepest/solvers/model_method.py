@@ -64,7 +64,13 @@ class ModelMethod(Method):
         if not self.problem.family.is_settled:
             self.tuner = nuisance.Tuner(self.problem, self._null_model)
             self.problem = self.problem.with_parameter(self.tuner.first(self.problem, x))
-        return self.null if x is None else self.problem.evaluate(x)
+        return self.featureless if x is None else self.problem.evaluate(self.problem.within_bounds(x))
+
+    @property
+    def featureless(self) -> Evaluation:
+        """The fit with no features, or as near to it as the bounds allow."""
+        x = self.problem.within_bounds(self.null.x)
+        return self.null if np.array_equal(x, self.null.x) else self.problem.evaluate(x)
 
     def step(self, point: Point) -> tuple[Evaluation, float] | None:
         assert isinstance(point, Evaluation)

@@ -49,6 +49,7 @@ class Narrowing(Newton):
     def begin(self, x: ndarray | None) -> Evaluation:
         _ = self.null  # While the loss is exact.
         x = self.null.x if x is None else x * np.append(self.problem.squares > 0, 1)
+        x = self.problem.within_bounds(x)
         return self._at(x, nuisance.spread(self.problem, x))
 
     def begin_on(self, few: Dataset) -> Evaluation:
@@ -135,7 +136,7 @@ class Narrowing(Newton):
         """The parameters at a width that is less by this share."""
         nudged = self.problem.with_parameter(self.width * (1 - _NUDGE)).evaluate(point.x)
         gradient = point.gradient + (nudged.gradient - point.gradient) * (share / _NUDGE)
-        return point.x + Quadratic(hessian, point.x, point.value, gradient).step
+        return self.problem.moved(point.x, Quadratic(hessian, point.x, point.value, gradient).step)
 
     def _narrow(self, point: Evaluation) -> Evaluation:
         if self._taken <= 2 or self._taken > 6:

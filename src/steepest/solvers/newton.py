@@ -56,7 +56,7 @@ class Newton(ModelMethod):
         point = super().begin(x * np.append(self.problem.squares > 0, 1))
         # An exponential that starts far too high comes down by only one unit per pass.
         hopeless = self.problem.family.max_curvature == np.inf and not point.value <= 10 * self.null.value
-        return self.null if hopeless else point
+        return self.featureless if hopeless else point
 
     def begin_on(self, few: Dataset) -> Evaluation:
         """Take the first, long steps on a few of the rows."""
@@ -64,8 +64,9 @@ class Newton(ModelMethod):
         whole = type(self.measure)()
         pilot = Newton(problem, ConvergenceTest(tol=1e-3, margin=4.0, rigorous=False), whole, self.seeds)
         # The fit with no features only sets scales, for which the sample's will do.
-        self.null = null = pilot.begin(None)
-        point = self.begin(descend(pilot, null, Limits(max_iter=12)).point.x)
+        first = pilot.begin(None)
+        self.null = null = pilot.null
+        point = self.begin(descend(pilot, first, Limits(max_iter=12)).point.x)
         if point is not null and point.value < null.value:
             return point
         del self.null
@@ -194,11 +195,11 @@ class Newton(ModelMethod):
         coef, kink = point.x[:, :-1], problem.penalty.rise(point.x[:, :-1], step[:, :-1])
 
         def trial(length: float) -> tuple[Evaluation, float]:
-            there = problem.evaluate(point.x + length * step)
+            there = problem.evaluate(problem.moved(point.x, length * step))
             return there, float(np.vdot(there.gradient, step) + kink)
 
-        # Only a full step puts a coefficient exactly at 0, and the face ends there.
-        longest = 1e6 if smooth else 1.0 if (coef * (coef + 3 * step[:, :-1]) < 0).any() else 2.5
+        # Only a full step puts a coefficient exactly at a kink, and the face ends there.
+        longest = 1e6 if smooth else 1.0 if problem.penalty.is_crossed(coef, 3 * step[:, :-1]) else 2.5
         # Newton's first steps fall well short, and a trial costs less than another Hessian.
         early = self.passes <= 2 and self.sweeps is None and model.hessian.is_full
         return search(trial, point.value, slope, longest, 0.15 if early else 0.7)

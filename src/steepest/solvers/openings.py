@@ -107,7 +107,7 @@ class Cyclic(Opening):
         kink = penalty.rise(before, step[:, :-1])
 
         def trial(length: float) -> tuple[Evaluation, float]:
-            there = problem.evaluate(point.x + length * step)
+            there = problem.evaluate(problem.moved(point.x, length * step))
             return there, float(np.vdot(there.gradient, step) + kink)
 
         slope = method.expand(point).slope(step)

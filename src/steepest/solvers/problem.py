@@ -108,6 +108,20 @@ class Problem:
         coef = np.atleast_2d(coef)
         return np.column_stack([coef, ((intercept - self.level) + coef @ self.centre) * self.intercept])
 
+    def within_bounds(self, x: ndarray) -> ndarray:
+        if self.penalty.bounds is None:
+            return x
+        return np.column_stack([self.penalty.clip(x[:, :-1]), x[:, -1]])
+
+    def moved(self, x: ndarray, step: ndarray) -> ndarray:
+        if self.penalty.bounds is None:
+            return x + step
+        return np.column_stack([self.penalty.moved(x[:, :-1], step[:, :-1]), x[:, -1] + step[:, -1]])
+
+    def is_flat_along(self, coef: ndarray) -> bool:
+        """Whether the penalty and the bounds let the coefficients go this way for ever."""
+        return self.penalty.is_flat_along(coef * np.sqrt(self.squares))
+
     def to_user(self, x: ndarray) -> ndarray:
         """The same matrix with the intercepts last."""
         parameters = x.copy()

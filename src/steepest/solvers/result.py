@@ -18,17 +18,38 @@ from steepest.solvers.separated import Separation
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrossValidation:
-    """The path over alpha, from the largest down, and its K-fold error."""
+class AlphaPath:
+    """Fits to all the rows, from the largest alpha down."""
 
     alphas: ndarray
+    coefs: ndarray
+    """Alphas × columns; for several classes, alphas × classes × columns."""
+    intercepts: ndarray
+    units: ndarray | None = None
+    """What makes the coefficients comparable: each number's standard deviation, and 1 for an indicator."""
+
+    @property
+    def chosen(self) -> int:
+        """The place of the alpha at which the model is fitted."""
+        return self.alphas.size - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidation(AlphaPath):
+    """With the K-fold error."""
+
     fold_losses: ndarray
     """Alphas × folds: the mean loss on the rows held out, without the penalty."""
     loss: ndarray
     """The same over all held-out rows. The chosen alpha has the least."""
-    coefs: ndarray
-    """Alphas × columns, fitted to all rows."""
-    intercepts: ndarray
+
+    @property
+    def chosen(self) -> int:
+        return int(self.loss.argmin())
+
+
+def validated(path: AlphaPath | None) -> CrossValidation | None:
+    return path if isinstance(path, CrossValidation) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +91,8 @@ class Result:
     alpha: float = 0.0
     parameter: Any = None
     """The family's nuisance parameter: a number, or an array for several targets."""
-    cv: CrossValidation | None = None
+    paths: tuple[AlphaPath, ...] = ()
+    """One per target. Where each chose its own alpha, `alpha` is the largest."""
     moments: Moments | None = None
     """Of the data, where the solver needed them. Descents know only the variances."""
     curvature: Moments | None = None
@@ -83,3 +105,11 @@ class Result:
     """For each target, what an update rule remembers."""
     learning_rate: Rate | None = None
     """The one that was given, or that an update rule began with."""
+
+    @property
+    def path(self) -> AlphaPath | None:
+        return self.paths[0] if self.paths else None
+
+    @property
+    def cv(self) -> CrossValidation | None:
+        return validated(self.path)

@@ -34,19 +34,22 @@ class Trace(NamedTuple):
 
 
 def is_possible(problem: Problem) -> bool:
-    return bool(problem.family.no_optimum) and problem.penalty.is_zero
+    return bool(problem.family.no_optimum) and bool(problem.penalty.is_open.any())
 
 
 def is_evident(problem: Problem, point: Evaluation) -> bool:
     """Without a pass: whether all targets are at one limit, or every row is on its own side already."""
     lowest, highest = problem.family.limits
     one_sided = problem.intercept and not lowest < problem.moments.mean[-1] < highest
-    return one_sided or (is_possible(problem) and point.worst < problem.family.separated_below)
+    apart = point.worst < problem.family.separated_below and is_possible(problem)
+    return one_sided or (apart and problem.is_flat_along(point.x[:, :-1]))
 
 
 def is_shown(problem: Problem, point: Evaluation, model: Quadratic, moved: Trace, stalled: bool) -> bool:
     """Given how Newton's step would move the rows, at a point whose gap looks small."""
     (forward, backward, unsettled), hessian = moved, model.hessian
+    if not problem.is_flat_along(model.step[:, :-1]):
+        return False
     if backward < 1e-14 * forward or (unsettled and not hessian.is_full):
         return True
     ended = (unsettled and stalled) or point.value < 1e-12 * point.curvature
