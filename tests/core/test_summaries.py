@@ -15,7 +15,6 @@ from sklearn import metrics
 from steepest import families
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, Sparse
-from steepest.data.splits import fold_of, held_out
 from steepest.data.sums import Sums
 from steepest.data.variances import survey
 from steepest.families.common.scores import Scores
@@ -88,11 +87,3 @@ def test_scores_match_scikit_learn(spans):
         auc=metrics.roc_auc_score,
         accuracy=lambda truth, chance, **options: metrics.accuracy_score(truth, chance > 0.5, **options),
     )
-
-
-@given(st.floats(0.01, 0.99), st.integers(0, 2**32), st.integers(2, 10))
-def test_splits_have_the_size_asked_for(share, seed, folds):
-    ids = np.arange(1000)
-    assert abs(held_out(ids, share, seed).sum() - 1000 * share) <= 1
-    assert (held_out(ids, share, seed) != held_out(ids, share, seed + 1)).any()
-    assert np.ptp(np.bincount(fold_of(ids, folds, seed))) <= 1

@@ -63,7 +63,8 @@ def test_huber_reaches_the_minimum_at_its_threshold():
 
 def test_the_penalty_is_on_standardised_coefficients_unless_switched_off():
     features = X.iloc[:, 1:]
-    for standardize, scale in ((None, features.std(ddof=0)), (False, 1)):
+    deviations = features.std(ddof=0).where(features.nunique() > 2, 1)  # Indicators stay as they are.
+    for standardize, scale in ((None, deviations), (False, 1)):
         model = steepest.fit(SHOPS, alpha=100, l1_ratio=0.999, standardize=standardize)
         peer = ElasticNet(100, l1_ratio=0.999, tol=1e-14, max_iter=10**5).fit(features / scale, SHOPS.sales)
         assert model.coefficients == pytest.approx(

@@ -77,6 +77,11 @@ def test_parts_have_their_exact_shares_in_few_runs(count, more, share, seed):
     assert abs(deal(Layout(rows), HoldingOut(share), seed).at(ids).sum() - share * rows) <= 0.5 + 1e-9
 
 
+def test_another_seed_holds_out_other_rows():
+    first, second = (deal(Layout(1000), HoldingOut(0.2), seed).at(np.arange(1000)) for seed in (0, 1))
+    assert (first != second).any()
+
+
 @given(st.lists(st.integers(1, 200), min_size=5, max_size=40), st.integers(0, 99), st.integers(1, 4))
 def test_every_part_gets_whole_groups_however_the_rows_come(sizes, seed, pieces):
     keys = np.random.default_rng(seed).permutation(np.arange(len(sizes), dtype=np.uint64).repeat(sizes))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 from importlib import util
 from typing import Any
 
@@ -14,7 +13,7 @@ from numpy import ndarray
 from steepest.core.lazy import lazy
 from steepest.core.options import one_of
 from steepest.inference.distributions import check_level, critical_value, p_values
-from steepest.inference.text import aligned, printable, with_notes
+from steepest.inference.text import aligned, as_html, printable, with_notes
 from steepest.inference.uncertainty import ROBUST, Inference
 
 INTERCEPT = "(intercept)"
@@ -264,23 +263,8 @@ class Summary:
         return with_notes(self.results(), self.notes)
 
     def _repr_html_(self) -> str:
-        def safe(text: str) -> str:
-            return escape(printable(text))
-
-        def each(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{safe(text)}</{tag}>" for text in texts)
-
-        (title, *facts), (header, *rows) = map(safe, self.heading), self.cells()
-        body = "".join(f"<tr>{each('th', row[:1])}{each('td', row[1:])}</tr>" for row in rows)
-        # The classes keep MathJax from reading a name with dollar signs as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p>{'<br>'.join([f'<strong>{title}</strong>', *facts])}</p>"
-            f"<table><thead><tr>{each('th', header)}</tr></thead><tbody>{body}</tbody></table>"
-            f"<p>{'<br>'.join(map(safe, self.footer))}</p>"
-            + (f"<ul>{each('li', self.notes)}</ul>" if self.notes else "")
-            + "</div>"
-        )
+        header, *rows = self.cells()
+        return as_html(self.heading, [header], rows, self.footer, self.notes)
 
 
 def stacked(parts: Mapping[Any, Summary], inference: Inference) -> Summary:

@@ -47,7 +47,8 @@ def _effect(own: Profile) -> Effect:
         return Effect(own.column, base64.b64encode(as_svg(partial(profiles.curve, own))).decode())
     band = np.where(np.isfinite(own.band), own.band, own.means[0])
     reach = np.ptp(own.means) or np.inf  # One vague level must not squeeze the others.
-    place = scale(max(band.min(), own.means.min() - reach), min(band.max(), own.means.max() + reach))
+    ends = np.append(own.means, band.clip(own.means.min() - reach, own.means.max() + reach))
+    place = scale(ends.min(), ends.max())
     levels = []
     for name, means, (low, high) in zip(own.at, own.means.T, band.T, strict=True):
         bars = [Bar(place(mean), place(low), place(high), True) for mean in means]
