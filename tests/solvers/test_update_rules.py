@@ -9,9 +9,11 @@ from generated import LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import excess, terms
 from scipy import sparse
+from scipy.special import softmax
+from sklearn.datasets import load_wine
 
 import steepest
-from steepest import DivergenceError, InputError, InverseTime, LinearRegression, minimize
+from steepest import DivergenceError, InputError, InverseTime, LinearRegression, LogisticRegression, minimize
 from steepest.solvers.updater import Updater
 
 
@@ -298,3 +300,35 @@ def test_large_chunks_go_unsurveyed_and_take_the_same_steps(monkeypatch):
     X[5, 1] = np.nan
     with pytest.raises(InputError, match="NaN at row 5"):
         brief.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("update", NAMED)
+def test_several_classes_take_the_published_updates(update):
+    X, y = scaled()
+    labels, Z = np.digitize(y, np.quantile(y, [0.3, 0.7])), np.column_stack([X, np.ones(45)])
+    theta, step = np.zeros((3, Z.shape[1])), TORCH[update]()
+    for rows in np.split(np.arange(45), 9):
+        slopes = softmax(Z[rows] @ theta.T, axis=1) - np.eye(3)[labels[rows]]
+        theta = step(theta, slopes.T @ Z[rows] / 5, 0.01)
+    options = {"batch_size": 5, "max_iter": 1, "tol": None, "shuffle": False, "alpha": 0}
+    model = LogisticRegression("minibatch", update=update, learning_rate=0.01, **options).fit(X, labels)
+    assert_allclose(model.predict_proba(X), softmax(Z @ theta.T, axis=1), rtol=1e-6)
+
+
+def test_adam_with_no_rate_reaches_the_optimum_of_several_classes():
+    (X, y), options = load_wine(return_X_y=True), {"alpha": 0.01, "standardize": True}
+    model = LogisticRegression("minibatch", update="adam", **options).fit(X, y)
+    assert model.converged_
+    assert_allclose(
+        model.predict_proba(X), LogisticRegression(**options).fit(X, y).predict_proba(X), atol=2e-3
+    )
+
+
+def test_a_model_with_no_features_steps_too():
+    options = {"solver": "sgd", "learning_rate": 0.5, "max_iter": 1, "tol": None, "shuffle": False}
+    assert steepest.fit({"y": [4.0, 6.0, 0.0]}, formula="y ~ 1", **options).intercept == pytest.approx(2)
+
+
+def test_a_table_reports_the_rate_that_was_chosen():
+    model = steepest.fit({"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}, solver="gd", update="adam")
+    assert f"at the rate {model.history.step[0]:.3g}" in " ".join(model.notes)

@@ -143,6 +143,8 @@ def _fitted(
             )
         advice = offset_notes(training.data, design, objective.family)
     notes = [*advice, *training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
+    if (settings.rule and settings.rate is None) or "from pass" in result.reason:
+        notes.append(f"{result.solver} took {result.reason.partition(': ')[2]}.")
     if choices.groups and choices.test_size is None and not result.cv:
         notes.append(
             "--groups does nothing without --alpha cv or --test-size. For errors, see --errors cluster."

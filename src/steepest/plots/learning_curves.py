@@ -17,7 +17,8 @@ from steepest.errors import InputError
 from steepest.fitting import fit as solve
 from steepest.model.fitted import Fitted
 from steepest.plots import style
-from steepest.plots.fits import Fit, as_fit, last_step, no_descent, some_rows
+from steepest.plots.fits import Fit, last_step, no_descent, some_rows
+from steepest.plots.lines import with_one_predictor
 
 _ROWS = 100_000
 _SIZES, _POINTS = 20, 400
@@ -41,7 +42,7 @@ def learning(
     """
     checks.one_of("against", against, ("rows", "passes"))
     final, expand = last_step(fit)
-    own = as_fit(final)
+    own = with_one_predictor(final)
     if not (own.is_table or (isinstance(held_out, tuple | list) and len(held_out) == 2)):
         raise InputError("held_out must be a pair, such as held_out=(X_test, y_test).")
     if own.model.effects:

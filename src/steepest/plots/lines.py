@@ -40,7 +40,7 @@ def line(
     are held at their means and, under a loss of the residual, their effects are taken out of the dots.
     """
     final, expand = last_step(fit)
-    own = as_fit(final)
+    own = with_one_predictor(final)
     raw = own.only_source if feature is None else None
     rows = some_rows(own, expand(data), y, options, MOST_DOTS, raw)
     if final is not fit and np.shape(data)[1:] == (1,) and feature is None:
@@ -76,7 +76,7 @@ def descent(
     """The line as descent moves it through the rows, beside its path. `file` is for a GIF of the two."""
     if file is not None:
         check_film(file, seconds)
-    own = as_fit(fit)
+    own = with_one_predictor(fit)
     section = _Section.of(own, some_rows(own, data, y, dict(options), MOST_DOTS), feature)
     if axes is None:
         from matplotlib import pyplot
@@ -99,6 +99,12 @@ def descent(
     for part in moving:
         part.draw()
     return left, right
+
+
+def with_one_predictor(given: Any) -> Fit:
+    if (fit := as_fit(given)).model.family.predictors > 1:
+        raise InputError("This picture is drawn for up to two classes. For more, see plots.loss.")
+    return fit
 
 
 def _dots(ax: Axes | None, x: ndarray, y: ndarray, across: str, up: str) -> Axes:

@@ -159,7 +159,11 @@ class ChosenRate(Opening):
         self.rate = self.rate or self.share * self._choose(method, point)
         for _ in range(_MOST_TRIALS):
             updater.rate, before = self.rate, updater.state
-            there = problem.evaluate(updater.advance(problem, point, next(self.seeds)).x)
+            x = updater.advance(problem, point, next(self.seeds)).x
+            if len(x) > 1 and problem.penalty.is_smooth:
+                # What all classes share changes no probability, and a ridge wants it 0.
+                x = x - x.mean(axis=0)
+            there = problem.evaluate(x)
             if there.value <= max(point.value, 1.5 * method.null.value):
                 break
             updater.take_back(before)

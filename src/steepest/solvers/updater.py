@@ -81,6 +81,8 @@ class Updater:
             walk = self._by_class if isinstance(self.rule, Plain) and self._trail is None else self._in_numpy
         if problem.penalty.bounds is not None:
             walk = self._in_numpy
+        if not problem.size:  # Kernels need a column.
+            walk = self._in_numpy
         if self.shuffle:  # A single lane runs in this process, so it can update the state where it lies.
             (done,) = problem.data.sweep(lambda visits, _: walk(point.x, visits), seed, in_sequence=True)
         else:
