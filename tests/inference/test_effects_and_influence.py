@@ -110,6 +110,7 @@ def test_ratios_are_of_logarithms_only(table):
         ("y ~ g | x ~ I(x^2) + d", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Outside its knots")
 def test_margins_are_the_mean_change_in_predictions(table, formula, options):
     model = steepest.fit(table, formula=formula, **options)
     found = effects(model, table).estimate
@@ -121,8 +122,11 @@ def test_margins_are_the_mean_change_in_predictions(table, formula, options):
     assert found["g[c]"] == pytest.approx(mean(g="c") - mean(g=model.baselines.get("g", "a")))
 
 
-def test_errors_are_the_delta_methods_with_unseen_levels_too(table):
-    model = steepest.fit(table, formula="b ~ x + g + C(w) * z", loss="logistic", errors="hc1")
+@pytest.mark.parametrize(
+    "options", [{"formula": "b ~ x + C(w) * (z + g)"}, {"target": "b", "features": "x,g,d"}]
+)
+def test_errors_are_the_delta_methods_with_unseen_levels_too(table, options):
+    model = steepest.fit(table, loss="logistic", errors="hc1", **options)
     rows = table.assign(g=table.g.mask(table.index < 90, "new"), w=table.w.mask(table.index > 300, 9))
     moves = np.eye(model.coef.size + 1) * 1e-6
     moved = [replace(model, coef=model.coef + own[:-1], intercept=model.intercept + own[-1]) for own in moves]
@@ -186,6 +190,34 @@ def test_diagnostics_agree_with_statsmodels(table, y, loss, errors, tmp_path):
         model.influential([rows[:99], rows[99:]], 5).index.tolist()
         == (np.argsort(-np.asarray(cook))[:5] + 1).tolist()
     )
+
+
+def test_trials_count_as_in_statsmodels(table):
+    rows = table.assign(tries=table.n + table.w)
+    model = steepest.fit(rows, formula="n ~ x + g", trials="tries")
+    peer = smf.glm("n + w ~ x + g", rows, family=sm.families.Binomial()).fit(tol=1e-13)
+    leverage, found = peer.get_hat_matrix_diag(), model.diagnostics(rows)
+    assert_allclose(found.leverage, leverage, rtol=1e-5)
+    assert_allclose(found.standardized, peer.resid_pearson / np.sqrt(1 - leverage), atol=1e-5)
+    slopes = peer.mu * (1 - peer.mu) * peer.params["x"]
+    assert model.margins(rows).estimates[0] == pytest.approx(np.average(slopes, weights=rows.tries), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Residuals are of")
+def test_eliminated_levels_give_what_they_can_and_say_what_they_cannot():
+    rng, n = np.random.default_rng(0), 40_000
+    rows = {"x": rng.normal(size=n), "g": np.char.add("k", (np.arange(n) % 8000).astype(str))}
+    rows["y"] = np.exp(rows["x"] / 3 + rng.normal(size=n))
+    plain, robust = (steepest.fit(rows, formula="log(y) ~ x + g", errors=own) for own in ("classical", "hc1"))
+    assert plain.diagnostics(rows).leverage.sum() == pytest.approx(8001)
+    assert plain.test("g = 0").statistic == pytest.approx(
+        steepest.anova(steepest.fit(rows, formula="log(y) ~ x"), plain).statistic
+    )
+    found = plain.margins(rows)
+    assert found.terms == ["x"] and found.std_errors[0] > 0 and "--columns: 'g'" in found.notes[0]
+    assert "eliminated" in robust.margins(rows).notes[-1]
+    with pytest.raises(InputError, match="eliminated"):
+        robust.influential(rows)
 
 
 def test_cooks_distance_is_the_change_without_the_row(table):

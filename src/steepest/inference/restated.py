@@ -57,7 +57,6 @@ class Ratios(Restated):
             "estimates": ratios,
             "std_errors": unit * ratios * summary.std_errors,
             "scores": meaning,
-            "notes": (),
         }
         kept = {part.name: getattr(summary, part.name) for part in fields(Summary)}
         return cls(**kept | own, label=label, logarithms=summary, unit=unit)

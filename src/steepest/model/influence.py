@@ -17,7 +17,7 @@ from steepest.design.outcomes import check_domain
 from steepest.errors import InputError
 from steepest.inference.covariance import Covariance
 from steepest.inference.uncertainty import ROBUST
-from steepest.model.parameters import Parameters, scale_of, why_no_covariance
+from steepest.model.parameters import Parameters, hides_levels, scale_of, why_no_covariance
 from steepest.model.predicting import Predictions, predictions_of
 from steepest.model.record import Record
 from steepest.readers.cells import ABSENT
@@ -59,8 +59,8 @@ class Diagnosis(Predictions):
     @lazy
     def why_no_leverage(self) -> str:
         model, start = self.model, "There is no leverage or Cook's distance"
-        if model.absorbed:
-            return f"{start}: absorbed effects hide them. Make their columns categories, with --categorical."
+        if hides_levels(model):
+            return f"{start}: they need the errors of the absorbed or eliminated levels, which have none."
         if "instruments" in model.inference.statistics:
             return f"{start}: they would need the instruments, which the model does not keep."
         if why := why_no_covariance(model, "leverages"):
@@ -110,6 +110,7 @@ class Diagnosis(Predictions):
         weights = (
             block.row_weights() / block.copies()
         )  # A row that stands for several is judged as one of them.
+        rows.refuse(weights < 0, str(rows.roles.weights), lambda _: "the weight is negative.")
         y = np.where(dropped | ~np.isfinite(y), np.nan, y)
         check_domain(rows, model.target, np.where(np.isnan(y), 1.0, y), family)
         found = [residual := y - family.link.inverse(eta), *[np.full(len(y), np.nan)] * 3]

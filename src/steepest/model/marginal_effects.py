@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial, reduce
@@ -19,7 +20,7 @@ from steepest.inference.distributions import check_level
 from steepest.inference.restated import Restated
 from steepest.model import counterfactuals as changes
 from steepest.model.counterfactuals import Change, Marginal, Observed, Part
-from steepest.model.parameters import LOST, Parameters, why_no_covariance
+from steepest.model.parameters import LOST, Parameters, hides_levels, why_no_covariance
 from steepest.model.predicting import new_rows
 from steepest.model.record import Record
 from steepest.readers.ahead import map_ahead
@@ -29,6 +30,8 @@ from steepest.readers.rows import Ledger, Rows, Selection, read_rows
 from steepest.readers.sources import Table
 
 _BATCH = 256
+_UNASKED_LEVELS = 1000
+"""The effects of a category take a prediction for each row at each level."""
 
 
 @dataclass
@@ -129,13 +132,16 @@ def margins(model: Record, table: Table, columns: Keys | None, level: float, mis
         )
     design, plan, first_notes = model.design, _Plan(model), align(table, model.design)
     wanted = design.kinds if columns is None else find_columns(columns, list(design.kinds), "--columns")
+    large = [own.column for own in design.categories if columns is None and len(own.levels) > _UNASKED_LEVELS]
+    why = f"Over {_UNASKED_LEVELS:,} levels take long, so ask for them with --columns: {listing(large)}."
+    first_notes = first_notes + [why] * bool(large)
     for term in design.terms:
-        if term.column in wanted:
+        if term.column in wanted and term.column not in large:
             plan.add(term)
     if not plan.order:
-        raise InputError("There is no column with an effect to average.")
+        raise InputError(why if large else "There is no column with an effect to average.")
     # A table with the target is read as the fit read it, so that the average is over the same rows.
-    has_target = set(design.sources or [model.target]) <= set(table.columns)
+    has_target = {*(design.sources or [model.target]), *filter(None, [design.trials])} <= set(table.columns)
     drops = has_target and not any(own.flagged for own in design.numbers)
     selection = Selection("drop") if drops and missing is None else new_rows(missing or "fill")
     asked = plan.changes
@@ -155,7 +161,7 @@ def margins(model: Record, table: Table, columns: Keys | None, level: float, mis
             notes.append(
                 f"There is no column {model.target!r}, so each row counts once, whatever its frequency."
             )
-        weights = " and ".join(filter(None, (roles.weights, roles.frequency)))
+        weights = " and ".join(filter(None, (roles.weights, roles.frequency, roles.trials)))
         about = f"Rows: {ledger.used:,}" + f", weighted by {weights}" * bool(weights)
         notes = [*first_notes, *notes, *ledger.notes(), *surprises.notes()]
         return _summary(plan, sums, weight, about, level, notes)
@@ -210,25 +216,36 @@ class _Judge:
         self.doubts: dict[str, str] = {}
         """By effect, a sentence with a place for the names."""
         self.no_errors = why_no_covariance(model, "errors of effects")
-        if model.absorbed and not changes.is_linear(model) and not self.no_errors:
+        if hides_levels(model) and not changes.is_linear(model) and not self.no_errors:
             self.no_errors = (
-                "These effects depend on the absorbed ones, which have no errors, so they have none either. "
-                "The model's ratios have, and so would these with --categorical in place of --absorb."
+                "No standard errors: these effects depend on the absorbed or eliminated levels, which have "
+                "none. Tests and ratios do not depend on them."
             )
 
     def _of_parameters(self, vectors: ndarray) -> ndarray:
         """An average level's part goes to the levels that make it."""
-        encoder = self.model.encoder
-        fitted = encoder.fitted_columns()
-        found = vectors[:, np.append(fitted, -1)]
-        averages = np.delete(np.arange(vectors.shape[1] - 1), fitted)
-        if vectors[:, averages].any():
-            found[:, :-1] += vectors[:, averages] @ self._averages[averages]
+        formula, design = self.model.formula, self.model.design
+        found = vectors[:, np.append(self.model.encoder.fitted_columns(), -1)]
+        if not formula:
+            spans = design.indicators[len(design.indicators) - len(design.categories) :]
+            for average, (term, span) in enumerate(
+                zip(design.categories, spans, strict=True), len(design.names)
+            ):
+                found[:, span.start : span.stop] += np.outer(
+                    vectors[:, average], term.shares[term.baseline :]
+                )
+            return found
+        source = target = formula.dense + len(formula.flags)
+        for product in formula.sparse_terms:
+            shape = [*(axis.kept.size + 1 for axis in product.axes), product.depth]
+            grid = vectors[:, source : (source := source + math.prod(shape))].reshape(len(vectors), *shape)
+            for place, (category, kept) in enumerate(product.axes, 1):
+                grid = np.moveaxis(grid, place, -1)
+                grid = np.moveaxis(
+                    grid[..., :-1] + grid[..., -1:] * np.array(category.shares)[kept], -1, place
+                )
+            found[:, target : (target := target + len(product.names))] = grid.reshape(len(vectors), -1)
         return found
-
-    @lazy
-    def _averages(self) -> ndarray:
-        return self.model.encoder.with_averages(np.eye(len(self.model.encoder.names)))
 
     @np.errstate(all="ignore")
     def add(self, effects: list[Marginal]) -> None:

@@ -86,7 +86,10 @@ def _check_same_problem(small: Record, large: Record) -> None:
         return {
             "target": (model.response, *model.classes),
             "loss": (model.loss, *model.family.about()),
-            **{role: (getattr(model.design, role),) for role in ("weights", "frequency", "exposure")},
+            **{
+                role: (getattr(model.design, role),)
+                for role in ("weights", "frequency", "trials", "exposure")
+            },
             "offset": (model.design.offset, *offsets),
             "use of instruments": ("instruments" in model.inference.statistics,),
         }

@@ -20,6 +20,8 @@ from steepest.model.record import Record
 if TYPE_CHECKING:
     from steepest.inference.wald import Estimates
 
+_WIDEST = 20_000
+"""Its covariance matrix takes 3.2 GB."""
 LOST = (
     "This model's file does not hold the covariances among the levels of its largest category. "
     "The model that steepest.fit returns has them."
@@ -60,6 +62,12 @@ def scale_of(model: Record) -> float:
     """The dispersion that classical errors take."""
     found = model.inference.statistics
     return found["residual_error"] ** 2 if "residual_error" in found else found.get("dispersion", 1.0)
+
+
+def hides_levels(model: Record) -> bool:
+    """Whether it has levels that were absorbed or eliminated, and whose variance is not in its covariance."""
+    found = model.inference.covariance
+    return bool(model.absorbed or (found and found.probe[-1].any() and not found.root[-1].any()))
 
 
 def why_no_covariance(model: Record, needs: str) -> str:
@@ -140,6 +148,8 @@ class Parameters:
         )
 
     def covariance(self, library: str | None) -> Any:
+        if len(self.shown) > _WIDEST:
+            raise InputError(f"A covariance matrix may have up to {_WIDEST:,} terms. Tests take any number.")
         found = self.estimates.take(self.places(self.shown))
         if found.loses(np.ones((1, len(self.shown)))).any():
             raise InputError(LOST)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from steepest.errors import InputError
 from steepest.inference.hypotheses import restrictions
 from steepest.inference.summary import INTERCEPT, errors_line
 from steepest.inference.verdicts import Verdict, Verdicts
+from steepest.inference.wald import Estimates
 from steepest.model.parameters import LOST, Parameters, terms_of
 from steepest.model.record import Record
 from steepest.readers.names import listing
@@ -25,6 +28,8 @@ def _why_singular(model: Record) -> str:
 
 
 def judge(model: Record, text: str) -> Verdict:
+    if not isinstance(text, str):
+        raise InputError("A hypothesis is text, such as 'a = b, c = 0'. For each term's test, call tests().")
     parameters = Parameters.with_errors(model, "tests")
     estimates, terms = parameters.estimates, terms_of(model)
     baselines = [name for term in model.encoder.terms if (name := getattr(term, "omitted", None))]
@@ -38,36 +43,45 @@ def judge(model: Record, text: str) -> Verdict:
     }
     if INTERCEPT in known:
         known = dict.fromkeys(("intercept", "Intercept", "(Intercept)"), known[INTERCEPT]) | known
-    return _judge(parameters, *restrictions(text, known, estimates.values.size), text.strip())
+    # A whole term needs no matrix of restrictions, which would be as large as its levels squared.
+    if len(whole := known.get(re.sub(r"=+ *0 *$", "", text).strip(), ())) > 1:
+        return judge_zeros(model, [parameters.names[at] for at in whole], text.strip())
+    matrix, target = restrictions(text, known, estimates.values.size)
+    _check(parameters, np.flatnonzero(matrix.any(axis=0)), bool(estimates.lacks(matrix).any()))
+    return _verdict(model, estimates.combined(matrix, target), text.strip())
 
 
 def judge_zeros(model: Record, names: Sequence[str], subject: str) -> Verdict:
     """That these coefficients are all 0."""
     parameters = Parameters.with_errors(model, "tests")
-    matrix = np.zeros((len(names), len(parameters.names)))
-    matrix[range(len(names)), parameters.places(names)] = 1
-    return _judge(parameters, matrix, np.zeros(len(names)), subject)
+    found = parameters.estimates.take(places := parameters.places(names))
+    _check(parameters, places, bool(found.probe.any()))
+    return _verdict(model, found, subject)
 
 
-def _judge(parameters: Parameters, matrix: np.ndarray, target: np.ndarray, text: str) -> Verdict:
-    model, estimates = parameters.model, parameters.estimates
-    named = [parameters.names[at] for at in np.flatnonzero(matrix.any(axis=0) & (estimates.probe != 0))]
+def _check(parameters: Parameters, places: np.ndarray, lacks_error: bool) -> None:
+    model, estimates = parameters.model, parameters.estimates.take(places)
+    named = [parameters.names[at] for at in places[estimates.probe != 0]]
     for absent, why in ((model.left_out, "left out"), (model.separated, "separated")):
-        if own := [name for name in named if name in parameters.named(absent)]:
+        if own := sorted(set(parameters.named(absent)).intersection(named)):
             raise InputError(
                 f"There is no estimate to test for {listing(own)}: {why}, as the fit's notes say."
             )
-    if estimates.lacks(matrix).any():
+    if lacks_error:
         raise InputError(f"There is no standard error for {listing(named)}, as the fit's notes say.")
-    if estimates.loses(np.atleast_2d(matrix.any(axis=0))).any():
+    if estimates.loses(np.ones((1, places.size))).any():
         raise InputError(LOST)
-    gaps = estimates.combined(matrix, target)
+
+
+def _verdict(model: Record, gaps: Estimates, text: str) -> Verdict:
     if np.isnan(wald := gaps.wald()):
         raise InputError(f"The hypothesis {text!r} cannot be tested: {_why_singular(model)}.")
-    single = {}
-    if len(matrix) == 1:
-        single = {"estimate": float(gaps.values[0]), "std_error": float(np.linalg.norm(gaps.root))}
-    return Verdict.of(wald, len(matrix), model.inference.df, hypothesis=text, method=WALD, **single)
+    found = Verdict.of(wald, gaps.values.size, model.inference.df, hypothesis=text, method=WALD)
+    if found.df > 1:
+        return found
+    return replace(
+        found, estimate=float(gaps.values[0]), std_error=float(gaps.std_errors(np.ones((1, 1)))[0])
+    )
 
 
 def judge_each(model: Record, each: str) -> Verdicts:
