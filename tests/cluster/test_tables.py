@@ -182,7 +182,7 @@ def test_a_dask_frame_with_empty_partitions_and_unknown_lengths(client, request,
         steepest.fit(far[far.visits < 0], "sales")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 def test_predictions_are_those_of_one_machine(client, tmp_path, suffix):
     model, frame = steepest.fit(shops(), "sales"), shops(seed=1)
     frame.loc[::40, "town"] = "=Derry"
@@ -190,7 +190,7 @@ def test_predictions_are_those_of_one_machine(client, tmp_path, suffix):
     here, there = tmp_path / f"here.{suffix}", tmp_path / f"there.{suffix}"
     notes = model.write_predictions(folder, here, **options)
     assert model.write_predictions(folder, there, **options, cluster=client) == notes
-    read = getattr(pd, f"read_{suffix}")
+    read = getattr(pd, f"read_{suffix}".replace("xlsx", "excel"))
     pd.testing.assert_frame_equal(read(there), read(here))
     assert {path.name for path in tmp_path.iterdir()} == {"new", here.name, there.name}
     found, expected = model.evaluate(folder, cluster=client), model.evaluate(folder)
@@ -221,7 +221,7 @@ def test_a_folder_gets_a_part_from_each_worker(client, tmp_path):
     assert_array_equal(pd.read_parquet(tmp_path / "out").prediction, model.predict(shops()))
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 def test_a_bad_cell_deep_in_a_shared_file_is_named_as_on_one_machine(client, tmp_path, suffix):
     frame, model = shops(), steepest.fit(shops(), "sales")
     frame.loc[250, "change"] = np.inf

@@ -12,7 +12,7 @@ from steepest.core.options import one_of
 from steepest.design.encoding import Design
 from steepest.errors import InputError
 from steepest.inference.uncertainty import ERRORS
-from steepest.readers.cells import MISSING_LEVEL
+from steepest.readers.cells import ABSENT
 from steepest.readers.names import find_column, find_columns, find_combinations
 from steepest.readers.roles import Choices
 from steepest.solvers.objective import Objective
@@ -90,7 +90,7 @@ def check_categories(parsed: Parsed, design: Design) -> None:
     forced = {factor.column for factor in parsed.factors if factor.forced}
     both = forced & {factor.column for factor in parsed.factors if not factor.forced}
     for term in design.categories if both and not parsed.has_dot else ():
-        levels = pl.Series([level for level in term.levels if level != MISSING_LEVEL], dtype=pl.String)
+        levels = pl.Series([level for level in term.levels if level not in ABSENT], dtype=pl.String)
         if term.column in both and not levels.cast(pl.Float64, strict=False).has_nulls():
             raise InputError(
                 f"The formula uses {term.column!r} both as a category and as a number. Write "
