@@ -1,6 +1,7 @@
 """`steepest.fit` and `steepest.load`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from steepest import families
@@ -81,6 +82,7 @@ def fit(
     cluster: Any = None,
     out: Destination | None = None,
     report: Destination | None = None,
+    all_levels: bool = False,
     progress: Progress | None = None,
 ) -> Any:
     """Fit a linear model to a table of any size.
@@ -172,6 +174,7 @@ def fit(
             model: Any = fit_groups(table, choices, objective, settings, errors, formula)
         else:
             model = fit_table(table, choices, objective, settings, errors, formula)
+            model = replace(model, all_levels=True) if all_levels else model
         if out is not None:
             model.save(out)
         if report is not None:

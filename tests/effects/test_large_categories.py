@@ -5,9 +5,11 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from dummies import panel
 
 import steepest
+from steepest.cli import main
 from steepest.fitting import planner
 from steepest.linalg.level_system import LevelSystem
 
@@ -101,6 +103,9 @@ def test_raw_powers_of_a_year_beside_many_levels():
     ]
     fitted = np.array(curve, float)[year - 2000] + [found.get(f"firm[{own}]", 0) for own in firm]
     assert np.sum((fitted - frame.y) ** 2) == pytest.approx(least, rel=1e-6)
+    printed = repr(model.summary())
+    assert printed.count("firm[") < 3 and f"firm ({len(set(firm)):,} levels)" in printed
+    assert len(model.summary(all_levels=True).cells()) > len(model.summary().to_frame()) > 24_000
 
 
 def test_levels_that_are_nearly_nested():
@@ -121,3 +126,20 @@ def test_levels_that_are_nearly_nested():
         residuals = y - model.predict(table)
     # At the optimum each level's residuals add up to 0, but for the half events of 12 separated rows.
     assert np.count_nonzero(np.abs(np.bincount(a, residuals)) > 1e-6) <= 12
+
+
+def test_the_command_folds_levels_unless_asked(tmp_path):
+    panel(rows=1500, sizes=(120, 3)).to_csv(tmp_path / "rows.csv", index=False)
+    fit = [
+        "fit",
+        str(tmp_path / "rows.csv"),
+        "--formula",
+        "y ~ C(a) + x + C(b)",
+        "--out",
+        str(tmp_path / "m.json"),
+    ]
+    for command in (fit, ["show", fit[-1]]):
+        short, whole = (CliRunner().invoke(main, command + more) for more in ([], ["--all-levels"]))
+        lines = [line.split("  ")[0] for line in short.stdout.splitlines()]
+        assert lines[lines.index("(intercept)") :][1:5] == ["a (120 levels)", "x", "b[0]", "b[1]"]
+        assert "--all-levels" in short.stderr and whole.stdout.count("\na[") == 120

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,9 @@ from steepest.cli.terminal import print_json, print_notes, working
 if TYPE_CHECKING:
     from steepest.model.groups import Groups
     from steepest.model.model import Model
+
+
+_all_levels = click.option("--all-levels", is_flag=True, help="Print each level, even of a large category.")
 
 
 @click.group(
@@ -47,6 +50,7 @@ def main() -> None:
 @flags.cluster
 @click.option("--out", metavar="FILE", help="Save the model, as JSON.")
 @click.option("--report", metavar="FILE", help="Write the summary and its pictures as one .html page.")
+@_all_levels
 @flags.as_json
 def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     """Fit a model to a table and print it."""
@@ -55,7 +59,7 @@ def fit(data: tuple[str, ...], as_json: bool, **keywords: Any) -> None:
     if keywords["out"] == "-":
         print_notes(model.notes)
     else:
-        _print_model(model, as_json)
+        _print_model(model, as_json, keywords["all_levels"])
 
 
 @main.command()
@@ -102,8 +106,11 @@ def score(model_file: str, data: tuple[str, ...], as_json: bool, **keywords: Any
 @click.argument("model_files", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--to", type=click.Choice(["text", "markdown", "latex", "html"]), help="A table for a paper.")
 @click.option("--terms", metavar="NAME", multiple=True, help="Show only this term. Repeat it for more.")
+@_all_levels
 @flags.as_json
-def show(model_files: tuple[str, ...], to: str | None, terms: tuple[str, ...], as_json: bool) -> None:
+def show(
+    model_files: tuple[str, ...], to: str | None, terms: tuple[str, ...], as_json: bool, all_levels: bool
+) -> None:
     """Print a saved model, or several side by side."""
     is_table = len(model_files) > 1 or to or terms
     if is_table and as_json:
@@ -116,7 +123,7 @@ def show(model_files: tuple[str, ...], to: str | None, terms: tuple[str, ...], a
     if is_table:
         click.echo(found if to in (None, "text") else getattr(found, f"to_{to}")())
     else:
-        _print_model(models[0], as_json)
+        _print_model(models[0], as_json, all_levels)
 
 
 for command in (compare, *inquiries.COMMANDS):
@@ -124,13 +131,18 @@ for command in (compare, *inquiries.COMMANDS):
 main.add_command(export)
 
 
-def _print_model(model: Model | Groups, as_json: bool) -> None:
+def _print_model(model: Model | Groups, as_json: bool, all_levels: bool) -> None:
+    notes: Sequence[str] = model.notes
     if as_json:
         print_json(model.to_dict())
+    elif isinstance(model, Mapping):
+        click.echo(model.results())
     else:
-        click.echo((model if isinstance(model, Mapping) else model.summary()).results())
-        if not isinstance(model, Mapping) and model.path and not model.cv:
+        summary = model.summary(all_levels=all_levels)
+        notes = summary.notes
+        click.echo(summary.results())
+        if model.path and not model.cv:
             from steepest.model.presentation import path_table
 
             click.echo("\n" + path_table(model.path, model.encoder.names))
-    print_notes(model.notes)
+    print_notes(notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import util
@@ -165,6 +166,8 @@ class Summary:
     level: float = 0.95
     baselines: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """Levels with no coefficient, by the position of the term that they are shown before."""
+    folded: Mapping[str, str] = field(default_factory=dict)
+    """Terms that are not printed, and the label of the line that stands for them."""
     absent: Mapping[str, str] = field(default_factory=dict)
     """Terms with no estimate, and a word for why."""
     scores: Sequence[str] = ()
@@ -221,15 +224,16 @@ class Summary:
     def cells(self) -> list[list[str]]:
         """The table as it is printed, with its header."""
         header = ["Term", "Coefficient"]
+        shown = [at for at, term in enumerate(self.terms) if term not in self.folded]
         rows = [
-            [term, self.absent.get(term, f"{value + 0.0:.6g}")]
-            for term, value in zip(self.terms, self.estimates, strict=True)
+            [self.terms[at], self.absent.get(self.terms[at], f"{self.estimates[at] + 0.0:.6g}")]
+            for at in shown
         ]
         if self.inference.errors is not None:
             tail = 50 * (1 - self.level)
             header += ["Std. error", self._test, "p", f"{tail:g}%", f"{100 - tail:g}%"]
             columns = self.std_errors, self.test_statistics, self.p_values, self.lower, self.upper
-            for row, (error, test, p, lower, upper) in zip(rows, zip(*columns, strict=True), strict=True):
+            for row, (error, test, p, lower, upper) in zip(rows, np.transpose(columns)[shown], strict=True):
                 tested = (
                     ["–"] * 2
                     if np.isnan(test)
@@ -240,8 +244,13 @@ class Summary:
                     if np.isnan(error)
                     else [f"{error:.4g}", *tested, f"{lower:.5g}", f"{upper:.5g}"]
                 )
-        for at, levels in sorted(self.baselines.items(), reverse=True):
-            rows[at:at] = [[level, "baseline", *[""] * (len(header) - 2)] for level in levels]
+        lines = {at: [[level, "baseline"] for level in levels] for at, levels in self.baselines.items()}
+        firsts = {self.folded.get(term): at for at, term in reversed(list(enumerate(self.terms)))}
+        for label, at in firsts.items():
+            lines.setdefault(at, []).extend([[label, "not shown"]] if label else [])
+        for at, more in sorted(lines.items(), reverse=True):
+            place = bisect_left(shown, at)
+            rows[place:place] = [[*line, *[""] * (len(header) - 2)] for line in more]
         return [header, *rows]
 
     @property
@@ -283,4 +292,9 @@ def stacked(parts: Mapping[Any, Summary], inference: Inference) -> Summary:
         inference=inference,
         baselines=baselines,
         absent=absent,
+        folded={
+            f"{label}: {term}": f"{label}: {line}"
+            for label, part in parts.items()
+            for term, line in part.folded.items()
+        },
     )

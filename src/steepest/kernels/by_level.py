@@ -21,7 +21,7 @@ def lay_out(dense: ndarray, y: ndarray, origin: ndarray, out: ndarray) -> None:
                 i * width + first,
                 load_up_to(dense, i * size + first, size - first) - load(origin, first),
             )
-        out[i, size] += y[i]
+        out[i, size] = y[i] - origin[size]
 
 
 @kernel

@@ -44,6 +44,8 @@ class Model(Record):
 
     history: History | None = None
     """Of the descent, if there was one. It is not saved."""
+    all_levels: bool = False
+    """Whether its summaries print every level unasked. It is not saved."""
     inputs: tuple[Path, ...] = ()
     """The files that it was fitted to, which `save` will not overwrite."""
     selection: Selection = field(default_factory=Selection)
@@ -114,9 +116,12 @@ class Model(Record):
         score = evaluation.scores[self.family.main_score]
         return np.nan if score is None else score
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """The coefficients with their standard errors, tests, and confidence intervals of this level."""
-        return summarise(self, level)
+    def summary(self, level: float = 0.95, *, all_levels: bool = False) -> Summary:
+        """The coefficients with their standard errors, tests, and confidence intervals of this level.
+
+        A category of over 100 levels is printed as one line, unless `all_levels`.
+        """
+        return summarise(self, level, all_levels or self.all_levels)
 
     def to_sql(self, table: str, dialect: str = "duckdb", *, keep: str | Sequence[str] = ()) -> str:
         """A SELECT with the columns in `keep`, and a `prediction`, for each row of the table of this name."""

@@ -1,9 +1,11 @@
 """The summary of a table's model."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from steepest.design.encoding import Category
 from steepest.errors import InputError
 from steepest.families.common.links import LOG
 from steepest.inference.restated import Ratios
@@ -14,17 +16,24 @@ from steepest.model.record import Record
 from steepest.readers.names import counted
 from steepest.solvers.result import AlphaPath
 
+_MOST_LEVELS = 100
+"""A term with more is printed as one line."""
 
-def summarise(model: Record, level: float) -> Summary:
+
+def summarise(model: Record, level: float, all_levels: bool = False) -> Summary:
     places, terms, baselines = (
         {name: at for at, name in enumerate(model.encoder.names)},
         dict[str, int](),
         dict[int, list[str]](),
     )
+    folded = dict[str, str]()
     for term in model.encoder.terms:
-        if omitted := getattr(term, "omitted", None):
+        names, omitted = term.names, getattr(term, "omitted", None)
+        if len(names) > _MOST_LEVELS and not all_levels and (label := _categories_in(term)):
+            folded |= dict.fromkeys(names, f"{label} ({len(names) + bool(omitted):,} levels)")
+        elif omitted:
             baselines.setdefault(model.objective.intercept + len(terms), []).append(omitted)
-        terms |= {name: places[name] for name in term.names}
+        terms |= {name: places[name] for name in names}
     subject = model.response + (
         f" = {model.classes[1]} (against {model.classes[0]})" if len(model.classes) == 2 else ""
     )
@@ -34,9 +43,13 @@ def summarise(model: Record, level: float) -> Summary:
         terms,
         subject,
         _about(model),
-        notes=model.notes,
+        notes=(
+            *model.notes,
+            *["summary(all_levels=True), or --all-levels, shows each level."] * bool(folded),
+        ),
         level=level,
         baselines=baselines,
+        folded=folded,
         absent=dict.fromkeys(model.left_out, "left out") | dict.fromkeys(model.separated, "separated"),
         scores=_scores(model),
     )
@@ -54,6 +67,14 @@ def ratios(model: Record, level: float) -> Summary:
     if family.link == LOG and (family.weights_are_precisions or family.limits[1] == 1):
         label = "Mean ratio" if family.weights_are_precisions else "Risk ratio"
     return Ratios.of(summary, label)
+
+
+def _categories_in(term: Any) -> str:
+    """The name of a term whose columns are levels; else nothing."""
+    if isinstance(term, Category):
+        return term.column
+    axes = [axis.category.column for axis in getattr(term, "axes", ())]
+    return ":".join([*axes, *(own.text for own in term.numbers)]) if axes else ""
 
 
 def _about(model: Record) -> list[str]:
