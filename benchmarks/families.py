@@ -31,7 +31,7 @@ cat(format(c(best, fit$coefficients), digits = 17))
 
 
 def claims(title, loss, rows=1_000_000):
-    """Each tool takes a frame with categorical columns. Only rustystats computes errors, which it must."""
+    """Each tool takes a frame with categorical columns."""
     rng = np.random.default_rng(0)
     numbers, codes = rng.normal(size=(6, rows)), [rng.integers(count, size=rows) for count in LEVELS]
     eta = 0.1 * numbers.sum(axis=0) + sum(0.2 * rng.normal(size=own.max() + 1)[own] for own in codes)

@@ -14,7 +14,14 @@ from steepest import LinearRegression, LogisticRegression
 from steepest.core.settings import DESCENTS, SOLVERS
 from steepest.estimators.base import LinearModel
 
-CASES = [(loss, solver) for loss in LOSSES for solver in SOLVERS if solver != "exact" or loss == "squared"]
+# The checks are of the interface. Other tests run each loss under each solver, so these few need only two.
+BRIEF = ("binomial", "negative-binomial", "quantile", "tweedie")
+CASES = [
+    (loss, solver)
+    for loss in LOSSES
+    for solver in (("auto", "gd") if loss in BRIEF else SOLVERS)
+    if solver != "exact" or loss == "squared"
+]
 
 
 # Many of scikit-learn's toy problems are separable, which is rightly warned of.

@@ -65,6 +65,8 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
         fit = replace(
             fit, objective=fit.objective.settled(fit.result.alpha, fit.result.parameter), tuned=True
         )
+    if errors == "pearson" and fit.objective.family.is_kinked:  # It has no dispersion.
+        errors = "classical"
     if errors == "none":
         return _without(fit, "")
     if data is not None and (present := fit.result.present) is not None:
