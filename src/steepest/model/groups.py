@@ -77,6 +77,11 @@ class Groups(Mapping[Any, Model]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(Model, name):
+            raise AttributeError(f"Each group has its own {name}. Ask one, as in groups[label].{name}.")
+        raise AttributeError(f"'Groups' object has no attribute {name!r}")
+
     def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
         """A row for each term of each group, in pandas if that is installed, or in the `library` named."""
         frame = self._table(level)

@@ -271,8 +271,6 @@ def _checked_trials(rows: Rows, column: str) -> np.ndarray:
 
 def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -> np.ndarray:
     roles, keep = rows.roles, np.ones(len(rows), bool)
-    if selection.keeps_all and selection.missing != "error":
-        return keep
     numeric = list(roles.numeric) if rows.typed.gaps else []
     first = len(roles.dense) if selection.missing == "fill" else 0
     gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
@@ -285,9 +283,11 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
             rows.refuse(gap, column, lambda _: "the value is missing, and --missing is error.")
         if roles.target is None:
             rows.refuse(gap, column, lambda _: "the value is missing, and a prediction needs it.")
-        if count := int(np.count_nonzero(gap)):
+        if not selection.keeps_all and (count := int(np.count_nonzero(gap))):
             ledger.missing[column] += count
             keep &= ~gap
+    if selection.keeps_all:
+        return keep
     ledger.incomplete += len(rows) - int(np.count_nonzero(keep))
     if roles.weights is not None:
         weights = rows.number(roles.weights)
@@ -321,8 +321,6 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
             keep &= ~unexposed
         wrong = exposure < 0 if roles.target is None else exposure <= 0
         rows.refuse(keep & wrong, roles.exposure, lambda at: f"the exposure {exposure[at]:g} is not above 0.")
-    if selection.keeps_all:
-        return np.ones(len(rows), bool)
     if selection.holdout:
         other = keep & (selection.holdout.holds(rows) != selection.held_out)
         ledger.other_side += int(np.count_nonzero(other))
