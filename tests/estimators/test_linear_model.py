@@ -30,6 +30,8 @@ CASES = [
     ("RidgeCV", {"alphas": [0.1, 3, 100], "scoring": "neg_mean_absolute_error"}),
     ("LassoCV", {"alphas": 8, **TIGHT}),
     ("ElasticNetCV", {"l1_ratio": [0.3, 0.9], "alphas": [0.01, 1, 0.1], "cv": SPLITS, **TIGHT}),
+    ("Ridge", {"alpha": 30, "positive": True, **TIGHT}),
+    ("LassoCV", {"alphas": 5, "positive": True, **TIGHT}),
     ("LogisticRegression", {"C": 0.3, "class_weight": "balanced", **TIGHT}),
     ("LogisticRegression", {"solver": "liblinear", "intercept_scaling": 0.2, **TIGHT}),
     ("PoissonRegressor", TIGHT),
@@ -84,6 +86,7 @@ def test_real_tables():
     X, y = load_diabetes(return_X_y=True)
     assert ours.Ridge().fit(X, y).score(X, y) == pytest.approx(0.451, abs=1e-3)
     assert_alike("RidgeCV", {"cv": 4}, X, y)
+    assert_alike("LinearRegression", {"positive": True}, X, y)
     assert_alike("LogisticRegression", {"solver": "newton-cg", **TIGHT}, *load_iris(return_X_y=True))
 
 

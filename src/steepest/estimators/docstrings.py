@@ -8,11 +8,18 @@ Kind = TypeVar("Kind", bound=type)
 _SHARED = """\
 solver : str, default "auto"
     Or "exact", "gd", "sgd", "minibatch", "newton", "lbfgs", "cg", "coordinate", "working-set", "dual-newton".
-alpha : float or "cv", optional
+alpha : float, "cv" or "path", optional
     The penalty's strength, and not the learning rate that textbooks call α. "cv" chooses it by
-    cross-validation. By default there is no penalty, unless there is no optimum without one.
+    cross-validation, and "path" fits each of `alphas` without folds. By default there is no penalty, unless
+    there is no optimum without one.
 l1_ratio : float, default 0
     0 for ridge, 1 for the lasso.
+alphas : int or floats, optional
+    For "cv" and "path": the strengths to try, or how many.
+penalty_weights : floats, optional
+    What each column's penalty is multiplied by. 0 leaves it unpenalised.
+bounds : (lower, upper), optional
+    On the coefficients. Each is None, a number, or one for each column.
 folds : int, a scikit-learn splitter, or pairs of training and held-out positions, default 5
     For alpha="cv". A number deals out long runs of neighbouring rows.
 fit_intercept : bool, default True
@@ -62,8 +69,8 @@ coef_, intercept_
     In the units of the data.
 solver_, reason_, converged_, n_iter_, history_, notes_
     What ran and why, how it went, and what it found.
-alpha_, cv_
-    The penalty used, and the cross-validated path.
+alpha_, path_, cv_
+    The penalty used, the path over alpha, and the same with its held-out losses.
 """
 
 

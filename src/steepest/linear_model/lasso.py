@@ -12,7 +12,9 @@ from sklearn.utils import assert_all_finite, check_scalar
 from steepest.errors import InputError
 from steepest.estimators.regressor import LinearRegression
 from steepest.linear_model.translation import Rows, Translation
+from steepest.solvers.result import CrossValidation
 
+_LEAST = float(np.finfo(float).resolution)
 _ALGORITHM = "precompute copy_X random_state selection"
 
 
@@ -148,21 +150,19 @@ class _NetCV(_Net):
         level = self.fit_intercept * (rows.y.sum() if rows.weights is None else rows.y @ rows.weights)
         pulls = self._pulls(rows, (rows.y - level / rows.weight)[:, None])[1]
         assert_all_finite(pulls, estimator_name=type(self).__name__, input_name="X")
-        top, least = float((pulls if self.positive else np.abs(pulls)).max()), np.finfo(float).resolution
-        if top <= least:
-            return np.full((ratios.size, self._count), least)
+        top = float((pulls if self.positive else np.abs(pulls)).max())
+        if top <= _LEAST:
+            return np.full((ratios.size, self._count), _LEAST)
         return np.geomspace(top / ratios, top * self.eps / ratios, self._count, axis=1)
 
     def _errors(self, rows: Rows, folds: list, ratio: float, alphas: ndarray) -> ndarray:
         """Alphas × folds: the mean squared error of the rows held out."""
-        errors = np.empty((alphas.size, len(folds)))
-        for fold, sides in enumerate(folds):
-            train, test = (Rows._make(own if own is None else own[side] for own in rows) for side in sides)
-            model = LinearRegression(warm_start=True, **self._options(l1_ratio=float(ratio)))
-            for at, alpha in enumerate(alphas):
-                misses = model.set_params(alpha=float(alpha)).fit(*train).predict(test.X) - test.y
-                errors[at, fold] = np.average(misses**2, weights=test.weights)
-        return errors
+        # A path's alphas are above 0, and no fit can tell the least of scikit-learn's grids from 0.
+        rising, places = np.unique(np.where(alphas > 0, alphas, _LEAST), return_inverse=True)
+        options = self._options(l1_ratio=float(ratio), alphas=rising, folds=folds)
+        path = LinearRegression(alpha="cv", **options).fit(*rows).cv_
+        assert isinstance(path, CrossValidation)
+        return 2 * path.fold_losses[::-1][places]
 
 
 class ElasticNetCV(_NetCV, linear_model.ElasticNetCV):

@@ -169,8 +169,6 @@ class RidgeCV(_Squares, linear_model.RidgeCV):
     def _leave_one_out(self, rows: Rows, alphas: ndarray, scoring: dict[str, Any]) -> ndarray:
         """The score of each alpha, in a row for each target if they choose apart."""
         assert_all_finite(rows.X, estimator_name=type(self).__name__, input_name="X")
-        if rows.weights is not None and not rows.weights.any():
-            raise InputError("All sample weights are zero, so there is nothing to fit.")
         with np.errstate(divide="ignore", invalid="ignore"):  # A single row has no others to predict it.
             misses = leave_one_out.residuals(as_data(*rows), bool(self.fit_intercept), alphas / rows.weight)
         y, apart = rows.y.reshape(len(misses), -1), self.alpha_per_target and misses.shape[1] > 1

@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     @property
     def weight(self) -> float:
         """What scikit-learn's sums are over, where steepest takes means."""
-        return (len(self.y) if self.weights is None else float(self.weights.sum())) or 1.0
+        return len(self.y) if self.weights is None else float(self.weights.sum()) or 1.0
 
     def like_x(self, values: Any) -> Any:
         """In float32 if X is."""
@@ -69,6 +69,8 @@ class Translation:
                 assert_all_finite(weights, input_name="sample_weight")
                 if (weights < 0).any():
                     raise InputError("Negative values in data passed to `sample_weight` cannot be fitted.")
+                if not weights.any():
+                    raise InputError("All sample weights are zero, so there is nothing to fit.")
             try:
                 yield Rows(X, y, weights)
             except InputError:
@@ -106,9 +108,7 @@ class Translation:
             usual = inspect.signature(type(self)).parameters.get("max_iter")
             is_short = limit < ((usual and usual.default) or MAX_ITER)
             options["max_iter"] = limit if is_short else max(limit, MAX_ITER)
-        if given.get("positive"):
-            raise InputError("steepest cannot honour positive=True. Leave it out.")
-        return options
+        return options | ({"bounds": (0, None)} if given.get("positive") else {})
 
     def _run(self, model: LinearModel, rows: Rows) -> tuple[ndarray, ndarray]:
         """The model's coefficients and intercepts, with a row for each predictor."""
