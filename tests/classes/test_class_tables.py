@@ -139,3 +139,22 @@ def test_a_dependent_column_is_left_out_for_every_class():
 def test_what_several_classes_cannot_have_is_refused(options, words):
     with pytest.raises(InputError, match=words):
         steepest.fit(TRIPS.assign(name=[f"trip {number}" for number in range(900)]), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01}, {"test_size": 0.2}])
+@pytest.mark.filterwarnings("ignore:No interval for")
+def test_each_group_is_fitted_to_the_classes_that_it_has(options, tmp_path):
+    table = TRIPS[(TRIPS["town"] != "Hull") | (TRIPS["mode"] != "car")]
+    fitted = steepest.fit(table, "mode", by="town", out=tmp_path / "m.json", **options)
+    for towns in (fitted, steepest.load(tmp_path / "m.json")):
+        chances, bounded = towns.predict(table), towns.predict(table, interval=0.9).mean_lower
+        assert towns["Hull"].classes == ("bus", "rail") and "Bath" in str(towns)
+        hull, bath = ((table["town"] == town).to_numpy() for town in ("Hull", "Bath"))
+        rail = towns["Hull"].predict(table[hull])
+        assert_allclose(chances[hull], np.column_stack([1 - rail, 0 * rail, rail]))
+        assert_allclose(chances[bath], towns["Bath"].predict(table[bath]))
+        assert np.isnan(bounded[hull]).all() and np.isnan(bounded[bath]).any() == ("alpha" in options)
+        assert towns.score(table) == pytest.approx(np.mean(towns.classify(table) == table["mode"]))
+    if not options:
+        peer = smf.mnlogit("code ~ a + b", TRIPS.assign(code=CODES)[TRIPS["town"] == "Bath"]).fit(disp=0)
+        assert_allclose(chances[bath], peer.predict(), atol=1e-6)

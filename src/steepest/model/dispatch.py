@@ -23,6 +23,7 @@ from steepest.design.encoding import Surprises
 from steepest.families.common.scores import Scores
 from steepest.inference import findings
 from steepest.inference.distributions import check_level
+from steepest.inference.uncertainty import Inference
 from steepest.model.bounds import bound_names, interval_notes
 from steepest.model.model import Model
 from steepest.model.predicting import Predictions, predictions_of
@@ -31,6 +32,7 @@ from steepest.model.stack import Stack, shares_of
 from steepest.readers.names import listing
 from steepest.readers.rows import Rows
 from steepest.readers.typed import Labels
+from steepest.solvers.separated import NEVER
 
 _NO_MODEL = "A group with no model gives no prediction"
 _MOST_NOTES = 12
@@ -74,6 +76,26 @@ class Dispatcher(Model):
 
     def member(self, group: int) -> Model:
         return self.alone[group] if group in self.alone else self._unstacked(group)
+
+    def with_all_classes(self, member: Model) -> Model:
+        """A class that the group's rows lack gets a chance of 0. Such a model gives no intervals."""
+        if (count := self.family.predictors) == 1 or member.classes == self.classes:
+            return member
+        own, places = member.fitted, [self.classes.index(label) for label in member.classes]
+        coef, intercept = np.zeros((count, own.coef.shape[1])), np.full(count, -NEVER)
+        intercept[places[0]] = 0.0  # Of two classes, only the second has a predictor.
+        places = places[-len(own.coef) :]
+        coef[places], intercept[places] = own.coef, own.intercept
+        design = replace(member.design, target=self.design.target)
+        return replace(
+            member,
+            design=design,
+            formula=member.formula and replace(member.formula, design=design),
+            coef=coef,
+            intercept=intercept,
+            objective=replace(member.objective, classes=count),
+            inference=Inference(std_errors=np.full((count, coef.shape[1] + 1), np.nan)),
+        )
 
     @lazy
     def _unstacked(self) -> Any:
@@ -210,7 +232,7 @@ class Dispatcher(Model):
         places = places[np.argsort(codes[places], kind="stable")]
         for begin, end in pairwise([*np.flatnonzero(np.diff(codes[places], prepend=-1)), places.size]):
             own = places[begin:end]
-            yield self.member(int(codes[own[0]])), own, _taken(rows, own)
+            yield self.with_all_classes(self.member(int(codes[own[0]]))), own, _taken(rows, own)
 
 
 def _with_offset(eta: ndarray, block: Block) -> ndarray:
@@ -242,11 +264,12 @@ class _ByGroup(Predictions):
         """Every column that any group gives."""
         model = self.model
         members = [*model.alone.values(), *map(model.member, np.flatnonzero(model.stacked)[:1].tolist())]
-        kinds = {member.classes: member for member in members}.values()
+        kinds = {member.classes: member for member in map(model.with_all_classes, members)}.values()
         frame = pl.concat(
             [pl.DataFrame(Predictions(own, None).empty()) for own in kinds], how="diagonal_relaxed"
         )
-        names = [] if self.interval is None else bound_names(model.family)
+        bounds = [] if self.interval is None else bound_names(model.family)
+        names = [name for bound in bounds for name in model.column_names(bound)]
         return frame.with_columns(pl.Series(name, dtype=pl.Float64) for name in names).select(
             pl.exclude("class"), pl.selectors.by_name("class", require_all=False)
         )

@@ -90,7 +90,11 @@ def _read(
         if not training.effects:
             _check_some(training.design.names, training)
         return Features(
-            training, None, training.data, training.moments, _settled(objective, training, training.data)
+            training,
+            None,
+            training.data,
+            training.moments,
+            _settled(objective, choices, training, training.data),
         )
     return _by_formula(table, choices, objective, purpose, formula, cleanup)
 
@@ -99,9 +103,9 @@ def _default_family(objective: Objective, has_labels: bool) -> Family:
     return replace(objective, loss=families.FOR_CLASSES if has_labels else families.DEFAULT).family
 
 
-def _settled(objective: Objective, training: Training, data: Dataset) -> Objective:
+def _settled(objective: Objective, choices: Choices, training: Training, data: Dataset) -> Objective:
     if (count := len(training.design.target.classes)) > 2:
-        _check_for_classes(training.design)
+        _check_for_classes(training.design, choices)
         objective = replace(objective, classes=count)
     runs = tuple((own.start, own.stop) for own in data.shape.categories)
     return replace(
@@ -109,11 +113,10 @@ def _settled(objective: Objective, training: Training, data: Dataset) -> Objecti
     )
 
 
-def _check_for_classes(design: Design) -> None:
-    if design.absorbed:
+def _check_for_classes(design: Design, choices: Choices) -> None:
+    if choices.absorb:
         raise InputError(
-            "With over two classes, effects cannot be absorbed, nor groups fitted apart. "
-            "Make those columns categories instead."
+            "With over two classes, effects cannot be absorbed. Make those columns categories instead."
         )
     if design.offset:
         raise InputError(
@@ -159,4 +162,4 @@ def _by_formula(
     ):
         compiled = is_worth_compiling(data.shape.cells, once=True)
         moments = data.reduce(lambda block: Sums.of(replace(block, compiled=compiled))).moments()
-    return Features(training, formula, data, moments, _settled(objective, training, data), parsed)
+    return Features(training, formula, data, moments, _settled(objective, choices, training, data), parsed)

@@ -103,18 +103,19 @@ def _shared(features: Features, table: Table) -> Model:
     """What all groups have in common, as a model with no estimates."""
     features = without_instruments(features)[1] if _has_instruments(features) else features
     design, size = replace(features.training.design, absorbed=()), len(features.encoder.names)
+    shape = (count,) if (count := features.objective.family.predictors) > 1 else ()
     return Model(
         design=design,
         formula=features.formula and replace(features.formula, design=design),
-        coef=np.zeros(size),
-        intercept=0.0,
+        coef=np.zeros((*shape, size)),
+        intercept=np.zeros(shape) if shape else 0.0,
         objective=features.objective.at(0.0),
         solver="exact",
         converged=True,
         n_iter=1,
         rows_used=0,
         rows_dropped=0,
-        inference=Inference(std_errors=np.full(size + 1, np.nan)),
+        inference=Inference(std_errors=np.full((*shape, size + 1), np.nan)),
         na=table.reading.na,
         inputs=tuple(table.paths),
     )
@@ -238,9 +239,9 @@ def _each_alone(
             except (InputError, DivergenceError) as error:
                 skipped[group] = str(error)
                 continue
-            if (
-                model.copies or model.rows_used
-            ) < model.coef.size + model.objective.intercept and not model.alpha:
+            if (model.copies or model.rows_used) < len(
+                model.encoder.names
+            ) + model.objective.intercept and not model.alpha:
                 skipped[group] = _TOO_FEW
             else:
                 models[group] = replace(
