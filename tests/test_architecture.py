@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md hold, and its recipe for a loss works."""
 
 import ast
+import dataclasses
 import os
 import re
 import subprocess
@@ -37,12 +38,17 @@ def test_no_two_files_share_a_name():
 
 
 def test_no_code_outside_the_families_names_a_loss():
+    """The word "quantile" is also an option's name, so it counts where something is compared with it."""
+    options = {own.name for own in dataclasses.fields(Objective)}
     found = [
         f"{path.name}:{node.lineno}"
         for path in SOURCES
         if "families" not in path.parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        for outer in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        for is_test in [isinstance(outer, ast.Compare | ast.MatchValue)]
+        for node in (ast.walk(outer) if is_test else [outer])
         if isinstance(node, ast.Constant) and node.value in families.names()
+        if is_test or node.value not in options
     ]
     assert found == []
 

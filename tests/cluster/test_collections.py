@@ -238,8 +238,9 @@ def test_classes_are_agreed_though_each_partition_has_one():
     assert_array_equal(there.predict(far_X).compute(), here.predict(X))
     assert_allclose(there.predict_proba(far_X).compute(), here.predict_proba(X), rtol=1e-7)
     assert there.score(far_X, far_labels) == pytest.approx(here.score(X, labels))
-    with pytest.raises(InputError, match="3 classes"):
-        LogisticRegression().fit(*cut(X, np.arange(ROWS) // 1000))
+    three = np.arange(ROWS) // 1000
+    here, there = LogisticRegression().fit(X, three), LogisticRegression().fit(*cut(X, three))
+    assert_allclose(there.predict_proba(X), here.predict_proba(X), atol=1e-3)
 
 
 def test_exposure_goes_with_its_rows():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -93,8 +94,9 @@ class Spread:
         try:
             return self.workers.fold(partial(run_share, work), self.calls(), merge, "read")
         finally:
-            for part in self.table.parts:
-                part.check_unchanged()
+            for part in self.table.parts:  # Of a file that is gone, a worker's own error says more.
+                if not (sys.exception() and hasattr(part, "path") and not part.path.exists()):
+                    part.check_unchanged()
 
     def first_pass(self, blank: Survey, selection: Selection) -> tuple[Survey, Ledger, int]:
         survey, ledgers, entries, outsized = self.fold(
