@@ -37,7 +37,7 @@ class Panel(NamedTuple):
 
 PANELS = (
     Panel("Three effects, well mixed", 4),
-    # The others take from 40 s to minutes on these.
+    # Alternating projections, which the others use, crawl on these.
     Panel("Three effects, poorly connected", 4, ("pyfixest LSMR",), movers=0.05),
     Panel("Poisson, three effects", 3, ("fixest", "pyfixest"), loss="poisson"),
     Panel("Well mixed, rows shuffled", 4, ("fixest", "pyfixest"), shuffled=True),
