@@ -119,6 +119,11 @@ class Layout:
         return sum(len(term.names) for term in self.dense_terms)
 
     @property
+    def spline_names(self) -> frozenset[str]:
+        terms = (term for term in self.terms if any(factor.spline for factor in term.numbers))
+        return frozenset(name for term in terms for name in term.names)
+
+    @property
     def entries(self) -> int:
         """At most how many sparse values a row has."""
         return len(self.flags) + sum(term.depth for term in self.sparse_terms)

@@ -12,6 +12,7 @@ from steepest.data.blocks import Block, tally_copies
 from steepest.data.dataset import Dataset, add_each, own_threads
 from steepest.data.moments import EPS
 from steepest.data.variances import survey
+from steepest.errors import InputError
 from steepest.families.common.statistics import Solution
 from steepest.fitting import planner
 from steepest.fitting.classes import as_fitted
@@ -47,6 +48,8 @@ class Fit:
     target: str = "the target"
     levels: bool = False
     """Whether the sparse columns are levels, whose variance inflation mostly reflects the baseline."""
+    splines: frozenset[str] = frozenset()
+    """The names of the columns that splines make, which overlap by design."""
     tuned: bool = False
     """Whether the objective's nuisance parameter is an estimate."""
     lags: int | None = None
@@ -60,7 +63,9 @@ def infer(fit: Fit, data: Dataset | None, errors: str | None = None) -> Inferenc
 
     `data` is the rows of the fit. An exact fit needs them only for robust errors.
     """
-    size = len(fit.names)
+    size, family = len(fit.names), fit.objective.family
+    if errors == "pearson" and (family.is_kinked or family.predictors > 1):
+        raise InputError(f"A {family.title.lower()} fit has no Pearson's dispersion. Use hc1 errors instead.")
     if not fit.objective.family.is_settled and np.ndim(fit.result.parameter) == 0:
         fit = replace(
             fit, objective=fit.objective.settled(fit.result.alpha, fit.result.parameter), tuned=True
@@ -312,6 +317,8 @@ def _rests_on(optimum: Optimum, lonely: ndarray) -> ndarray:
 def _findings(optimum: Optimum, fit: Fit, std_errors: ndarray, found: dict[str, float]) -> list[str]:
     result, judged = fit.result, ~optimum.basis.unidentified[:-1]
     judged[fit.dense :] &= not fit.levels
+    if fit.splines:
+        judged &= [name not in fit.splines for name in fit.names]
     perfect = findings.perfection(found.get("r2", 0), optimum.coef, optimum.moments, fit.names, fit.target)
     notes = perfect + findings.inflation(optimum.basis, fit.names, judged)
     notes += [findings.EXACT] * (not optimum.value and _needs_freedom(fit, None))

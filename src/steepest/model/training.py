@@ -129,6 +129,7 @@ def _fitted(
             copies=(absorption or ledger).copies,
             target=formula.response.expression.text if formula else repr(design.target.column),
             levels=not design.pairs,
+            splines=formula.spline_names if formula else frozenset(),
             lags=choices.lags,
             freedom=absorption.freedom if absorption else Freedom(),
         )
