@@ -69,6 +69,8 @@ A tenth of a second goes unnoticed. Whoever names an update rule wants to see mo
 """
 GLOBBED_ROWS, HELD_CELLS = 5000, 2_000_000
 """On fewer rows, a pass costs less than gathering those near a quantile fit. What is gathered takes 16 MB."""
+_DEAR_HESSIAN = 20
+"""In passes. Newton's method measures about three, and L-BFGS often needs only a few dozen passes."""
 _NEGLIGIBLE = 2e7
 """Nanoseconds that no choice of route could make a user notice."""
 _RESOLVED_PENALTY = 1e11
@@ -133,7 +135,7 @@ def large_categories(shape: Shape) -> Categories | None:
 
 def _eliminating(shape: Shape, objective: Objective) -> list[Route]:
     family, categories = objective.family, large_categories(shape)
-    if not categories or objective.has_l1 or family.predictors > 1 or family.is_piecewise:
+    if not (categories and objective.has_smooth_penalty) or family.predictors > 1 or family.is_piecewise:
         return []
     reason, hessian = "the levels of large categories can be eliminated", Eliminating(categories=categories)
     return [Route(name="newton", reason=reason, hessian=hessian, polished=True)]
@@ -272,6 +274,14 @@ def path_sources(data: Dataset, objective: Objective) -> list[str]:
     sparing = few_rows and objective.l1_ratio and shape.columns > 4 * shape.rows
     summed = quadratic and shape.columns <= HESSIAN_COLUMNS and not sparing
     return ["rows"] * by_rows + ["summaries" if summed else "refits"]
+
+
+def shares_passes(data: Dataset, objective: Objective) -> bool:
+    """Whether a path's folds go down it together, each on a working set whose Gram matrix is small."""
+    shape, family = data.shape, objective.family
+    plain = family.predictors == 1 and not (family.is_piecewise or family.is_kinked or family.is_bounded)
+    small = not shape.sparse and shape.rows <= WORKING_SET_COLUMNS and objective.l1_ratio >= 0.1
+    return plain and small and has_few_rows(data)
 
 
 def choose(data: Dataset, objective: Objective, settings: Settings, has_gram: bool) -> list[Route]:
@@ -438,6 +448,13 @@ def _iterative(data: Dataset, objective: Objective) -> list[Route]:
             return [replace(many, budget=passes)] * (passes >= 100) + [dual, last]
     if objective.alpha and 60 < cost < math.inf:
         return [replace(many, budget=8 * cost), last]
+    if (
+        objective.is_plain_ridge
+        and _DEAR_HESSIAN < cost < math.inf
+        and cost * _pass_cost(shape) > 5 * _NEGLIGIBLE
+    ):
+        reason = "under a ridge, passes may well cost less than Newton's Hessians"
+        return [replace(many, reason=reason, budget=2 * cost), last]
     if not objective.penalises_all and HESSIAN_COLUMNS < shape.columns <= LAST_RESORT_COLUMNS:
         reason = "the columns are too nearly dependent for a diagonal to show the optimum"
         return [

@@ -18,6 +18,7 @@ from steepest.fitting.folds import grid, lasso_pull, path_of
 from steepest.fitting.methods import make_method
 from steepest.fitting.planner import Route
 from steepest.fitting.sides import Folds
+from steepest.fitting.wide_paths import descend_together
 from steepest.solvers import nuisance
 from steepest.solvers.curvature import ThroughRows
 from steepest.solvers.driver import Limits, Stop, descend
@@ -78,6 +79,9 @@ def by_refitting(
 
     part, path = partial(folds.part, data), partial(_descend_along, objective, alphas, route, seed)
     weights = np.array([part(fold, True).total_weight() for fold in range(count)])
+    if planner.shares_passes(data, objective):
+        held_out, fitted = descend_together(plain, objective, alphas, folds, start)
+        return path_of(alphas, held_out, weights, fitted[:, :-1], fitted[:, -1])
     trains = [part(fold, False).compact() for fold in range(count)]
     tests, losses = [plain.on(part(fold, True).compact()) for fold in range(count)], []
     for fits in zip(*(path(train, survey(train)) for train in trains), strict=True):

@@ -16,6 +16,7 @@ from steepest.penalties.elastic_net import Penalty
 _SWEPT = 5
 """Rounds of coordinate descent. If they fail, it lets in many more columns than the rows can support."""
 _ADMITTED = 8
+_WARM_SWEEPS = 10
 
 
 def minimise(gram: ndarray, downhill: ndarray, penalty: Penalty, start: ndarray) -> tuple[ndarray, bool]:
@@ -69,6 +70,8 @@ def _minimise(gram: ndarray, downhill: ndarray, penalty: Penalty, start: ndarray
     for attempt in range(200 + 2 * size):
         # A factorisation costs as much as some sweeps, and sweeps that settle the signs save many.
         sweeps = min(6 + 2 * attempt, 20) + min(size, 4 * int(np.count_nonzero(coef)) + 100) // 8
+        if not attempt and 2 * np.count_nonzero(coef) > size:  # From a warm start, few signs change.
+            sweeps = min(sweeps, _WARM_SWEEPS)
         if attempt < _SWEPT:
             kernels.coordinates.descend(gram, l1, l2, penalty.box, coef, room, sweeps)
         elif not _admit(gram, penalty, coef, gradient) and (idle := idle + 1) > 12:

@@ -14,6 +14,7 @@ from steepest.data.level_sums import LevelSums
 from steepest.linalg.cholesky import CholeskyHessian
 from steepest.linalg.eliminated import EliminatedHessian, curvature_of
 from steepest.linalg.hessian import Hessian
+from steepest.linalg.one_hot import OneHotHessian, complete_categories
 from steepest.linalg.row_gram import RowHessian, ScaledRows
 from steepest.linalg.working_set import WorkingSetHessian
 from steepest.solvers.problem import Evaluation, Problem
@@ -33,7 +34,15 @@ class Diagonal:
         return self
 
     def __call__(self, problem: Problem, point: Evaluation, damping: float, seed: int) -> Hessian:
-        return Hessian(**self._diagonal(problem, point, damping))
+        parts, runs = self._diagonal(problem, point, damping), tuple[range, ...]()
+        if (
+            problem.intercept
+            and problem.penalty.is_smooth
+            and problem.penalty.l2.all()
+            and problem.data.shape.sparse
+        ):
+            runs = problem.data.shape.categories or complete_categories(problem.moments)
+        return OneHotHessian(**parts, runs=runs) if runs else Hessian(**parts)
 
     def _diagonal(self, problem: Problem, point: Evaluation, damping: float) -> dict[str, Any]:
         curvature = problem.curvature(
