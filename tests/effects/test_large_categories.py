@@ -80,6 +80,13 @@ def test_a_ridge(monkeypatch, loss):
     both(monkeypatch, panel(loss=loss), formula="y ~ x + C(a) + C(b)", loss=loss, alpha=1e-3)
 
 
+def test_a_bound_holds_beside_a_large_category(monkeypatch):
+    monkeypatch.setattr(planner, "HESSIAN_COLUMNS", 10)
+    monkeypatch.setattr(planner, "LARGE_CATEGORY", 8)
+    model = steepest.fit(panel(), formula="y ~ x + z + C(a)", bounds="x<=0.1")
+    assert model.converged and model.coefficients["x"] == pytest.approx(0.1)
+
+
 def test_raw_powers_of_a_year_beside_many_levels():
     rng = np.random.default_rng(0)
     year, firm = rng.integers(2000, 2024, 150_000), rng.integers(25_000, size=150_000)
