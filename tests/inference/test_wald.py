@@ -140,6 +140,21 @@ def test_absorbed_effects_are_tested_as_their_dummies_are(table):
     assert steepest.anova(plain, absorbed).p_value == pytest.approx(dummies.test("firm").p_value)
 
 
+def test_anova_allows_for_an_estimated_dispersion(table):
+    rows, formulas = table.assign(n=table.n**2, y=np.exp(table.y / 2)), ("{} ~ x", "{} ~ x + g")
+
+    def found(y, loss):
+        return steepest.anova(*(steepest.fit(rows, formula=own.format(y), loss=loss) for own in formulas))
+
+    small, large = (smf.negativebinomial(own.format("n"), rows).fit(disp=0, maxiter=300) for own in formulas)
+    assert found("n", "negative-binomial").statistic == pytest.approx(2 * (large.llf - small.llf), rel=1e-4)
+    gamma = sm.families.Gamma(sm.families.links.Log())
+    small, large = (smf.glm(own.format("y"), rows, family=gamma).fit(tol=1e-12) for own in formulas)
+    assert found("y", "gamma").chi2 == pytest.approx(
+        (small.deviance - large.deviance) / large.scale, rel=1e-5
+    )
+
+
 def test_anova_with_robust_errors_is_their_wald_test(table):
     small, large = (steepest.fit(table, formula=f"y ~ {own}", errors="hc1") for own in ("x", "x + g"))
     assert steepest.anova(small, large).statistic == pytest.approx(large.test("g = 0").statistic)
