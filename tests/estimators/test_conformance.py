@@ -11,7 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from steepest import LinearRegression, LogisticRegression
-from steepest.core.settings import DESCENTS, SOLVERS
+from steepest.core.settings import DESCENTS
 from steepest.estimators.base import LinearModel
 
 # The checks are of the interface. Other tests run each loss under each solver, so these few need only two.
@@ -19,9 +19,11 @@ BRIEF = ("binomial", "negative-binomial", "quantile", "tweedie")
 CASES = [
     (loss, solver)
     for loss in LOSSES
-    for solver in (("auto", "gd") if loss in BRIEF else SOLVERS)
+    for solver in (("auto", "gd") if loss in BRIEF else ("auto", "exact", *DESCENTS))
     if solver != "exact" or loss == "squared"
 ]
+# The other solvers that have names serve only some penalties and shapes.
+CASES += [("squared", "cg"), ("logistic", "newton"), ("poisson", "lbfgs")]
 
 
 # Many of scikit-learn's toy problems are separable, which is rightly warned of.
@@ -34,7 +36,7 @@ def test_scikit_learns_checks(loss, solver, monkeypatch):
             LinearModel, "_targets", lambda *a, **k: (y := read(*a, **k)) / (3 + np.abs(y).clip(0, 1e9))
         )
     for estimator, check in estimator_checks_generator(generated.estimator(loss, solver)):
-        tighter = solver in DESCENTS and "weight_equivalence" in check.func.__name__
+        tighter = solver in (*DESCENTS, "cg", "lbfgs") and "weight_equivalence" in check.func.__name__
         check(generated.estimator(loss, solver, tol=1e-15) if tighter else estimator)
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy import ndarray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster
 from steepest.core import options
 from steepest.core.history import History, Progress
 from steepest.core.schedules import Rate
-from steepest.core.settings import MAX_ITER, TOLERANCE, Auto, Settings, Solver
+from steepest.core.settings import DESCENTS, MAX_ITER, SOLVERS, TOLERANCE, Auto, Settings, Solver
 from steepest.core.update_rules import RuleName, Update
 from steepest.data.arrays import Arrays, map_rows
 from steepest.data.blocks import Block
@@ -50,6 +51,18 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
         vars(estimator).clear()
         vars(estimator).update(before)
         raise
+
+
+def _takes_chunks(model: Any) -> bool:
+    if model.solver in SOLVERS and model.solver not in ("auto", "exact", *DESCENTS):
+        raise AttributeError(
+            f"The solver {model.solver!r} needs all the rows at once: for partial_fit, choose 'auto'."
+        )
+    return True
+
+
+if_it_takes_chunks = available_if(_takes_chunks)
+"""scikit-learn's tools ask whether an estimator has `partial_fit`."""
 
 
 @dataclass(repr=False, eq=False)

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from steepest.data.dataset import Dataset
 from steepest.errors import InputError
 from steepest.estimators import distributed, inputs
-from steepest.estimators.base import LinearModel, all_or_nothing
+from steepest.estimators.base import LinearModel, all_or_nothing, if_it_takes_chunks
 from steepest.estimators.docstrings import with_shared
 from steepest.families.common.choices import ChanceLink
 from steepest.families.common.links import LOGIT
@@ -95,6 +95,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         self.__dict__.pop("_declared", None)
         return self._fit(X, y, sample_weight, (coef_init, intercept_init), groups=groups)
 
+    @if_it_takes_chunks
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows. The first needs `classes` unless it holds them all."""
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":

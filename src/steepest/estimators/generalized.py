@@ -11,7 +11,7 @@ from steepest import families
 from steepest.cluster import is_collection
 from steepest.errors import InputError
 from steepest.estimators import distributed
-from steepest.estimators.base import LinearModel
+from steepest.estimators.base import LinearModel, if_it_takes_chunks
 from steepest.estimators.docstrings import with_shared
 from steepest.families.common.choices import DEFAULT_GENERALIZED, AnyLink, GeneralizedLoss
 from steepest.families.poisson import Poisson
@@ -43,6 +43,7 @@ class _WithExposure(RegressorMixin, LinearModel):
             X, y, sample_weight, (coef_init, intercept_init), self._known(exposure, offset), groups
         )
 
+    @if_it_takes_chunks
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> Self:

@@ -11,7 +11,7 @@ from steepest.core import options
 from steepest.core.schedules import InverseTime
 from steepest.errors import DivergenceError
 from steepest.estimators import distributed, inputs
-from steepest.estimators.base import LinearModel
+from steepest.estimators.base import LinearModel, if_it_takes_chunks
 from steepest.estimators.docstrings import with_shared
 from steepest.families.common.choices import LocationLoss
 
@@ -67,6 +67,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         """
         return self._fit(X, y, sample_weight, (coef_init, intercept_init), groups=groups)
 
+    @if_it_takes_chunks
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows."""
         return self._partial_fit(X, y, sample_weight)

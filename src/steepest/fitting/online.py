@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from steepest.core.settings import DESCENTS, Settings
+from steepest.core.settings import Settings
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, one_block
 from steepest.data.dataset import Dataset, own_threads
@@ -77,10 +77,6 @@ def partial_fit(
         raise InputError(
             "partial_fit cannot hold rows out or go back to them, as alpha='cv', alpha='path' and early "
             "stopping must: use fit."
-        )
-    if settings.solver not in ("auto", "exact", *DESCENTS):
-        raise InputError(
-            f"The solver {settings.solver!r} needs all the rows at once: for partial_fit, choose 'auto'."
         )
     checks.check_targets(data, objective.family)
     data, fading = data.for_many_passes(), 1.0
