@@ -104,3 +104,10 @@ def test_a_checkpoint_goes_on_as_if_it_had_not_stopped(loss, shape):
         straight.partial_fit(X[rows], y[rows])
         saved = reloaded(saved).partial_fit(X[rows], y[rows])
     assert_allclose(saved.coef_, straight.coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_loss_keeps_anything_for_each_row(loss):
+    X, y = drawn(loss, 6000, 4)
+    model = generated.estimator(loss).fit(X, y)
+    assert not leaked(model, X) and len(pickle.dumps(model)) < 15_000

@@ -33,6 +33,8 @@ RESERVOIR_ROWS, RESERVOIR_ROWS_PER_COLUMN, RESERVOIR_CELLS = 8000, 40, 2_000_000
 """`partial_fit`'s sample of past rows. A fit to it loses about columns / 2·rows, and it takes up to 24 MB."""
 IMAGINED_ROWS, IMAGINED_COLUMNS = 4000, 250
 """Dense rows stand in that sample for those of a `fit`, if they fill no more than half of it."""
+SHARED_COLUMNS = 64
+"""Up to this, a matrix of columns × columns adds under 35 kB to a pickle."""
 FEW_COLUMNS = 200
 """Up to this, the columns' Gram matrix takes a millisecond however few the rows are."""
 FLOAT32_COLUMNS = 300
@@ -206,6 +208,11 @@ def _for_classes(shape: Shape, objective: Objective) -> list[Route]:
         name="newton", reason=reason, hessian=_by_class(shape, objective, joint=True), polished=True
     )
     return [replace(cheap, budget=20 + 8 * cost), whole] if cost > 5 else [whole]
+
+
+def is_gram_shared(rows: int, predictors: int, columns: int) -> bool:
+    """Whether a pickle keeps a fit's Gram matrix. That of fewer rows than columns would show their span."""
+    return rows > max(columns, 2) and columns <= max(SHARED_COLUMNS, 2 * predictors)
 
 
 def has_few_rows(data: Dataset) -> bool:

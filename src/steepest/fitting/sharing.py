@@ -3,11 +3,9 @@
 from dataclasses import replace
 
 from steepest.data.moments import Moments
+from steepest.fitting import planner
 from steepest.fitting.online import Seen
 from steepest.solvers.result import Result
-
-_SMALL_COLUMNS = 64
-"""Up to this, a matrix of columns × columns adds under 35 kB."""
 
 
 def shareable(seen: Seen) -> Seen:
@@ -17,14 +15,9 @@ def shareable(seen: Seen) -> Seen:
     return Seen(result=_light(seen.result), unfitted=seen.unfitted)
 
 
-def _is_gram_shared(rows: int, predictors: int, columns: int) -> bool:
-    """That of fewer rows than columns would show their span."""
-    return rows > max(columns, 2) and columns <= max(_SMALL_COLUMNS, 2 * predictors)
-
-
 def _light(result: Result) -> Result:
     moments = result.moments
-    whole = moments is not None and _is_gram_shared(moments.rows, *result.coef.shape)
+    whole = moments is not None and planner.is_gram_shared(moments.rows, *result.coef.shape)
 
     def light(own: Moments | None) -> Moments | None:
         if own is None:
