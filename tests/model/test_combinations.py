@@ -24,3 +24,35 @@ def test_pearsons_errors_are_refused_where_there_is_no_dispersion(options):
     with pytest.raises(InputError, match="no Pearson's dispersion"):
         steepest.fit(TABLE, errors="pearson", **options)
     assert steepest.fit(TABLE, errors="hc1", **options).inference.errors == "hc1"
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+@pytest.mark.parametrize("idle", [{"unpenalised": "x"}, {"l1_ratio": 1}, {"groups": "near"}])
+def test_a_fit_by_group_says_once_that_an_option_does_nothing(idle, loss):
+    groups = steepest.fit(TABLE, "y", features="x,z", by="kind", loss=loss, **idle)
+    assert sum("nothing without" in note for note in groups.notes) == 1
+
+
+def test_whole_groups_are_not_held_out_of_a_fit_by_group():
+    with pytest.raises(InputError, match="whole groups of --by"):
+        steepest.fit(TABLE, "y", by="kind", groups="kind", test_size=0.3)
+    assert steepest.fit(TABLE, "y", by="kind", test_size=0.3).test_scores
+
+
+def test_a_group_that_lacks_the_first_class_names_its_baseline():
+    table = TABLE.assign(side=np.where(TABLE["x"] > 0, "right", "left")).query("x > 0 or kind != 'a'")
+    notes = steepest.fit(table, "kind", features="z", by="side").notes
+    assert "side 'left': Its rows have only the classes 'b', 'c', and the first is its baseline." in notes
+
+
+def test_a_bound_on_an_instrument_is_refused():
+    with pytest.raises(InputError, match="take 'z' out of --bounds"):
+        steepest.fit(TABLE, formula="y ~ x | near ~ z", bounds="z>=1")
+    assert steepest.fit(TABLE, formula="y ~ x | near ~ z", bounds="*>=1").coefficients == {"x": 1, "near": 1}
+
+
+def test_groups_go_side_by_side_only_with_each_other():
+    groups = steepest.fit(TABLE, "y", by="kind")
+    with pytest.raises(InputError, match="a model for each group"):
+        steepest.table([groups, groups["a"]])
+    assert str(steepest.table(groups)).split()[:3] == ["a", "b", "c"]

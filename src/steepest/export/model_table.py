@@ -105,6 +105,11 @@ def table(
     named: dict[str, Any] = (
         dict(models) if isinstance(models, Mapping) else {f"({at})": own for at, own in enumerate(models, 1)}
     )
+    if grouped := [name for name, own in named.items() if isinstance(own, Mapping)]:
+        raise InputError(
+            f"{grouped[0]} holds a model for each group. For those side by side, pass it alone to "
+            "steepest.table, or export its coefficients."
+        )
     if not named or not all(isinstance(own, Summary) or hasattr(own, "summary") for own in named.values()):
         raise InputError("A table takes one or more fitted models. steepest.load reads a saved one.")
     if not 1 <= digits <= 17:

@@ -114,6 +114,15 @@ class Dispatcher(Model):
         kinds: dict[str, tuple[int, str, int]] = {}
         told = [(at, 1, [f"No fit. {why}"]) for at, why in self.skipped.items()]
         told += [(at, count, list(self.member(at).notes)) for at, count in self._kinds_of_group()]
+        told += [
+            (
+                at,
+                1,
+                [f"Its rows have only the classes {listing(own.classes)}, and the first is its baseline."],
+            )
+            for at, own in self.alone.items()
+            if self.family.predictors > 1 and own.classes != self.classes
+        ]
         for group, count, notes in told:
             for note in notes:
                 first, text, before = kinds.get(

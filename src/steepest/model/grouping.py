@@ -37,7 +37,8 @@ from steepest.model.instrumented import without_instruments
 from steepest.model.model import Model
 from steepest.model.requests import read_errors
 from steepest.model.stack import Stack, shares_of
-from steepest.model.training import fit_table, purpose_of
+from steepest.model.training import fit_table, idle_notes, purpose_of
+from steepest.readers.names import listing
 from steepest.readers.regrouping import Group, Regrouped
 from steepest.readers.roles import Choices
 from steepest.readers.rows import Ledger, read_rows
@@ -61,12 +62,14 @@ def fit_groups(
         features = read_features(table, reading, objective, purpose, formula, cleanup)
         training, shared, stack = features.training, _shared(features, table), None
         levels, skipped = training.effects[-1], dict[int, str]()
+        _check_held_out(training)
         alone = np.ones(len(levels), bool)
         if purpose.from_moments and _is_plain(features, kind or "classical"):
             with own_threads(features.data):
                 stack, alone = _stacked(features, shared, kind or "classical")
             short = stack.fits.rows < stack.fits.present.sum(axis=1) + shared.objective.intercept
             skipped, alone = dict.fromkeys(np.flatnonzero(short).tolist(), _TOO_FEW), alone & ~short
+    notes = (*training.notes, *idle_notes(choices, features.objective, objective.cross_validated))
     own = _of_one_group(choices, training, formula, objective.cross_validated)
     models = _each_alone(
         table,
@@ -74,6 +77,7 @@ def fit_groups(
         alone,
         lambda rows: fit_table(rows, own, objective, settings, errors, formula),
         skipped,
+        notes,
     )
     if len(skipped) == len(levels):
         first = min(skipped)
@@ -87,12 +91,21 @@ def fit_groups(
         rows_used=found.rows_fitted(),
         rows_dropped=ledger.incomplete + ledger.weightless + ledger.used - found.rows_fitted(),
         rows_held_out=ledger.other_side,
-        notes=(*training.notes, *found.group_notes()),
+        notes=(*notes, *found.group_notes()),
     )
     roles = without_instruments(features)[1].training.roles if _has_instruments(features) else training.roles
     return Groups(
         found if choices.test_size is None else with_test_scores(found, table, roles, training.selection)
     )
+
+
+def _check_held_out(training: Training) -> None:
+    together = training.roles.groups
+    if training.selection.holdout and together and set(together) <= set(training.design.absorbed[-1]):
+        raise InputError(
+            f"Rows with the same {listing(together)} are held out together, so --test-size would take whole "
+            "groups of --by, and leave them no model to score. Name another column in --groups, or none."
+        )
 
 
 def _has_instruments(features: Features) -> bool:
@@ -220,9 +233,17 @@ def _of_one_group(choices: Choices, training: Training, formula: str | None, tun
 
 
 def _each_alone(
-    table: Table, training: Training, wanted: ndarray, fit: Callable[[Table], Model], skipped: dict[int, str]
+    table: Table,
+    training: Training,
+    wanted: ndarray,
+    fit: Callable[[Table], Model],
+    skipped: dict[int, str],
+    told: tuple[str, ...],
 ) -> dict[int, Model]:
-    """The models of these groups. Those that cannot be fitted are added to `skipped`, with the reason."""
+    """The models of these groups. Those that cannot be fitted are added to `skipped`, with the reason.
+
+    Notes that are `told` of the whole table are not repeated.
+    """
     models, groups = dict[int, Model](), np.flatnonzero(wanted).tolist()
     if not groups:
         return models
@@ -244,9 +265,7 @@ def _each_alone(
             ) + model.objective.intercept and not model.alpha:
                 skipped[group] = _TOO_FEW
             else:
-                models[group] = replace(
-                    model, notes=tuple(own for own in model.notes if own not in training.notes)
-                )
+                models[group] = replace(model, notes=tuple(own for own in model.notes if own not in told))
     return models
 
 

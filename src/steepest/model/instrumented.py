@@ -83,6 +83,14 @@ def without_instruments(features: Features) -> tuple[Columns, Features]:
     columns = Columns(names=whole.names, endogenous=own, instruments=given)
     if not columns.endogenous.size:
         raise InputError(" ".join(["Nothing is left to instrument.", *training.notes]))
+    if (box := features.objective.bounds) is not None:
+        bounded = np.isfinite(box).any(axis=0)
+        # A bound on every coefficient covers the instruments too, and means no harm.
+        if (idle := given[bounded[given]]).size and not bounded.all():
+            raise InputError(
+                f"An instrument has no coefficient, so take {listing(whole.names[at] for at in idle)} "
+                "out of --bounds."
+            )
     named = {
         column for term in (*parsed.endogenous, *parsed.instruments) for own in term for column in own.columns
     }

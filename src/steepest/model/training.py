@@ -146,14 +146,7 @@ def _fitted(
     notes = [*advice, *training.notes, *result.notes, *_column_notes(training, formula), *inference.notes]
     if (settings.rule and settings.rate is None) or "from pass" in result.reason:
         notes.append(f"{result.solver} took {result.reason.partition(': ')[2]}.")
-    if choices.groups and choices.test_size is None and not result.cv:
-        notes.append(
-            "--groups does nothing without --alpha cv or --test-size. For errors, see --errors cluster."
-        )
-    if objective.penalty_weights is not None and not objective.alpha:
-        notes.append("--unpenalised and --penalty-weights do nothing without --alpha. Try --alpha cv.")
-    if objective.l1_ratio and not objective.alpha:
-        notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
+    notes += idle_notes(choices, objective, tuned=bool(result.cv))
     model = Model(
         design=design,
         **_parameters(result),
@@ -176,6 +169,20 @@ def _fitted(
     )
     model = estimable.marked(model, result)
     return absorption.added_to(model) if absorption else model, training.roles, training.selection
+
+
+def idle_notes(choices: Choices, objective: Objective, tuned: bool) -> list[str]:
+    """On options that need another one."""
+    notes = []
+    if choices.groups and choices.test_size is None and not tuned:
+        notes.append(
+            "--groups does nothing without --alpha cv or --test-size. For errors, see --errors cluster."
+        )
+    if objective.penalty_weights is not None and not objective.alpha:
+        notes.append("--unpenalised and --penalty-weights do nothing without --alpha. Try --alpha cv.")
+    if objective.l1_ratio and not objective.alpha:
+        notes.append("There is no penalty, since --l1-ratio does nothing without --alpha. Try --alpha cv.")
+    return notes
 
 
 def _parameters(result: Result) -> dict[str, Any]:
