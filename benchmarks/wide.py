@@ -56,6 +56,7 @@ def lasso_path(title, rows, columns, loss, correlation=0.6, support=50):
     X = np.asfortranarray(X)
     kinds = {"logistic": steepest.LogisticRegression, "poisson": steepest.PoissonRegression}
     ours = kinds.get(loss, steepest.LinearRegression)(alpha="cv", l1_ratio=1)
+    ours.fit(X, y)  # Any compiling is done here.
     own = measure(lambda: ours.fit(X, y))
     alphas, at = ours.cv_.alphas, ours.cv_.chosen
 
@@ -92,9 +93,9 @@ def ridge(title, X, y, names):
     own, runs = measure(lambda: ours.fit(X, y)), {}
     rows, best = sparse.csr_matrix(X) if sparse.issparse(X) else X, judge(ours)
     for name in filter(makers.get, names):
-        for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
+        for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8)[2 * (name == "liblinear") :]:
             runs[name] = run = once(lambda name=name, tol=tol: makers[name](tol).fit(rows, y))
-            if judge(run.result) <= best * (1 + 1e-6) or run.seconds > 8 * own.seconds:
+            if judge(run.result) <= best * (1 + 1e-6) or run.seconds > 4 * own.seconds:
                 break
     report(title, own, runs, judge, 2)
 

@@ -142,8 +142,7 @@ class _Descent:
             if not self.family.is_quadratic and count % 3 == 0:
                 curved = weights * np.maximum(terms.curvature, 1e-12 * (weights @ terms.curvature) + 1e-300)
                 rooted, shift = self._centred(z, curved)
-                rooted *= np.sqrt(curved)
-                gram = rooted @ rooted.T
+                gram = _rough_gram(np.multiply(rooted, np.sqrt(curved), out=rooted))
             slopes, value = weights * terms.slope, weights @ terms.value + penalty.value(coef)
             total = slopes.sum() * intercept
             step = coordinate_descent.minimise(gram, shift * total - z @ slopes, penalty, coef)[0] - coef
@@ -168,6 +167,16 @@ class _Descent:
             if self.family.is_quadratic or gain <= _LAST_GAIN * value:
                 break
         self.coef[self.chosen] = coef
+
+
+def _rough_gram(z: ndarray) -> ndarray:
+    """z·zᵀ in float32, which is enough to steer by. Its diagonal is raised to outweigh the rounding."""
+    sizes = np.sqrt(np.einsum("ij,ij->i", z, z))
+    unit = np.divide(z, np.where(sizes > 0, sizes, 1)[:, None], out=np.empty(z.shape, np.float32))
+    gram = (unit @ unit.T) * sizes
+    gram *= sizes[:, None]
+    gram.flat[:: len(gram) + 1] *= 1 + 2e-6
+    return gram
 
 
 def descend_together(
