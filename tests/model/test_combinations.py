@@ -56,3 +56,29 @@ def test_groups_go_side_by_side_only_with_each_other():
     with pytest.raises(InputError, match="a model for each group"):
         steepest.table([groups, groups["a"]])
     assert str(steepest.table(groups)).split()[:3] == ["a", "b", "c"]
+
+
+@pytest.mark.filterwarnings("ignore:Dropped 1 row")
+@pytest.mark.parametrize("role", ["weights", "frequency", "trials", "offset", "exposure"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "won ~ x + log(size)"},
+        {"formula": "won ~ x + size", "by": "kind"},
+        {"formula": "won ~ x + size | kind", "test_size": 0.2},
+        {"target": "won", "features": "size,x", "missing": "fill"},
+    ],
+)
+def test_a_rows_size_may_be_a_feature_too(role, options, tmp_path):
+    random = np.random.default_rng(1)
+    size = random.integers(1, 9, 300)
+    table = TABLE.assign(size=np.where(np.arange(300) == 7, np.nan, size), won=random.binomial(size, 0.4))
+    table, whole = table.assign(copy=table["size"]), table.assign(copy=table["size"]).dropna()
+    options = options | ({} if role == "trials" else {"loss": "poisson"})
+    expected = steepest.fit(table if "test_size" in options else whole, **options, **{role: "copy"})
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    fitted = steepest.fit(path, **options, **{role: "size"}, out=tmp_path / "m.json")
+    for model in (fitted, steepest.load(tmp_path / "m.json")):
+        assert model.rows_used == expected.rows_used
+        assert model.predict(whole) == pytest.approx(expected.predict(whole))
+        assert model.score(table) == pytest.approx(expected.score(table))

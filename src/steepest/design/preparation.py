@@ -110,6 +110,7 @@ def prepare(table: Table, choices: Choices, purpose: Purpose, cleanup: ExitStack
         used = [term.column for term in design.terms]
         unused = set(roles.features) - {
             *used,
+            *roles.sizes,
             *roles.clusters,
             *roles.groups,
             *casting.sources,

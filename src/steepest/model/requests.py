@@ -52,9 +52,12 @@ def read_formula(
     if choices.target is not None or choices.features is not None:
         raise InputError("A formula names the target and the features, so leave out --target and --features.")
     owners = dict.fromkeys(find_columns(choices.drop or (), columns, "--drop"), "given to --drop")
-    for role in ("weights", "frequency", "trials", "offset", "exposure"):
-        if (key := getattr(choices, role)) is not None:
-            owners[find_column(key, columns, f"--{role}")] = f"given to --{role}"
+    sizes = {
+        find_column(key, columns, f"--{role}"): f"given to --{role}"
+        for role in ("weights", "frequency", "trials", "offset", "exposure")
+        if (key := getattr(choices, role)) is not None
+    }
+    owners |= sizes
     by = chain.from_iterable(find_combinations(choices.by, columns, "--by"))
     owners |= dict.fromkeys(by, "given to --by, so that it does not vary in a group")
     parsed = parse(text, columns, [*owners, *find_columns(choices.groups, columns, "--groups")])
@@ -67,8 +70,10 @@ def read_formula(
     for column, owner in (
         owners | {sources[0]: "its target"} if set(sources) <= set(used) else owners
     ).items():
-        if column in used:
-            raise InputError(f"The formula's features use {column!r}, which is {owner}.")
+        is_size = sizes.get(column) == owner
+        if column in used and (parsed.has_dot or not is_size):
+            advice = " List the features in place of the dot." * is_size
+            raise InputError(f"The formula's features use {column!r}, which is {owner}.{advice}")
     parsed = replace(parsed, response=response)
     forced = find_columns(choices.categorical or (), columns, "--categorical")
     forced += [factor.columns[0] for factor in factors if factor.forced]

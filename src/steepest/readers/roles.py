@@ -100,6 +100,11 @@ class Roles:
         return tuple(dict.fromkeys(column for way in self.ways for column in way))
 
     @lazy
+    def sizes(self) -> tuple[str, ...]:
+        """The columns that weigh or offset a row. They may be features too."""
+        return tuple(filter(None, (self.weights, self.frequency, self.trials, self.offset, self.exposure)))
+
+    @lazy
     def stored(self) -> "Roles":
         """Of the columns that are in the table."""
         if self.derived is None:
@@ -153,7 +158,10 @@ class Casting:
         owners = dict.fromkeys(dropped, "drop")
         if both := [column for column in self.effects if column == self.special.get("target")]:
             raise InputError(f"The column {both[0]!r} is given to both --target and --absorb.")
-        for role, column in [*self.special.items(), *(("features", name) for name in self.features or ())]:
+        # A measure of each row's size may be a number among the features too, if it is named as one.
+        sizes = {own for role, own in self.special.items() if role != "target"} - set(self.categorical)
+        named = [("features", name) for name in self.features or () if name not in sizes]
+        for role, column in [*self.special.items(), *named]:
             if owners.setdefault(column, role) != role:
                 raise InputError(f"The column {column!r} is given to both --{owners[column]} and --{role}.")
         svmlight = all(isinstance(part, Svmlight) for part in table.parts)
@@ -164,11 +172,9 @@ class Casting:
             if column not in owners and column not in (*self.effects, *self.groups)
         ]
         searched = self.features is None or choices.target is None
-        self.columns = [*self.special.values(), *(self.features or ()), *(self.free if searched else ())]
+        wanted = *self.special.values(), *(self.features or ()), *(self.free if searched else ())
+        self.columns = list(dict.fromkeys([*wanted, *timed, *self.sources]))
         """All whose kinds matter."""
-        self.columns += [
-            column for column in dict.fromkeys([*timed, *self.sources]) if column not in self.columns
-        ]
 
     def roles(self, census: Census) -> tuple[Roles, list[str]]:
         """The roles, and notes on what was left out or assumed."""

@@ -273,8 +273,10 @@ def _keep(rows: Rows, selection: Selection, ledger: Ledger, absent: list[str]) -
     roles, keep = rows.roles, np.ones(len(rows), bool)
     numeric = list(roles.numeric) if rows.typed.gaps else []
     first = len(roles.dense) if selection.missing == "fill" else 0
-    gaps = {numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first}
-    if roles.target is None and roles.weights is not None:
+    gaps = {
+        numeric[at]: gap for at, gap in rows.typed.gaps.items() if at >= first or numeric[at] in roles.sizes
+    }
+    if roles.target is None and roles.weights is not None and roles.weights not in roles.dense[first:]:
         gaps.pop(roles.weights, None)  # Only a prediction interval uses it, and can do without.
     if roles.target is not None and roles.target in rows.typed.labels:
         gaps[roles.target] = _lacking(rows, roles.target, absent)
