@@ -82,3 +82,17 @@ def test_a_rows_size_may_be_a_feature_too(role, options, tmp_path):
         assert model.rows_used == expected.rows_used
         assert model.predict(whole) == pytest.approx(expected.predict(whole))
         assert model.score(table) == pytest.approx(expected.score(table))
+
+
+def test_margins_say_that_an_offset_is_held_fixed():
+    model = steepest.fit(TABLE, formula="y ~ x + z", offset="z")
+    assert "with the offset held fixed" in str(model.margins(TABLE))
+    assert "held fixed" not in str(model.margins(TABLE, columns="x"))
+
+
+def test_instruments_with_three_classes_get_advice_that_works():
+    with pytest.raises(InputError, match="one class against the rest"):
+        steepest.fit(TABLE, formula="kind ~ x | near ~ z")
+    model = steepest.fit(TABLE, formula="I(kind == 'a') ~ x | near ~ z", loss="squared")
+    peer = steepest.fit(TABLE.assign(y=1.0 * (TABLE["kind"] == "a")), formula="y ~ x | near ~ z")
+    assert model.coefficients == pytest.approx(peer.coefficients)

@@ -143,9 +143,12 @@ def _by_formula(
     raw = replace(purpose, intercept=True, from_moments=False, keeps_offset=True)
     training = prepare(table, choices, raw, cleanup)
     if parsed.endogenous and not training.family.is_quadratic:
-        raise InputError(
-            "Instruments are for least squares. For a target of two classes, add --loss squared."
+        advice = (
+            "For a target of two classes, add --loss squared."
+            if len(training.design.target.classes) == 2
+            else "Fit one class against the rest, as in I(y == 'a') ~ x | p ~ z, with --loss squared."
         )
+        raise InputError(f"Instruments are for least squares. {advice}")
     check_categories(parsed, training.design)
     again = partial(read_rows, table, training.roles, training.selection, Ledger(), "Finding the row")
     formula = learning.learn(

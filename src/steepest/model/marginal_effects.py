@@ -140,6 +140,11 @@ def margins(model: Record, table: Table, columns: Keys | None, level: float, mis
             plan.add(term)
     if not plan.order:
         raise InputError(why if large else "There is no column with an effect to average.")
+    first_notes += [
+        f"The effect of {column!r} is through its terms alone, with the {role} held fixed."
+        for role, column in (("offset", design.offset), ("exposure", design.exposure))
+        if column in plan.order
+    ]
     # A table with the target is read as the fit read it, so that the average is over the same rows.
     has_target = {*(design.sources or [model.target]), *filter(None, [design.trials])} <= set(table.columns)
     drops = has_target and not any(own.flagged for own in design.numbers)
