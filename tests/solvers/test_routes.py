@@ -6,6 +6,7 @@ import pytest
 from reference import excess
 from scipy import sparse
 
+from steepest.errors import DivergenceError
 from steepest.fitting import cross_validation, planner, solve
 from steepest.solvers.newton import Newton
 from steepest.solvers.unmonitored import Unmonitored
@@ -97,3 +98,11 @@ def test_a_fixed_number_of_large_passes_goes_unmonitored(monkeypatch):
     ran, (X, y) = calls(monkeypatch, Unmonitored, "advance"), problem("squared", 90_000, 5)
     model = generated.estimator("squared", "sgd", learning_rate=1e-4, max_iter=2, tol=None).fit(X, y)
     assert len(ran) == 2 and model.coef_ == pytest.approx([0.5] * 5, abs=0.05)
+
+
+@pytest.mark.parametrize("passes", [1, 3])
+@pytest.mark.parametrize("rate", [0.3, 3.0])
+def test_unmonitored_passes_that_run_away_are_refused(rate, passes):
+    X, y = problem("squared", 90_000, 5)
+    with pytest.raises(DivergenceError):
+        generated.estimator("squared", "sgd", learning_rate=rate, max_iter=passes, tol=None).fit(2 * X, y)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def altered(value: T, **changes: Any) -> T:
+def altered(value: T, /, **changes: Any) -> T:
     """`dataclasses.replace` in a fraction of the time, for changes that need no `__post_init__`."""
     names = value.__dataclass_fields__.keys()  # type: ignore[attr-defined]
     if not changes.keys() <= names:

@@ -96,6 +96,8 @@ class Arrays(Dataset):
         run = _RUN if rows > 8 * _WINDOW or (not self.whole.is_row_major and rows > _WINDOW) else 1
         count = -(-rows // run)
         firsts = _shuffled(np.zeros(1, np.intp), count, count, seed) * run
+        if lanes == 1:
+            return [walk(self._visits(firsts, run, seed + 1), rows)]
         shares = [firsts[count * lane // lanes : count * (lane + 1) // lanes] for lane in range(lanes)]
         visits = [self._visits(share, run, seed + 1 + lane * count) for lane, share in enumerate(shares)]
         return in_lanes(lambda lane, own: walk(own, min(rows, shares[lane].size * run)), visits)

@@ -100,7 +100,8 @@ class NumPyArithmetic:
         eta, weights = self.linear_predictor(predictor), self.block.weights
         value, slope, curvature = loss.terms(self.block.y[:, 0] - predictor.level, eta)
         if weights is None:
-            worst, bend = value.max(), np.sum(curvature) * value.size / np.size(curvature)
+            curvature = np.asarray(curvature)
+            worst, bend = value.max(), curvature.sum() * value.size / curvature.size
         else:
             if not weights.all():  # A row that is absent may hold any number.
                 value, slope, curvature = (np.where(weights > 0, own, 0) for own in (value, slope, curvature))

@@ -60,11 +60,13 @@ def _check_compressed(X: Any) -> bool:
         outside, unordered = kernels.indices.count_faults(read_only(indices), read_only(starts), minor)
     else:
         own = indices[: starts[-1]]
-        falls = np.append(False, own[1:] <= own[:-1])
-        falls[starts[starts < own.size]] = False
-        outside, unordered = np.count_nonzero((own < 0) | (own >= minor)), np.count_nonzero(falls)
+        falls = np.zeros(own.size + 1, bool)
+        np.less_equal(own[1:], own[:-1], out=falls[1:-1])
+        falls[starts] = False
+        inside = not own.size or 0 <= own.min() <= own.max() < minor
+        outside, unordered = 0 if inside else np.count_nonzero((own < 0) | (own >= minor)), falls.any()
     if outside:
         raise InputError(
             f"The sparse matrix is malformed: {outside:,} of its indices are outside 0 to {minor - 1}."
         )
-    return unordered > 0
+    return bool(unordered)

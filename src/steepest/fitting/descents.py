@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.frozen import altered
 from steepest.core.history import Progress
 from steepest.core.settings import Settings
 from steepest.data.blocks import Block
@@ -65,7 +66,7 @@ def descend_each(
         if watch.spent:
             return None
         results.append(conclude(method, descent, route))
-    return replace(combine(results), moments=moments if sample is None else None)
+    return altered(combine(results), moments=moments if sample is None else None)
 
 
 def one_target(data: Dataset, target: int) -> Dataset:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.frozen import altered
 from steepest.core.settings import MAX_ITER, Settings
 from steepest.core.warning import warn_unconverged
 from steepest.data.dataset import Dataset, own_threads
@@ -42,7 +43,7 @@ def fit(
     `dispensable` lists all the columns in the order in which to leave them out.
     """
     checks.check_request(data.shape, objective, settings)
-    settings = replace(settings, dispensable=dispensable)
+    settings = altered(settings, dispensable=dispensable)
     try:
         with own_threads(data):
             checks.check_targets(data, objective.family)
@@ -58,7 +59,7 @@ def fit(
                 result = leave_out(data, result, objective.intercept, dispensable, objective.bounds)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
-    result = notes.annotate(replace(result, culprits=no_optimum.culprits(result)), objective, settings, names)
+    result = notes.annotate(altered(result, culprits=no_optimum.culprits(result)), objective, settings, names)
     if result.shortfall:
         warn_unconverged(result.shortfall, stacklevel=4)
     return result
@@ -132,7 +133,7 @@ def solve(
         else:
             result = descend_each(data, objective, settings, route, moments, start)
         if result is not None and (route is routes[-1] or not _fell_short(result, settings)):
-            return replace(result, alpha=float(objective.alpha), reason=result.reason or route.reason)
+            return altered(result, alpha=float(objective.alpha), reason=result.reason or route.reason)
     raise InputError(
         "The columns differ too much in scale for so weak a penalty: set standardize, or raise alpha."
     )

@@ -81,6 +81,8 @@ class Penalty:
         return np.where(there <= lower + rounding, lower, np.where(there >= upper - rounding, upper, there))
 
     def value(self, coef: ndarray) -> float:
+        if self.is_zero:
+            return 0.0
         return float((np.abs(coef) @ self.l1 + 0.5 * (coef * coef) @ self.l2).sum())
 
     def rise(self, coef: ndarray, step: ndarray) -> float:

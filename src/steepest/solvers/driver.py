@@ -53,6 +53,10 @@ class Method(ABC):
         """The value as a multiple of what no fit at all would give, for methods that can go uphill."""
         return 0.0
 
+    def growth_so_far(self, point: Point) -> float:
+        """The same after each pass, where a method may leave what is costly to see until the next one."""
+        return self.growth(point)
+
     def describe(self, point: Point) -> tuple[ndarray, float]:
         """The parameters and the gradient's norm, as the user knows them."""
         return point.x, float(np.linalg.norm(point.gradient))
@@ -118,7 +122,7 @@ def descend(method: Method, point: Point, limits: Limits) -> Descent:
 def _ran_away(method: Method, before: Point, point: Point) -> bool:
     if not (math.isfinite(point.value) and np.isfinite(point.x).all()):
         return True
-    growth = method.growth(point)
+    growth = method.growth_so_far(point)
     if method.monotone and growth > 1e-12 and point.value > before.value * (1 + 1e-6):
         return True
     return growth > 1e12 and not method.may_overshoot

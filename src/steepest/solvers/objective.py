@@ -158,7 +158,7 @@ class Objective:
         )
 
     def _weights(self, columns: int) -> np.ndarray:
-        return np.broadcast_to(1.0 if self.penalty_weights is None else self.penalty_weights, columns)
+        return np.full(columns, 1.0 if self.penalty_weights is None else self.penalty_weights)
 
     def _bounds(self, columns: int) -> np.ndarray | None:
         if self.bounds is None:

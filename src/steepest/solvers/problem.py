@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.frozen import altered
 from steepest.core.lazy import lazy
 from steepest.data.arithmetic import arithmetic, linear_predictor
 from steepest.data.blocks import Block
@@ -66,7 +67,7 @@ class Problem:
 
     def on(self, data: Dataset) -> Self:
         """The same objective and parameters, on other rows."""
-        return replace(self, data=data, weight=data.total_weight())
+        return altered(self, data=data, weight=data.total_weight())
 
     def with_ridge(self, strength: float) -> Self:
         """With a further penalty on the coefficients of standardised columns."""
@@ -162,14 +163,14 @@ class Problem:
         if not penalised or self.penalty.is_zero:
             return point
         point.gradient[:, :-1] += self.penalty.l2 * x[:, :-1]
-        return replace(point, value=point.value + self.penalty.value(x[:, :-1]))
+        return altered(point, value=point.value + self.penalty.value(x[:, :-1]))
 
     def revalued(self, point: Evaluation, before: Penalty) -> Evaluation:
         """A point that was evaluated under another penalty, without a pass."""
         coef, gradient = point.x[:, :-1], point.gradient.copy()
         gradient[:, :-1] += (self.penalty.l2 - before.l2) * coef
         value = point.value + (self.penalty.value(coef) - before.value(coef))
-        return replace(point, value=value, gradient=gradient)
+        return altered(point, value=value, gradient=gradient)
 
     def hessian_times(self, direction: ndarray) -> ndarray:
         """For a quadratic loss: the gradient at `direction` if every target were 0."""

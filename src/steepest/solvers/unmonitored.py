@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from steepest.core.lazy import lazy
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.dataset import Dataset, add_each
 from steepest.data.moments import Moments
+from steepest.data.numpy_arithmetic import NumPyArithmetic
 from steepest.data.variances import survey
 from steepest.solvers.driver import Point
 from steepest.solvers.given_rate import GivenRate
@@ -20,19 +22,33 @@ class Unmonitored(GivenRate):
 
     def __init__(self, *arguments: Any, sample: Block) -> None:
         super().__init__(*arguments)
-        self.sample = self.problem.on(Arrays(sample, 1))
+        self.sample = sample
         self._judged: tuple[Point, float] | None = None
+
+    def _on_sample(self, x: ndarray) -> float:
+        """The objective alone, in half the time that it takes with its gradient."""
+        problem, sample, weights = self.problem, self.sample, self.sample.row_weights()
+        with np.errstate(all="ignore"):
+            eta = NumPyArithmetic(sample).linear_predictor(problem.predictor(x))
+            losses = problem.family.terms(sample.y[:, 0] - problem.level, eta).value
+            total = np.where(weights > 0, losses * weights, 0).sum()
+            return float(total / weights.sum()) + problem.penalty.value(x[:, :-1])
 
     @lazy
     def _sample_at_zero(self) -> float:
-        return max(1e-300, self.sample.evaluate(self.zero).value)
+        return max(1e-300, self._on_sample(self.zero))
+
+    def growth_so_far(self, point: Point) -> float:
+        """What runs away at the end of a pass shows in the losses of the next."""
+        seen = point.value / self._sample_at_zero
+        return seen if seen <= 2 else self.growth(point)
 
     def growth(self, point: Point) -> float:
         """On all the rows only if the losses on the way, or a sample of the rows, give cause for doubt."""
         if self._judged is None or self._judged[0] is not point:
-            value = max(point.value, self.sample.evaluate(point.x).value)
+            value = max(point.value, self._on_sample(point.x))
             seen = value / self._sample_at_zero
-            seen = seen if seen <= 2 else value / self._no_fit(self.sample)
+            seen = seen if seen <= 2 else value / max(self._sample_at_zero, self._on_sample(self._start))
             self._judged = point, seen if seen <= 2 else super().growth(self.problem.evaluate(point.x))
         return self._judged[1]
 

@@ -27,6 +27,8 @@ _TRAIL_CELLS = 5_000_000
 """A path holds this many numbers from within passes, and then only their ends."""
 _EAGER_COLUMNS = 32
 """This many columns are updated in the time that one takes to catch up."""
+_NO_BATCH = np.empty(0), np.empty(0, np.intp), np.empty(0), np.empty(0)
+"""Steps on single rows keep nothing but the totals."""
 
 
 class Pass(NamedTuple):
@@ -193,7 +195,7 @@ class Updater:
 
     @lazy
     def _inverse_scale(self) -> ndarray:
-        return np.append(np.where(self.unit > 0, self.unit, np.inf) ** -2, 1)
+        return np.concatenate([1 / np.where(self.unit > 0, self.unit, np.inf) ** 2, [1.0]])
 
     @lazy
     def _plain(self) -> tuple[Callable[..., None], Any]:
@@ -201,7 +203,7 @@ class Updater:
         book, penalty, scale, nothing = kernels.sgd, self.problem.penalty, self.unit**2, np.empty(0)
         mean = self._mean if self._mean.any() else nothing
         decay, shrink = penalty.l2 * scale, nothing if penalty.is_smooth else penalty.l1 * scale
-        uniform = bool(np.ptp(decay) <= 1e-12 * decay[0] and not (mean.size and shrink.size))
+        uniform = bool(decay.max() - decay.min() <= 1e-12 * decay[0] and not (mean.size and shrink.size))
         by_rows = self.batch_size == 1 and uniform and not (mean.size or shrink.size) and (scale == 1).all()
         basics = self.batch_size, self.unit_weight, bool(self.problem.intercept)
         rule = book.Rule(*basics, scale, mean, decay, shrink, uniform)
@@ -209,8 +211,14 @@ class Updater:
 
     def _plain_steps(self, model: Model, totals: ndarray) -> Callable[[Rows, ndarray, ndarray], None]:
         (step, rule), book = self._plain, kernels.sgd
-        state = book.fresh_state(totals, 0 if step is book.step_by_rows else self.problem.size)
-        return lambda rows, order, own: step(rows, order, own, model, rule, state)
+        by_rows = step is book.step_by_rows
+        state = book.State(totals, *_NO_BATCH) if by_rows else book.fresh_state(totals, self.problem.size)
+
+        def steps(rows: Rows, order: ndarray, own: ndarray) -> None:
+            if order.size or not by_rows or totals[book.GAIN] != 1:  # Or else there is nothing to settle.
+                step(rows, order, own, model, rule, state)
+
+        return steps
 
     def _rule_steps(
         self, model: Model, totals: ndarray, followed: ndarray
