@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest import cluster
 from steepest.core import options
+from steepest.core.frozen import altered
 from steepest.core.history import History, Progress
 from steepest.core.schedules import Rate
 from steepest.core.settings import DESCENTS, MAX_ITER, SOLVERS, TOLERANCE, Auto, Settings, Solver
@@ -276,7 +277,7 @@ class LinearModel(Inferring, BaseEstimator):
             weighted = weights is not None or getattr(self, "class_weight", None) is not None
             self._remember(result.chosen or objective, settings, data, weighted)
             self._seed = settings.seed
-            return self._adopt(Seen.after_fit(result, data))
+            return self._adopt(Seen.after_fit(result, data), objective)
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Self:
         objective, settings, seen = self._objective(), self._settings(), getattr(self, "_seen", None)
@@ -286,7 +287,7 @@ class LinearModel(Inferring, BaseEstimator):
             if seen and seen.result.coef.shape != shape:
                 raise InputError(f"y has {shape[0]} targets, but earlier chunks had {len(seen.result.coef)}.")
             if seen:
-                settings = replace(settings, seed=self._seed)
+                settings = altered(settings, seed=self._seed)
             seen, self._seed = partial_fit(data, objective, settings, seen, self._names), settings.seed
             if seen is None:
                 self._publish(
@@ -296,20 +297,21 @@ class LinearModel(Inferring, BaseEstimator):
                         solver=settings.solver,
                         converged=False,
                         n_iter=0,
-                    )
+                    ),
+                    objective,
                 )
                 return self
             self._remember(objective, settings, data, weights is not None, more=hasattr(self, "_fitted"))
-            return self._adopt(seen)
+            return self._adopt(seen, objective)
 
     _seed = 0
 
-    def _adopt(self, seen: Seen) -> Self:
+    def _adopt(self, seen: Seen, objective: Objective) -> Self:
         self._seen = seen
-        self._publish(seen.result)
+        self._publish(seen.result, objective)
         return self
 
-    def _publish(self, result: Result) -> None:
+    def _publish(self, result: Result, objective: Objective) -> None:
         self.coef_ = result.coef[0].copy() if self._flat else result.coef.copy()
         self.intercept_ = float(result.intercept[0]) if self._flat else result.intercept.copy()
         self.solver_, self.converged_, self.n_iter_ = result.solver, result.converged, result.n_iter
@@ -321,7 +323,7 @@ class LinearModel(Inferring, BaseEstimator):
         self.notes_ = list(result.notes)
         self.path_, self.cv_ = _path_attributes(result).values()
         self.threshold_, self.reason_ = None, result.reason
-        if nuisance := self._objective().family.nuisance:
+        if nuisance := objective.family.nuisance:
             setattr(self, f"{nuisance}_", result.parameter)
 
     def _score(self, X: Any, y: Any, weights: Any, offset: Any = None) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from steepest.core.frozen import altered
 from steepest.core.settings import Settings
 from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block, one_block
@@ -88,7 +89,7 @@ def partial_fit(
             )
         data, fading = forgetting.aged(data, settings.half_life)
     # Steps at a given rate, on the data as given, need no column's mean or variance.
-    brief = planner.goes_unmonitored(data, objective, replace(settings, tol=None)) if settings.rate else False
+    brief = planner.goes_unmonitored(data, objective, altered(settings, tol=None)) if settings.rate else False
     if (chunk := unmonitored.counted(data) if brief else survey(data)).weight == 0:
         return seen
     rows, weight = seen.unsurveyed if seen else (0, 0.0)
@@ -110,11 +111,11 @@ def partial_fit(
                 seen = _by_descent(data, objective, settings, seen, chunk, total, fading)
     except checks.Unusable as symptom:
         raise checks.diagnose(data, names, symptom) from None
-    result = replace(
+    result = altered(
         seen.result, alpha=float(objective.alpha), moments=None if brief else total, chosen=chosen
     )
     unsurveyed = (rows + total.rows, weight + total.weight) if brief else (rows, weight)
-    return replace(seen, result=notes.annotate(result, objective, settings, names), unsurveyed=unsurveyed)
+    return altered(seen, result=notes.annotate(result, objective, settings, names), unsurveyed=unsurveyed)
 
 
 def _as_first_chunk(seen: Seen, objective: Objective, settings: Settings) -> Seen | None:
@@ -191,7 +192,7 @@ def _by_descent(
     fading: float,
 ) -> Seen:
     chunks, size = seen.chunks if seen else 0, total.columns
-    settings = replace(settings, seed=settings.seed + (chunks << 32), tol=None)
+    settings = altered(settings, seed=settings.seed + (chunks << 32), tol=None)
     name = "minibatch" if settings.solver == "auto" else settings.solver
     by_rule = settings.rate is not None or bool(settings.rule)
     results, pasts, unfitted, count = [], [], seen.unfitted if seen else 0.0, objective.family.predictors
@@ -223,7 +224,7 @@ def _by_descent(
             problem = problem.with_parameter(_width(problem.on(rows), start, seen, target, chunk))
         if by_rule:
             state = seen.result.rule_states[target] if seen and seen.result.rule_states else None
-            problem = replace(problem, weight=chunk.weight)
+            problem = altered(problem, weight=chunk.weight)
             if settings.rate is None:
                 method = make_method(problem, settings, replace(route, patience=math.inf))
                 assert isinstance(method, Relay) and isinstance(method.opening, ChosenRate)
