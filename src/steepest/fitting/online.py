@@ -367,11 +367,16 @@ def _width(problem: Problem, start: ndarray | None, seen: Seen | None, target: i
     """Past rows are kept as a quadratic, so a kink stays rounded over about the fit's own standard error."""
     total = problem.moments
     start = replace(problem, moments=chunk.of_target(target)).null_model() if start is None else start
-    now = nuisance.spread(problem, start) * np.sqrt((total.columns + 1) / total.rows)
+    now = nuisance.spread(problem, start) * _rounding(total)
     if seen is not None and seen.result.parameter is not None:
         before = np.atleast_1d(seen.result.parameter)[target] * np.sqrt(1 - chunk.rows / total.rows)
         now = before + chunk.weight / total.weight * (now - before)
     return float(now) or 1e-3 * abs(float(total.mean[-1])) or 1.0
+
+
+def _rounding(moments: Moments) -> float:
+    """As a share of the residuals' spread. A wider kink would make the loss another one."""
+    return min(math.sqrt((moments.columns + 1) / moments.rows), 0.1)
 
 
 def _typical_curvature(family: Family, moments: Moments) -> float:
