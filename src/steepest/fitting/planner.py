@@ -283,6 +283,12 @@ def path_sources(data: Dataset, objective: Objective) -> list[str]:
     return ["rows"] * by_rows + ["summaries" if summed else "refits"]
 
 
+def cuts_path_short(data: Dataset, objective: Objective) -> bool:
+    """Whether to stop once the held-out loss has turned up. Past this size the rest takes many seconds."""
+    large = data.shape.cells > 1_000_000 and data.shape.columns > HESSIAN_COLUMNS
+    return large and objective.alphas is None and objective.is_plain_ridge
+
+
 def shares_passes(data: Dataset, objective: Objective) -> bool:
     """Whether a path's folds go down it together, each on a working set whose Gram matrix is small."""
     shape, family = data.shape, objective.family

@@ -87,10 +87,10 @@ def by_refitting(
     for fits in zip(*(path(train, survey(train)) for train in trains), strict=True):
         points = (plain.from_user(x[:, :-1], x[:, -1]) for x in fits)
         losses.append([test.evaluate(x).value for test, x in zip(tests, points, strict=True)])
-        # Weak penalties are the slow ones, and a penalty that nobody asked for needs only the best.
+        # Weak penalties are the slow ones, and a large fit or one that asked for none needs only the best.
         means = np.array(losses) @ weights
         if (
-            settings.may_penalise
+            (settings.may_penalise or planner.cuts_path_short(data, objective))
             and len(means) > _PATIENCE
             and (means[-_PATIENCE:] > 1.001 * means[:-_PATIENCE].min()).all()
         ):
