@@ -63,7 +63,7 @@ def deliver(
 
 def _fetch(workers: Workers, done: list[TaskRef], consume: Callable[[Frames], Any]) -> tuple[Any, tuple]:
     """One share at a time, once all have succeeded."""
-    found = workers.each(lambda own: (len(own[0][0]), own[1]), [(own,) for own in done], "count")
+    found = workers.each(lambda own: (sum(map(len, own[0])), own[1]), [(own,) for own in done], "count")
     filled = [share for share, (rows, _) in zip(done, found, strict=True) if rows] or done[:1]
     frames = (frame for share in filled for frame in workers.each(lambda own: own[0], [(share,)], "fetch")[0])
     return consume(frames), reduce(add_each, (counts for _, counts in found))

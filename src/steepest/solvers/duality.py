@@ -23,7 +23,8 @@ def lower_bound(problem: Problem, model: Quadratic, steps: bool = True) -> float
     """`model` is of the rounded loss. If it `steps`, by a Hessian of all the rows at this damping."""
     x, step, whole = model.x, model.step * steps, model.hessian.is_full
     family, predictor, mover = problem.family, problem.predictor(x), problem.mover(step)
-    (least, most), centre = family.slopes, problem.centre
+    # Workers are sent `summarise`, so it must not hold the problem and its rows.
+    (least, most), centre, intercept = family.slopes, problem.centre, problem.intercept
 
     def summarise(block: Block) -> tuple[ndarray, float]:
         with np.errstate(all="ignore"):
@@ -35,7 +36,7 @@ def lower_bound(problem: Problem, model: Quadratic, steps: bool = True) -> float
             total = weighted @ np.where(weights > 0, eta - y + move, 0)
         gradient = np.empty(0) if whole else arithmetic(block).transposed_times(weighted, centre)
         excess = max(multiplier.max() / most, multiplier.min() / least, 1.0)
-        return np.append(gradient, [weighted.sum() * problem.intercept, total]), excess
+        return np.append(gradient, [weighted.sum() * intercept, total]), excess
 
     sums, excess = problem.data.reduce(summarise, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
     sums, coef = sums / problem.weight, (there := problem.moved(x, step))[:, :-1]
