@@ -80,7 +80,11 @@ def test_the_intervals_are_those_of_statsmodels(tmp_path):
 @pytest.mark.parametrize(
     ("options", "pictures", "label"),
     [
-        ({"solver": "sgd", "alpha": "cv"}, [*USUAL, "Loss curve", "Cross-validation"], "chosen"),
+        (
+            {"solver": "sgd", "alpha": "cv"},
+            [*USUAL, "Loss curve", "Coefficient path", "Cross-validation"],
+            "chosen",
+        ),
         ({"loss": "huber"}, [*USUAL, "Loss curve"], "s threshold"),
         ({"loss": "poisson", "target": "bedrooms"}, [*USUAL, "Loss curve"], "Pearson residual"),
         (

@@ -53,7 +53,7 @@ class Picture(NamedTuple):
 
 def write_report(model: Model, table: Table, selection: Selection, out: Destination) -> None:
     """Read the fitted rows once more, for a sample and the largest misses, and write the page."""
-    fit, summary = as_fit(model), model.summary()
+    fit, summary = as_fit(model), model.summary(all_levels=True)
 
     read = table_reader(replace(model, formula=None), table, selection, shared=True)
     with one_blas_thread():  # The cores are for reading.
