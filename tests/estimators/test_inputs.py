@@ -135,7 +135,10 @@ X, Y = generated.plain(rows=20, columns=2)
         (lambda: LinearRegression("gd").fit(X, Y, coef_init=[1]), "coef_init"),
         (lambda: LinearRegression("sdg").fit(X, Y), "Did you mean 'sgd'"),
         (lambda: LinearRegression(loss="hubber").fit(X, Y), "Did you mean 'huber'"),
-        (lambda: LinearRegression(alpha=-1).fit(X, Y), "alpha must be 'cv' or a number of 0 or more; got -1"),
+        (
+            lambda: LinearRegression(alpha=-1).fit(X, Y),
+            "alpha must be 'cv', 'path' or a number of 0 or more; got -1",
+        ),
         (lambda: LinearRegression(l1_ratio=2).fit(X, Y), "l1_ratio must be a number between 0 and 1"),
         (lambda: LinearRegression(max_iter=1.5).fit(X, Y), "max_iter must be a whole number"),
         (lambda: LinearRegression(fit_intercept="no").fit(X, Y), "fit_intercept must be True or False"),

@@ -48,6 +48,14 @@ def test_version_1_still_loads():
         assert model.predict(rows) == pytest.approx([1 + 2 + 1 + 3, 1 + 5 + 4 + 1.5])
 
 
+def test_version_2_still_loads():
+    model = steepest.load(FROZEN.with_name("version-2.json"))
+    # y = 1 + 2·x + 3·(g is b) + 4·(f is q), with f absorbed, and a column that is twice x.
+    assert model.coefficients == pytest.approx({"x": 2, "twice": None, "g[b]": 3})
+    assert model.predict({"x": [5], "twice": [10], "g": ["b"], "f": ["q"]}) == pytest.approx([18])
+    assert model.test("x = 2").p_value == pytest.approx(1)
+
+
 def test_the_layout_of_the_json_does_not_matter(tmp_path):
     (path := tmp_path / "m.json").write_text(json.dumps(json.loads(FROZEN.read_text()), sort_keys=True))
     assert steepest.load(path).to_dict() == steepest.load(FROZEN).to_dict()

@@ -80,7 +80,7 @@ def inflation(basis: Basis, names: Sequence[str], judged: ndarray) -> list[str]:
 
 
 def inflated(factors: ndarray, names: Sequence[str]) -> list[str]:
-    high = sorted((factors > MUCH_INFLATION).nonzero()[0], key=lambda at: -factors[at])
+    high = sorted((factors > MUCH_INFLATION).nonzero()[0].tolist(), key=lambda at: -factors[at])
     if not high:
         return []
     listed = _listed(f"{names[at]} ({factors[at]:{',.0f' if factors[at] < 1e6 else '.1e'}})" for at in high)
