@@ -87,7 +87,7 @@ def test_a_collection_needs_no_client_and_opens_no_port(tmp_path, monkeypatch, u
         seen.append((listening(), any(tmp_path.iterdir())))
 
     with dask.config.set(scheduler="threads", temporary_directory=tmp_path):
-        assert_allclose(LinearRegression("gd", callback=look).fit(x[:, None], 3 * x).coef_, [3])
+        assert_allclose(LinearRegression("gd", tol=1e-9, callback=look).fit(x[:, None], 3 * x).coef_, [3])
         model = steepest.fit([dd.from_pandas(shops()[:200], 3), shops()[200:]], "sales", errors="hc1")
     assert terms(model) == least_squares(shops())
     assert seen[0] == (before, not memory)

@@ -1,5 +1,6 @@
 """X is paired with its own y, or the fit is refused."""
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,8 +18,15 @@ MIXERS = {
 }
 
 
+@pytest.fixture
+def no_client():
+    """Other tests leave theirs open, and it would hold whatever is persisted."""
+    with dask.config.set(scheduler="threads"):
+        yield
+
+
 @pytest.mark.parametrize("mix", MIXERS)
-def test_a_shuffle_that_ran_twice_is_refused_and_the_advice_works(mix):
+def test_a_shuffle_that_ran_twice_is_refused_and_the_advice_works(mix, no_client):
     mixed = MIXERS[mix](dd.from_pandas(ROWS, npartitions=3))
     X, y = mixed[["a"]], mixed.y
     apart = [(X.persist(), y), (X, y.persist()), (X, y.compute()), (X.compute(), y), (X.values.persist(), y)]

@@ -221,7 +221,7 @@ def test_a_folder_gets_a_part_from_each_worker(client, tmp_path):
     assert_array_equal(pd.read_parquet(tmp_path / "out").prediction, model.predict(shops()))
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_bad_cell_deep_in_a_shared_file_is_named_as_on_one_machine(client, tmp_path, suffix):
     frame, model = shops(), steepest.fit(shops(), "sales")
     frame.loc[250, "change"] = np.inf

@@ -14,7 +14,7 @@ from steepest.data.arrays import Arrays
 from steepest.data.blocks import Block
 from steepest.data.deals import Equally, HoldingOut, deal
 from steepest.data.extents import Layout
-from steepest.fitting.cross_validation import cross_validate
+from steepest.fitting.cross_validation import paths_over_alpha
 from steepest.solvers.objective import Objective
 
 
@@ -142,7 +142,7 @@ def test_a_least_squares_path_takes_one_pass():
             return super().reduce(*work)
 
     X, y = plain()
-    cross_validate(data := Counted(Block(X, y[:, None])), Objective(alpha="cv"), Settings(), None)
+    paths_over_alpha(data := Counted(Block(X, y[:, None])), Objective(alpha="cv"), Settings(), None)
     assert data.passes == 1
 
 

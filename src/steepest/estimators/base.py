@@ -47,6 +47,7 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
         yield
     except BaseException as error:
         if isinstance(error, DivergenceError) and isinstance(estimator, LinearModel):
+            error.__context__ = None  # It holds the solver and its rows, and Dask pickles contexts too.
             error.estimator, error.objective = copy(estimator), estimator._objective()
             vars(error.estimator).update(callback=None, learning_rate="auto")  # Functions need not pickle.
         vars(estimator).clear()

@@ -25,7 +25,7 @@ _PACKED = {"float64": "<f8", "int64": "<i8"}
 _OF_EFFECT = ("values", "average", "separated", "sets")
 MOST_SAVED = 2_500_000
 """Numbers in the covariance's root: 27 MB of text. Past it, a model file gives no intervals."""
-_MOST_SAVED_FOR_TESTS = 250_000
+_MOST_SAVED_FOR_TESTS = 10_000
 """And in its `rest`, which is large where the file is otherwise small, and which predictions do not need."""
 
 
