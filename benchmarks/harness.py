@@ -53,7 +53,7 @@ def measure(work: Callable[[], Any], budget: float = 1.0) -> Run:
 
 def duration(seconds: float) -> str:
     for size, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")):
-        if seconds >= size:
+        if seconds >= 0.9995 * size:
             return f"{seconds / size:.3g} {unit}"
     return "0"
 
