@@ -81,7 +81,9 @@ def verdict(frame, target, options):
     elif family.deviance(y, model.predict(frame)) < whole.deviance - 1e-6 * whole.null_deviance:
         return "better, where the peer stops short"
     Z = Z.drop(columns=list(model.left_out))
-    fit = peer(Z.drop(columns=[name for name in model.separated if Z[name][rows].nunique() == 1]), rows)
+    fit = peer(
+        Z.drop(columns=[name for name in model.separated if name in Z and Z[name][rows].nunique() == 1]), rows
+    )
     if abs(fit.deviance - whole.deviance) > 1e-6 * whole.null_deviance:
         return f"DIFFERS: deviance {fit.deviance} without the columns left out, {whole.deviance} with them"
     if fit.deviance < 1e-16 * fit.null_deviance:
