@@ -31,7 +31,8 @@ from steepest.estimators.progress import with_progress_bar
 from steepest.families.common.scores import Scores
 from steepest.fitting import fit, planner
 from steepest.fitting.checks import find_bad_value
-from steepest.fitting.online import Seen, partial_fit
+from steepest.fitting.online import partial_fit
+from steepest.fitting.seen import Seen
 from steepest.fitting.sharing import shareable
 from steepest.model.fitted import Fitted
 from steepest.penalties import stated

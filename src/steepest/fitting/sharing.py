@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from steepest.data.moments import Moments
 from steepest.fitting import planner
-from steepest.fitting.online import Seen
+from steepest.fitting.seen import Seen
 from steepest.solvers.result import Result
 
 
